@@ -1,0 +1,80 @@
+cmake_minimum_required(VERSION 3.26)
+project(dali_norm LANGUAGES CXX)
+
+find_package(Python REQUIRED COMPONENTS Interpreter)
+
+function(ask_python result code)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c "${code}"
+    OUTPUT_VARIABLE answer
+    OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${result} "${answer}" PARENT_SCOPE)
+endfunction()
+
+ask_python(dali [[
+import nvidia.dali as dali
+print(dali.__version__, dali.sysconfig.get_include_dir(), dali.sysconfig.get_lib_dir(),
+      dali.backend.GetCxx11AbiFlag(), sep=";")]])
+list(POP_FRONT dali DALI_VERSION DALI_INCLUDE_DIR DALI_LIBRARY_DIR DALI_CXX11_ABI)
+
+# The nvcc on PATH comes first, since it is likely to suit the machine's driver. PyPI's is CUDA 13.
+find_program(NVCC_ON_PATH nvcc NO_CACHE NO_DEFAULT_PATH PATHS ENV PATH)
+if(NOT NVCC_ON_PATH AND NOT DEFINED ENV{CUDACXX})
+  ask_python(pypi_cuda [[
+import sys, pathlib
+found = (pathlib.Path(entry, "nvidia/cu13") for entry in sys.path)
+print(next((path for path in found if (path / "bin/nvcc").exists()), ""))]])
+  if(NOT pypi_cuda)
+    message(FATAL_ERROR "No nvcc on PATH or from PyPI. docs/install.md shows how to get one, "
+                        "and how to install without a compiler.")
+  endif()
+  set(CMAKE_CUDA_COMPILER "${pypi_cuda}/bin/nvcc")
+  set(CMAKE_CUDA_FLAGS_INIT "-L${pypi_cuda}/lib")
+endif()
+
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  # sm_80 code runs on all of 8.x. GPUs after sm_90 compile the PTX when they first need it.
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+endif()
+enable_language(CUDA)
+
+# The kernels come first: they take longest.
+add_library(dali_norm MODULE
+  plugin_src/gpu/slab_kernel.cu
+  plugin_src/gpu/group_kernel.cu
+  plugin_src/gpu/lrn_kernel.cu
+  plugin_src/gpu/merge_kernel.cu
+  plugin_src/gpu/lrn_plan.cc
+  plugin_src/gpu/normalize.cc
+  plugin_src/gpu/plan.cc
+  plugin_src/core/slabs.cc
+  plugin_src/cpu/lrn.cc
+  plugin_src/cpu/normalize.cc
+  plugin_src/cpu/slab_tiles.cc)
+
+# One translation unit, because DALI's headers take longer to compile than these files do.
+file(GLOB operator_sources CONFIGURE_DEPENDS plugin_src/operators/*.cc)
+target_sources(dali_norm PRIVATE ${operator_sources})
+set_source_files_properties(${operator_sources} PROPERTIES UNITY_GROUP operators)
+
+set_target_properties(dali_norm PROPERTIES
+  UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+  CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_SCAN_FOR_MODULES OFF
+  CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON CUDA_RUNTIME_LIBRARY Static
+  CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+target_include_directories(dali_norm PRIVATE plugin_src)
+target_include_directories(dali_norm SYSTEM PRIVATE
+  "${DALI_INCLUDE_DIR}" ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+target_compile_definitions(dali_norm PRIVATE _GLIBCXX_USE_CXX11_ABI=${DALI_CXX11_ABI})
+# Neither math flag changes a result; they let square roots and selects vectorize.
+target_compile_options(dali_norm PRIVATE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wno-free-nonheap-object;-fno-math-errno;-fno-trapping-math>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
+# DALI is loaded before the plugin, so its libraries are found by name, with no rpath.
+target_link_libraries(dali_norm PRIVATE
+  "${DALI_LIBRARY_DIR}/libdali.so" "${DALI_LIBRARY_DIR}/libdali_core.so")
+target_link_options(dali_norm PRIVATE LINKER:-z,defs LINKER:--exclude-libs,ALL)
+
+file(WRITE "${CMAKE_BINARY_DIR}/_build.py" "DALI_VERSION = \"${DALI_VERSION}\"\n")
+install(TARGETS dali_norm LIBRARY DESTINATION dali_norm)
+install(FILES "${CMAKE_BINARY_DIR}/_build.py" DESTINATION dali_norm)

@@ -1,0 +1,85 @@
+// From a group's moments and parameters to the numbers that are applied to its elements.
+#pragma once
+
+#include <cfloat>
+
+#include "core/job.h"
+#include "core/moments.h"
+
+namespace dali_norm {
+
+// Readies a part of a group for merging. A supplied mean is taken in here, before the parts are
+// merged, because each sample of a pooled batch may have its own.
+DN_SHARED Moments partial_of(const Moments &moments, const Settings &settings,
+                             const PerOperand &at) {
+  return settings.computes_mean ? moments : about(moments, settings.parameter(kMean, at));
+}
+
+// (x - m) / s in double.
+struct Standardizer {
+  double pivot, offset, inverse_stddev;
+
+  DN_SHARED double operator()(double x) const { return (x - pivot - offset) * inverse_stddev; }
+};
+
+DN_SHARED Standardizer standardizer_of(const Moments &moments, const Settings &settings,
+                                       const PerOperand &at) {
+  double spread;
+  if (settings.computes_spread) {
+    spread = variance(moments, settings.ddof);
+  } else {
+    spread = settings.parameter(kSpread, at);
+    if (!settings.spread_is_variance) spread *= spread;
+  }
+  spread += settings.epsilon;
+#ifdef __CUDA_ARCH__
+  double inverse = spread == 0 ? 0 : rsqrt(spread);
+#else
+  double inverse = spread == 0 ? 0 : 1 / std::sqrt(spread);
+#endif
+  if (settings.computes_mean) return {moments.pivot, moments.offset, inverse};
+  return {settings.parameter(kMean, at), 0, inverse};
+}
+
+// The whole formula in float32, for inputs that float32 holds exactly.
+//
+// `center` is the float nearest to the mean. What that rounding left is folded into `bias`; no
+// element is closer to the mean than `center`, so the fold cannot cancel. `prescale` is a power of
+// two, 1 for ordinary data, that keeps the other three within float32's range.
+struct alignas(16) Affine {
+  float prescale, center, gain, bias;
+
+  DN_SHARED float operator()(float x) const { return (x * prescale - center) * gain + bias; }
+};
+
+DN_SHARED Affine affine_of(const Standardizer &standardizer, double scale, double shift) {
+  double gain = scale * standardizer.inverse_stddev;
+  double center = static_cast<float>(standardizer.pivot + standardizer.offset);
+  double rest = is_finite(center) ? (standardizer.pivot - center) + standardizer.offset : 0;
+  double bias = rest == 0 ? shift : shift - rest * gain;
+  double prescale = 1;
+  if (fabs(center) > 0x1p100 || (gain != 0 && fabs(gain) < 0x1p-100)) {
+    prescale = 0x1p-64, gain *= 0x1p64;
+  } else if (fabs(gain) > 0x1p100 && fabs(center) < 0x1p60) {
+    prescale = 0x1p64, gain *= 0x1p-64;
+  }
+  // Where the gain is still too large, only x == center has a finite result: avoid 0 * infinity.
+  if (is_finite(gain)) gain = clamp<double>(gain, -FLT_MAX, FLT_MAX);
+  return {float(prescale), float(center * prescale), float(gain), float(bias)};
+}
+
+DN_SHARED Affine affine_of(const Moments &moments, const Settings &settings, const PerOperand &at) {
+  return affine_of(standardizer_of(moments, settings, at), settings.parameter(kScale, at),
+                   settings.parameter(kShift, at));
+}
+
+// `stddevs` is 0 where only the means are wanted.
+DN_SHARED void write_statistics(const Moments &moments, double ddof, Address means, Address stddevs,
+                                int64_t group) {
+  bool empty = moments.weight == 0;
+  pointer_to<float>(means)[group] = empty ? NAN : float(moments.pivot + moments.offset);
+  if (stddevs)
+    pointer_to<float>(stddevs)[group] = empty ? NAN : float(sqrt(variance(moments, ddof)));
+}
+
+}  // namespace dali_norm

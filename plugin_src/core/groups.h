@@ -1,0 +1,139 @@
+// The general path: any sample, walked group by group, in double.
+#pragma once
+
+#include "core/coefficients.h"
+
+namespace dali_norm {
+
+// A sample with its kept axes first. It has at least one reduced axis.
+struct Groups {
+  PerOperand start;
+  Address stddev_output;
+  int64_t count, size;  // groups, and elements in each
+  int kept_rank, rank;
+  Axis axes[kMaxRank + 1];
+
+  DN_SHARED const Axis &run_axis() const { return axes[rank - 1]; }
+
+  // Moves `at` to the `index`-th position of the axes in [first, last).
+  DN_SHARED void seek(PerOperand &at, int first, int last, int64_t index) const {
+    for (int axis = last - 1; axis > first; --axis) {
+      int64_t outer = quotient(index, axes[axis].extent);
+      at.advance(axes[axis].stride, index - outer * axes[axis].extent);
+      index = outer;
+    }
+    if (first < last) at.advance(axes[first].stride, index);
+  }
+
+  DN_SHARED PerOperand locate(int64_t group) const {
+    PerOperand at = start;
+    seek(at, 0, kept_rank, group);
+    return at;
+  }
+};
+
+inline Groups groups_of(const Sample &sample) {
+  Groups groups{sample.start, sample.stddev_output, 1, 1, 0, 0, {}};
+  for (bool reduced : {false, true}) {
+    groups.kept_rank = groups.rank;
+    for (int axis = 0; axis < sample.rank; ++axis) {
+      if (sample.is_reduced(axis) != reduced) continue;
+      groups.axes[groups.rank++] = sample.axes[axis];
+      (reduced ? groups.size : groups.count) *= sample.axes[axis].extent;
+    }
+  }
+  if (groups.kept_rank == groups.rank) groups.axes[groups.rank++] = {1, {}};
+  return groups;
+}
+
+// The elements begin, begin + step, ... before `end`, of one group.
+struct Span {
+  int64_t begin, end;
+  int step;
+};
+
+// Calls `visitor(at, count)` for each stretch of the span along the innermost reduced axis.
+template <typename Visitor>
+DN_SHARED void for_each_run(const Groups &groups, const PerOperand &group, Span span,
+                            Visitor &&visitor) {
+  bool single_run = groups.rank - groups.kept_rank == 1;
+  int64_t extent = groups.run_axis().extent;
+  while (span.begin < span.end) {
+    PerOperand at = group;
+    groups.seek(at, groups.kept_rank, groups.rank, span.begin);
+    int64_t end = span.end;
+    if (!single_run) end = lesser(end, (quotient(span.begin, extent) + 1) * extent);
+    int count = int(end - span.begin);
+    if (span.step > 1) count = divide_up(count, span.step);
+    visitor(at, count);
+    span.begin += int64_t{count} * span.step;
+  }
+}
+
+// Calls `visitor(x)` along a run. Loads come in fours so that a GPU thread has several in flight.
+template <typename In, typename Visitor>
+DN_SHARED void for_each_value(Address input, int64_t stride, int count, Visitor &&visitor) {
+  constexpr int kAhead = 4;
+  for (; count > 0; count -= kAhead, input += kAhead * stride) {
+    In values[kAhead] = {};
+    for (int i = 0; i < kAhead; ++i) {
+      if (i < count) values[i] = *pointer_to<const In>(input + i * stride);
+    }
+    for (int i = 0; i < kAhead; ++i) {
+      if (i < count) visitor(widen<double>(values[i]));
+    }
+  }
+}
+
+template <typename In>
+DN_SHARED Moments reduce_span(const Groups &groups, const PerOperand &group, Span span,
+                              const Settings &settings) {
+  const PerOperand &stride = groups.run_axis().stride;
+  int64_t input_step = stride[kInput] * span.step;
+  if (settings.weighted) {
+    WeightedAccumulator accumulator;
+    int64_t weights_step = stride[kWeights] * span.step;
+    for_each_run(groups, group, span, [&](PerOperand &at, int count) {
+      for (; count > 0; --count, at[kInput] += input_step, at[kWeights] += weights_step) {
+        accumulator.add(widen<double>(*pointer_to<const In>(at[kInput])),
+                        load(at[kWeights], settings.type[kWeights]));
+      }
+    });
+    return partial_of(accumulator.moments(), settings, group);
+  }
+  int total = 0;
+  double pivot = 0, sum = 0, squares = 0;
+  for_each_run(groups, group, span, [&](PerOperand &at, int count) {
+    if (total == 0) pivot = pivot_from(widen<double>(*pointer_to<const In>(at[kInput])));
+    total += count;
+    for_each_value<In>(at[kInput], input_step, count, [&](double x) {
+      sum += x - pivot;
+      squares += (x - pivot) * (x - pivot);
+    });
+  });
+  return partial_of(moments_from_sums(total, pivot, sum, squares), settings, group);
+}
+
+template <typename In>
+DN_SHARED void apply_span(const Groups &groups, const PerOperand &group, Span span,
+                          const Moments &moments, const Settings &settings) {
+  Standardizer standardize = standardizer_of(moments, settings, group);
+  const PerOperand &stride = groups.run_axis().stride;
+  int64_t input_step = stride[kInput] * span.step, output_step = stride[kOutput] * span.step;
+  bool varies = stride[kScale] != 0 || stride[kShift] != 0;
+  double low = settings.low, high = settings.high;
+  for_each_run(groups, group, span, [&](PerOperand &at, int count) {
+    // Elements are taken singly where scale or shift changes along the run.
+    for (int length = varies ? 1 : count; count > 0; count -= length) {
+      double scale = settings.parameter(kScale, at), shift = settings.parameter(kShift, at);
+      Address output = at[kOutput];
+      for_each_value<In>(at[kInput], input_step, length, [&](double x) {
+        store(output, settings.type[kOutput], clamp(standardize(x) * scale + shift, low, high));
+        output += output_step;
+      });
+      at.advance(stride, span.step);
+    }
+  });
+}
+
+}  // namespace dali_norm

@@ -1,0 +1,82 @@
+// What an operator asks of the reduce and apply kernels: settings, and strided samples.
+#pragma once
+
+#include "core/types.h"
+
+namespace dali_norm {
+
+constexpr int kMaxRank = 6;
+
+// Everything that is indexed along a sample's axes. The spread is a stddev or a variance.
+enum Operand { kInput, kOutput, kWeights, kMean, kSpread, kScale, kShift, kOperands };
+
+// One number per operand: addresses, or strides in bytes.
+struct PerOperand {
+  int64_t of[kOperands];
+
+  DN_SHARED int64_t &operator[](int operand) { return of[operand]; }
+  DN_SHARED int64_t operator[](int operand) const { return of[operand]; }
+
+  DN_SHARED void advance(const PerOperand &stride, int64_t steps) {
+    for (int operand = 0; operand < kOperands; ++operand) of[operand] += stride[operand] * steps;
+  }
+};
+
+struct Settings {
+  static constexpr int kMaxEmbedded = 256;
+
+  Type type[kOperands] = {};
+  bool normalizes = true;  // otherwise the statistics themselves are the output
+  bool computes_mean = true, computes_spread = true;
+  bool spread_is_variance = false;
+  bool weighted = false;
+  bool pooled = false;  // over the batch
+  double epsilon = 0, ddof = 0;
+  float low = -HUGE_VALF, high = HUGE_VALF;
+  // Small constants travel with the launch instead of in a copy of their own. The address of an
+  // embedded parameter is its byte offset in `constants`.
+  bool embedded[kOperands] = {};
+  float constants[kMaxEmbedded] = {};
+
+  DN_SHARED bool reduces() const { return computes_mean || computes_spread; }
+
+  DN_SHARED double parameter(Operand operand, const PerOperand &at) const {
+    if (embedded[operand]) return constants[uint32_t(at[operand]) / sizeof(float)];
+    return static_cast<float>(load(at[operand], type[operand]));
+  }
+};
+
+struct Axis {
+  int64_t extent;
+  PerOperand stride;
+};
+
+// A crop is a start address, a mirror a negative output stride, a layout change an order of
+// output strides, and broadcasting a stride of zero. A group is the elements that share an index
+// along every kept (not reduced) axis; groups are numbered in row-major order.
+struct Sample {
+  PerOperand start;
+  Address stddev_output;  // where statistics are the output; the means go to start[kOutput]
+  int rank;
+  unsigned reduced_axes;
+  Axis axes[kMaxRank];
+
+  bool is_reduced(int axis) const { return reduced_axes >> axis & 1; }
+
+  // Adds the next inner axis, joined to the previous one if no operand can tell them apart.
+  void append(const Axis &axis, bool reduced) {
+    if (axis.extent == 1) return;
+    bool joins = rank > 0 && is_reduced(rank - 1) == reduced;
+    for (int operand = 0; joins && operand < kOperands; ++operand) {
+      joins = axes[rank - 1].stride[operand] == axis.stride[operand] * axis.extent;
+    }
+    if (joins) {
+      axes[rank - 1] = {axes[rank - 1].extent * axis.extent, axis.stride};
+    } else {
+      reduced_axes |= unsigned{reduced} << rank;
+      axes[rank++] = axis;
+    }
+  }
+};
+
+}  // namespace dali_norm

@@ -1,0 +1,60 @@
+// The tuned path: a sample seen as slabs of rows x columns x channels, with one set of
+// coefficients per channel. HWC per channel is one slab; CHW is one single-channel slab per plane.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/job.h"
+
+namespace dali_norm {
+
+struct Slabs {
+  PerOperand start, slab_stride, channel_stride;
+  Address stddev_output;
+  int64_t count;
+  // Pixels are numbered in output order, so a mirror is a negative column stride.
+  int64_t pixels, columns;
+  int64_t row_stride, column_stride;  // of the input
+  int channels;
+  bool dense;           // the input is one run of interleaved pixels
+  bool planar_output;   // otherwise interleaved
+  bool pools_channels;  // all channels form one group
+  bool unused_;         // no padding: descriptors are compared word by word
+
+  DN_SHARED int groups_per_slab() const { return pools_channels ? 1 : channels; }
+
+  DN_SHARED PerOperand locate(int64_t slab, int channel) const {
+    PerOperand at = start;
+    at.advance(slab_stride, slab);
+    at.advance(channel_stride, channel);
+    return at;
+  }
+};
+
+// Fills `slabs` and returns true if the tuned kernels can run the whole batch, and are worth it.
+bool view_as_slabs(std::span<const Sample> samples, const Settings &settings, int max_channels,
+                   std::vector<Slabs> &slabs);
+
+// Calls `visitor(In{}, Out{})` if the pair of types has tuned kernels, and returns whether it has.
+template <typename Visitor>
+bool visit_tuned_types(const Settings &settings, Visitor &&visitor) {
+  auto with_output = [&](auto in) {
+    switch (settings.type[kOutput]) {
+      case Type::kF32: return visitor(in, float{}), true;
+      case Type::kF16: return visitor(in, Half{}), true;
+      case Type::kU8: return visitor(in, uint8_t{}), true;
+      default: return false;
+    }
+  };
+  switch (settings.type[kInput]) {
+    case Type::kU8: return with_output(uint8_t{});
+    case Type::kU16: return with_output(uint16_t{});
+    case Type::kI16: return with_output(int16_t{});
+    case Type::kF16: return with_output(Half{});
+    case Type::kF32: return with_output(float{});
+    default: return false;
+  }
+}
+
+}  // namespace dali_norm

@@ -1,0 +1,230 @@
+// Interleaved pixels are treated as flat rows of `lanes` values, a multiple of the channel count.
+// Each lane stays on one channel, so the inner loops never see the channels and vectorize.
+#include "cpu/slab_tiles.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/coefficients.h"
+#include "cpu/vectorized.h"
+
+namespace dali_norm::cpu {
+namespace {
+
+// A thread's reusable buffer; `Purpose` tells buffers of one type apart.
+template <typename T, typename Purpose>
+T *buffer(size_t count) {
+  thread_local std::vector<T> values;
+  if (values.size() < count) values.resize(count);
+  return values.data();
+}
+
+int lanes_for(int channels) {
+  int whole_vectors = std::lcm(channels, 32);
+  return round_up(192, whole_vectors <= 1024 ? whole_vectors : channels);
+}
+
+// Calls `loop` with a compile-time channel count where a constant stride lets it vectorize.
+template <typename Loop>
+void with_channels(int channels, const Loop &loop) {
+  switch (channels) {
+    case 1: return loop(std::integral_constant<int, 1>{});
+    case 3: return loop(std::integral_constant<int, 3>{});
+    case 4: return loop(std::integral_constant<int, 4>{});
+    default: return loop(channels);
+  }
+}
+
+// Calls `visitor(source, done, count)` for the part of each row that lies in the tile.
+template <typename Visitor>
+void for_each_row(const Slabs &slabs, Tile tile, const Visitor &visitor) {
+  int64_t column = tile.first_pixel % slabs.columns;
+  Address row =
+      slabs.locate(tile.slab, 0)[kInput] + tile.first_pixel / slabs.columns * slabs.row_stride;
+  for (int done = 0, count; done < tile.pixels;
+       done += count, row += slabs.row_stride, column = 0) {
+    count = int(std::min<int64_t>(tile.pixels - done, slabs.columns - column));
+    visitor(row + column * slabs.column_stride, done, count);
+  }
+}
+
+// The tile as dense interleaved pixels in output order: in place if it already is, else a copy.
+template <typename T>
+const T *interleaved_pixels(const Slabs &slabs, Tile tile) {
+  if (slabs.dense) {
+    return pointer_to<const T>(slabs.locate(tile.slab, 0)[kInput]) +
+           tile.first_pixel * slabs.channels;
+  }
+  T *pixels = buffer<T, struct Gathered>(size_t(tile.pixels) * slabs.channels);
+  int64_t column_step = slabs.column_stride / int{sizeof(T)};
+  int64_t channel_step = slabs.channel_stride[kInput] / int{sizeof(T)};
+  vectorized([&] {
+    with_channels(slabs.channels, [&](auto channels) {
+      bool whole_pixels = channels == 1 || channel_step == 1;
+      for_each_row(slabs, tile, [&](Address address, int done, int count) {
+        const T *__restrict source = pointer_to<const T>(address);
+        T *__restrict target = pixels + int64_t{done} * channels;
+        auto copy = [&](auto column_step, auto channel_step) {
+          for (int64_t x = 0; x < count; ++x) {
+            for (int64_t c = 0; c < channels; ++c) {
+              target[x * channels + c] = source[x * column_step + c * channel_step];
+            }
+          }
+        };
+        if (whole_pixels && column_step == channels) {
+          std::copy_n(source, count * channels, target);
+        } else if (whole_pixels && column_step == -channels) {
+          copy(-channels, 1);
+        } else if (column_step == 1) {
+          copy(1, channel_step);
+        } else {
+          copy(column_step, channel_step);
+        }
+      });
+    });
+  });
+  return pixels;
+}
+
+// Bytes are summed exactly: a tile is too short to overflow a 32-bit lane.
+template <typename In>
+using Sum = std::conditional_t<std::is_same_v<In, uint8_t>, uint32_t, double>;
+
+template <int kRows, typename In>
+void add_rows(const In *__restrict values, int lanes, const double *__restrict pivots,
+              Sum<In> *__restrict sums, Sum<In> *__restrict squares) {
+  for (int64_t lane = 0; lane < lanes; ++lane) {
+    Sum<In> sum = 0, square = 0;
+    for (int64_t row = 0; row < kRows; ++row) {
+      In value = values[row * lanes + lane];
+      if constexpr (std::is_same_v<In, uint8_t>) {
+        sum += value;
+        square += uint16_t(value * value);
+      } else {
+        double distance = widen<double>(value) - pivots[lane];
+        sum += distance;
+        square += distance * distance;
+      }
+    }
+    sums[lane] += sum;
+    squares[lane] += square;
+  }
+}
+
+template <typename In>
+void reduce(const Slabs &slabs, Tile tile, const Settings &settings, Moments *moments) {
+  constexpr int kRows = 4;
+  const In *values = interleaved_pixels<In>(slabs, tile);
+  int channels = slabs.channels, count = tile.pixels * channels;
+  int lanes = std::min(lanes_for(channels), count);
+  double *pivots = buffer<double, struct Pivots>(lanes);
+  Sum<In> *sums = buffer<Sum<In>, struct Sums>(2 * lanes), *squares = sums + lanes;
+  std::fill_n(sums, 2 * lanes, 0);
+  for (int lane = 0; lane < lanes; ++lane) {
+    pivots[lane] =
+        lane < channels ? pivot_from(widen<double>(values[lane])) : pivots[lane - channels];
+  }
+  vectorized([&] {
+    int done = 0;
+    for (; done + kRows * lanes <= count; done += kRows * lanes) {
+      add_rows<kRows>(values + done, lanes, pivots, sums, squares);
+    }
+    for (; done < count; done += lanes) {
+      add_rows<1>(values + done, std::min(lanes, count - done), pivots, sums, squares);
+    }
+  });
+  std::fill_n(moments, slabs.groups_per_slab(), Moments{});
+  for (int channel = 0; channel < channels; ++channel) {
+    double sum = 0, square = 0;
+    for (int lane = channel; lane < lanes; lane += channels) {
+      sum += sums[lane];
+      square += squares[lane];
+    }
+    Moments own = std::is_same_v<In, uint8_t>
+                      ? moments_from_integer_sums(tile.pixels, pivots[channel], sum, square)
+                      : moments_from_sums(tile.pixels, pivots[channel], sum, square);
+    Moments &group = moments[slabs.pools_channels ? 0 : channel];
+    group = merge(group, partial_of(own, settings, slabs.locate(tile.slab, channel)));
+  }
+}
+
+template <typename In, typename Out, typename AffineAt>
+void apply_run(const In *__restrict input, Out *__restrict output, int count, float low, float high,
+               const AffineAt &affine_at) {
+  for (int i = 0; i < count; ++i) {
+    output[i] = narrow<Out>(clamp(affine_at(i)(widen<float>(input[i])), low, high));
+  }
+}
+
+template <typename In>
+const In *split_planes(const In *__restrict pixels, int count, int channel_count) {
+  In *__restrict planes = buffer<In, struct Planes>(size_t(count) * channel_count);
+  vectorized([&] {
+    with_channels(channel_count, [=](auto channels) {
+#pragma GCC ivdep
+      for (int64_t x = 0; x < count; ++x) {
+        for (int64_t c = 0; c < channels; ++c) planes[c * count + x] = pixels[x * channels + c];
+      }
+    });
+  });
+  return planes;
+}
+
+// The integer of a type's size: moving elements about needs no more, and vectorizes.
+template <typename T>
+using Bits = std::conditional_t<std::is_same_v<T, Half>, uint16_t, T>;
+
+template <typename In, typename Out>
+void apply(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments) {
+  const auto *bits = interleaved_pixels<Bits<In>>(slabs, tile);
+  int channels = slabs.channels;
+  float low = settings.low, high = settings.high;
+  auto affine_for = [&](int channel) {
+    return affine_of(moments[slabs.pools_channels ? 0 : channel], settings,
+                     slabs.locate(tile.slab, channel));
+  };
+  if (slabs.planar_output || channels == 1) {
+    if (channels > 1) bits = split_planes(bits, tile.pixels, channels);
+    for (int channel = 0; channel < channels; ++channel) {
+      const In *input = reinterpret_cast<const In *>(bits) + channel * tile.pixels;
+      Out *output = pointer_to<Out>(slabs.locate(tile.slab, channel)[kOutput]) + tile.first_pixel;
+      Affine affine = affine_for(channel);
+      vectorized(
+          [=] { apply_run(input, output, tile.pixels, low, high, [=](int) { return affine; }); });
+    }
+    return;
+  }
+  int count = tile.pixels * channels, lanes = std::min(lanes_for(channels), count);
+  float *prescale = buffer<float, struct Coefficients>(4 * lanes);
+  float *center = prescale + lanes, *gain = center + lanes, *bias = gain + lanes;
+  for (int channel = 0; channel < channels; ++channel) {
+    Affine affine = affine_for(channel);
+    for (int lane = channel; lane < lanes; lane += channels) {
+      prescale[lane] = affine.prescale, center[lane] = affine.center;
+      gain[lane] = affine.gain, bias[lane] = affine.bias;
+    }
+  }
+  const In *input = reinterpret_cast<const In *>(bits);
+  Out *output = pointer_to<Out>(slabs.locate(tile.slab, 0)[kOutput]) + tile.first_pixel * channels;
+  vectorized([=] {
+    for (int done = 0; done < count; done += lanes) {
+      apply_run(input + done, output + done, std::min(lanes, count - done), low, high,
+                [=](int i) { return Affine{prescale[i], center[i], gain[i], bias[i]}; });
+    }
+  });
+}
+
+}  // namespace
+
+void reduce_tile(const Slabs &slabs, Tile tile, const Settings &settings, Moments *moments) {
+  visit_tuned_types(settings,
+                    [&](auto in, auto) { reduce<decltype(in)>(slabs, tile, settings, moments); });
+}
+
+void apply_tile(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments) {
+  visit_tuned_types(settings, [&](auto in, auto out) {
+    apply<decltype(in), decltype(out)>(slabs, tile, settings, moments);
+  });
+}
+
+}  // namespace dali_norm::cpu

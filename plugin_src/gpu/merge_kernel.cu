@@ -1,0 +1,35 @@
+// Merges the partials that a reduce pass left.
+#include "gpu/merge_lanes.cuh"
+#include "gpu/work.h"
+
+namespace dali_norm::gpu {
+namespace {
+
+__global__ void __launch_bounds__(kMergeThreads)
+    merge_kernel(const __grid_constant__ Table<MergeWork> table, double ddof) {
+  __shared__ MergeWork work;
+  table.fetch_owner(blockIdx.x, work);
+  int lanes = int(work.lanes), lane = threadIdx.x % lanes;
+  int64_t group = (blockIdx.x - work.first_block) * (kMergeThreads / lanes) + threadIdx.x / lanes;
+  bool active = group < work.groups;
+  Moments moments{};
+  for (int64_t slice = lane; active && slice < work.slices; slice += lanes) {
+    moments = merge(moments, work.scratch.partial(group, slice));
+  }
+  moments = merge_lanes<kMergeThreads>(moments, lane, lanes, 1);
+  if (!active || lane != 0) return;
+  if (work.means) {
+    write_statistics(moments, ddof, work.means, work.stddevs, group);
+  } else {
+    work.scratch.total(group) = moments;
+  }
+}
+
+}  // namespace
+
+void launch(const Table<MergeWork> &table, double ddof, Context &context) {
+  merge_kernel<<<table.blocks, kMergeThreads, 0, context.stream>>>(table, ddof);
+  check(cudaGetLastError());
+}
+
+}  // namespace dali_norm::gpu

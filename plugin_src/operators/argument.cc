@@ -1,0 +1,92 @@
+#include "operators/argument.h"
+
+#include <algorithm>
+
+namespace dali_norm {
+namespace {
+
+std::vector<std::string> input_names(const dali::OpSpec &spec) {
+  if (!spec.HasArgument("inputs")) return {};
+  return spec.GetRepeatedArgument<std::string>("inputs");
+}
+
+}  // namespace
+
+Strides strides_of(Shape shape, int element_size) {
+  Strides strides{};
+  int64_t stride = element_size;
+  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) {
+    strides[axis] = shape[axis] == 1 ? 0 : stride;
+  }
+  return strides;
+}
+
+void check_input_names(const dali::OpSpec &spec, const std::vector<std::string> &allowed) {
+  std::vector<std::string> names = input_names(spec);
+  if (std::ssize(names) != spec.NumRegularInput() - 1) {
+    refuse("`inputs` has ", names.size(), " names; expected one for each of the ",
+           spec.NumRegularInput() - 1, " inputs after `x`.");
+  }
+  for (const std::string &name : names) {
+    if (std::ranges::count(allowed, name) == 0 || std::ranges::count(names, name) > 1) {
+      std::string choices;
+      for (const std::string &choice : allowed) choices += (choices.empty() ? "" : ", ") + choice;
+      refuse("`inputs` has '", name, "'; expected each of these at most once: ", choices, ".");
+    }
+  }
+}
+
+Argument::Argument(const dali::OpSpec &spec, std::string name, std::optional<float> fallback)
+    : name_(std::move(name)), constant_given_(spec.HasArgument(name_)) {
+  std::vector<std::string> names = input_names(spec);
+  auto found = std::ranges::find(names, name_);
+  if (found != names.end()) {
+    if (constant_given_)
+      refuse("`", name_, "` is both a constant and an input; expected only one.");
+    input_ = int(found - names.begin()) + 1;
+    on_gpu_ = spec.InputDevice(input_) == dali::StorageDevice::GPU;
+    if (spec.InputDevice(0) == dali::StorageDevice::CPU) require_cpu();
+  } else if (constant_given_) {
+    read_constant(spec);
+  } else if (fallback) {
+    floats_ = {*fallback};
+  }
+}
+
+void Argument::read_constant(const dali::OpSpec &spec) {
+  dali::DALIDataType declared = spec.GetSchema().GetArgumentType(name_);
+  if (declared == DALI_FLOAT_VEC) {
+    floats_ = spec.GetRepeatedArgument<float>(name_);
+  } else {
+    type_ = Type::kI64;
+    integers_ = declared == DALI_BOOL ? std::vector<int64_t>{spec.GetArgument<bool>(name_)}
+                                      : spec.GetRepeatedArgument<int64_t>(name_);
+  }
+  int64_t count = floats_.size() + integers_.size();
+  shape_ = {count};
+  if (type_ != Type::kF32 || !spec.HasArgument(name_ + "_shape")) return;
+  shape_ = spec.GetRepeatedArgument<int64_t>(name_ + "_shape");
+  double product = 1;  // cannot overflow into a match
+  for (int64_t extent : shape_) product *= extent < 0 ? NAN : double(extent);
+  if (product != count) {
+    refuse("`", name_, "_shape` is ", to_text(shape_), "; expected a shape of ", count,
+           " elements.");
+  }
+}
+
+void Argument::bind(const dali::Workspace &workspace) {
+  if (!per_sample()) return;
+  batch_ = Batch::input(workspace, input_);
+  type_ = numeric_type(batch_.type(), name_);
+}
+
+Address Argument::address(int sample) const {
+  if (per_sample()) return batch_.address(sample);
+  return type_ == Type::kF32 ? address_of(floats_.data()) : address_of(integers_.data());
+}
+
+void Argument::require_cpu() const {
+  if (on_gpu_) refuse("`", name_, "` is on the GPU; expected it on the CPU.");
+}
+
+}  // namespace dali_norm

@@ -1,0 +1,96 @@
+#include "operators/moments_job.h"
+
+#include <algorithm>
+
+namespace dali_norm {
+namespace {
+
+const dali::OpSpec &with_checked_inputs(const dali::OpSpec &spec) {
+  check_input_names(spec, {"weights"});
+  return spec;
+}
+
+Strides weight_strides(const Argument &weights, int sample, Shape data, int channel_axis) {
+  Shape given = weights.shape(sample);
+  std::vector<int64_t> shape(given.begin(), given.end());
+  if (shape.size() + 1 == data.size() && channel_axis != kNoAxis) {
+    shape.insert(shape.begin() + channel_axis, 1);
+  }
+  if (!std::ranges::equal(shape, data,
+                          [](int64_t own, int64_t full) { return own == 1 || own == full; })) {
+    refuse("`", weights.name(), "` has shape ", to_text(given), ", and sample ", sample,
+           " has shape ", to_text(data),
+           "; expected the sample's rank with each extent 1 or full, or its shape without C.");
+  }
+  return strides_of(shape, size_of(weights.type()));
+}
+
+}  // namespace
+
+MomentsJob::MomentsJob(const dali::OpSpec &spec)
+    : axes_(with_checked_inputs(spec)), weights_(spec, "weights") {
+  settings.normalizes = false;
+  settings.type[kOutput] = Type::kF32;
+  settings.weighted = weights_.given();
+  settings.pooled = spec.GetArgument<bool>("batch");
+  if (spec.SchemaName().ends_with("Moments")) {
+    settings.ddof = spec.GetArgument<int64_t>("ddof");
+  } else {
+    keeps_axes_ = spec.GetArgument<bool>("keep_dims");
+  }
+}
+
+void MomentsJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
+  Batch input = Batch::data(workspace);
+  settings.type[kInput] = data_type(input.type(), "x");
+  weights_.bind(workspace);
+  std::string layout = input.layout();
+  int rank = input.rank();
+  unsigned reduced = axes_.resolve(layout, rank).value_or(all_axes(rank));
+
+  std::vector<int> output_axes;
+  outputs.layout.clear();
+  for (int axis = 0; axis < rank; ++axis) {
+    if (!keeps_axes_ && reduced >> axis & 1) continue;
+    output_axes.push_back(axis);
+    if (!layout.empty()) outputs.layout += layout[axis];
+  }
+  outputs.type = DALI_FLOAT;
+  outputs.shapes.resize(input.size(), output_axes.size());
+
+  samples.clear();
+  indices_.clear();
+  for (int index = 0; index < input.size(); ++index) {
+    Shape shape = input.shape(index);
+    if (settings.pooled) check_poolable(input.shape(0), 0, shape, index, reduced);
+    auto output_shape = outputs.shapes.tensor_shape_span(index);
+    std::ranges::transform(output_axes, output_shape.begin(),
+                           [&](int axis) { return reduced >> axis & 1 ? 1 : shape[axis]; });
+    if (outputs.shapes.tensor_size(index) == 0) continue;
+
+    Strides data = strides_of(shape, size_of(settings.type[kInput])), weights{};
+    if (settings.weighted && volume(shape) > 0) {
+      weights = weight_strides(weights_, index, shape, channel_axis(layout, rank));
+    }
+    indices_.push_back(index);
+    Sample &sample = samples.emplace_back();
+    sample.start[kInput] = input.address(index);
+    for (int axis = 0; axis < rank; ++axis) {
+      Axis next{shape[axis], {}};
+      next.stride[kInput] = data[axis];
+      next.stride[kWeights] = weights[axis];
+      sample.append(next, reduced >> axis & 1);
+    }
+  }
+}
+
+void MomentsJob::place(std::span<const Batch> outputs, gpu::Context *context) {
+  for (size_t i = 0; i < samples.size(); ++i) {
+    samples[i].start[kOutput] = outputs[0].address(indices_[i]);
+    if (outputs.size() > 1) samples[i].stddev_output = outputs[1].address(indices_[i]);
+  }
+  Binding weights[] = {{kWeights, &weights_}};
+  place_arguments(weights, indices_, samples, settings, context);
+}
+
+}  // namespace dali_norm

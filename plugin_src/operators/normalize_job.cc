@@ -1,0 +1,169 @@
+#include "operators/normalize_job.h"
+
+#include <bit>
+
+namespace dali_norm {
+
+NormalizeJob::Kind NormalizeJob::checked_kind(const dali::OpSpec &spec) {
+  if (spec.SchemaName().ends_with("InstanceNorm")) {
+    check_input_names(spec, {"gamma", "beta"});
+    return Kind::kInstanceNorm;
+  }
+  if (spec.SchemaName().ends_with("BatchNorm")) {
+    check_input_names(spec, {"mean", "variance", "gamma", "beta"});
+    return Kind::kBatchNorm;
+  }
+  check_input_names(spec, {"mean", "stddev", "scale", "shift", "roi_start", "roi_shape", "mirror"});
+  return Kind::kNormalize;
+}
+
+NormalizeJob::NormalizeJob(const dali::OpSpec &spec)
+    : kind_(checked_kind(spec)),
+      axes_(spec),
+      region_(spec),
+      mean_(spec, "mean"),
+      spread_(spec, kind_ == Kind::kNormalize ? "stddev" : "variance"),
+      scale_(spec, kind_ == Kind::kNormalize ? "scale" : "gamma", 1),
+      shift_(spec, kind_ == Kind::kNormalize ? "shift" : "beta", 0),
+      output_type_(spec.GetArgument<dali::DALIDataType>("dtype")) {
+  for (float value : spread_.floats()) {
+    if (value < 0) refuse("`", spread_.name(), "` has ", value, "; expected no negative values.");
+  }
+  if (kind_ == Kind::kBatchNorm && mean_.given() != spread_.given()) {
+    refuse("Only one of `mean` and `variance` was given; expected both or neither.");
+  }
+  read_settings(spec);
+}
+
+void NormalizeJob::read_settings(const dali::OpSpec &spec) {
+  settings.type[kOutput] = data_type(output_type_, "dtype");
+  settings.computes_mean = !mean_.given();
+  settings.computes_spread = !spread_.given();
+  settings.spread_is_variance = kind_ != Kind::kNormalize;
+  settings.pooled =
+      settings.reduces() &&
+      (kind_ == Kind::kNormalize ? spec.GetArgument<bool>("batch") : kind_ == Kind::kBatchNorm);
+  if (kind_ == Kind::kNormalize) settings.ddof = spec.GetArgument<int64_t>("ddof");
+  settings.epsilon = spec.GetArgument<float>("epsilon");
+  if (!(settings.epsilon >= 0)) refuse("`epsilon` is ", settings.epsilon, "; expected 0 or more.");
+  if (!spec.HasArgument("clip")) return;
+  std::vector<float> clip = spec.GetRepeatedArgument<float>("clip");
+  if (clip.size() != 2) refuse("`clip` has ", clip.size(), " values; expected (low, high).");
+  if (!(clip[0] <= clip[1]))
+    refuse("`clip` is (", clip[0], ", ", clip[1], "); expected low <= high.");
+  settings.low = clip[0], settings.high = clip[1];
+}
+
+void NormalizeJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
+  input_ = Batch::data(workspace);
+  settings.type[kInput] = data_type(input_.type(), "x");
+  layout_ = input_.layout();
+  channel_axis_ = channel_axis(layout_, input_.rank());
+  region_.bind(workspace, input_, layout_);
+  for (Argument *parameter : {&mean_, &spread_, &scale_, &shift_}) parameter->bind(workspace);
+
+  outputs.type = output_type_;
+  outputs.layout = region_.output_layout();
+  outputs.shapes.resize(input_.size(), input_.rank());
+  indices_.clear();
+  for (int sample = 0; sample < input_.size(); ++sample) {
+    region_.write_output_shape(sample, outputs.shapes.tensor_shape_span(sample).data());
+    if (volume(region_.shape(sample)) > 0) indices_.push_back(sample);
+  }
+  unsigned reduced = reduced_axes();
+  samples.clear();
+  for (int sample : indices_) {
+    if (settings.pooled) {
+      check_poolable(region_.shape(indices_[0]), indices_[0], region_.shape(sample), sample,
+                     reduced);
+    }
+    lower(sample, reduced);
+  }
+}
+
+unsigned NormalizeJob::reduced_axes() const {
+  unsigned all = all_axes(input_.rank());
+  if (kind_ != Kind::kNormalize && layout_.empty()) {
+    refuse("`x` has no layout; expected one such as 'HWC' or 'CHW'.");
+  }
+  if (kind_ == Kind::kBatchNorm) return all & ~axes_named("C", layout_);
+  if (kind_ == Kind::kInstanceNorm) {
+    if (unsigned spatial = axes_named("DHW", layout_)) return spatial;
+    refuse("`x` has layout '", layout_, "'; expected one with D, H or W.");
+  }
+  if (auto given = axes_.resolve(layout_, input_.rank())) return *given;
+  if (!settings.reduces()) return 0;
+  const Argument &supplied = mean_.given() ? mean_ : spread_;
+  if (!supplied.given()) return all;
+  unsigned broadcast = all;
+  Strides ignored;
+  for (int sample : indices_) broadcast &= ~varying_axes(supplied, sample, ignored);
+  // With no axis left, `lower` says which one the parameter must be constant along.
+  return broadcast ? broadcast : all;
+}
+
+unsigned NormalizeJob::varying_axes(const Argument &parameter, int sample, Strides &strides) const {
+  Shape shape = parameter.shape(sample), data = region_.shape(sample);
+  strides = {};
+  if (volume(shape) == 1) return 0;
+  int element_size = size_of(parameter.type());
+  if (shape.size() == 1 && channel_axis_ != kNoAxis && shape[0] == data[channel_axis_]) {
+    strides[channel_axis_] = element_size;
+    return 1u << channel_axis_;
+  }
+  bool fits = shape.size() == data.size();
+  unsigned varying = 0;
+  for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
+    fits = shape[axis] == 1 || shape[axis] == data[axis];
+    varying |= unsigned{shape[axis] != 1} << axis;
+  }
+  if (!fits) {
+    refuse("`", parameter.name(), "` has shape ", to_text(shape), ", and sample ", sample,
+           " has shape ", to_text(data), " and layout '", layout_,
+           "'; expected one element, one per channel, or the sample's rank with each extent 1 or "
+           "full.");
+  }
+  strides = strides_of(shape, element_size);
+  return varying;
+}
+
+void NormalizeJob::lower(int index, unsigned reduced) {
+  Shape shape = region_.shape(index);
+  Strides strides[kOperands] = {};
+  unsigned statistics_vary = 0;
+  for (auto [operand, parameter] : parameters()) {
+    if (!parameter->given()) continue;
+    unsigned varying = varying_axes(*parameter, index, strides[operand]);
+    bool is_statistic = operand == kMean || operand == kSpread;
+    if (is_statistic) statistics_vary |= varying;
+    bool per_channel = parameter->shape(index).size() == 1 && channel_axis_ != kNoAxis;
+    if (settings.reduces() && (varying & reduced) && (is_statistic || !per_channel)) {
+      refuse("`", parameter->name(), "` has shape ", to_text(parameter->shape(index)),
+             " for sample ", index, "; expected it to be constant along axis ",
+             std::countr_zero(varying & reduced), ", which is reduced.");
+    }
+  }
+  // With nothing to compute, a group is simply the elements that share a mean and a spread.
+  if (!settings.reduces()) reduced = ~statistics_vary;
+
+  Sample &sample = samples.emplace_back();
+  strides[kInput] = strides_of(input_.shape(index), size_of(settings.type[kInput]));
+  sample.start[kInput] = input_.address(index);
+  sample.start[kOutput] =
+      region_.output_strides(index, size_of(settings.type[kOutput]), strides[kOutput]);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    sample.start[kInput] += region_.start(index)[axis] * strides[kInput][axis];
+    Axis next{shape[axis], {}};
+    for (int operand = 0; operand < kOperands; ++operand)
+      next.stride[operand] = strides[operand][axis];
+    sample.append(next, reduced >> axis & 1);
+  }
+}
+
+void NormalizeJob::place(std::span<const Batch> outputs, gpu::Context *context) {
+  for (size_t i = 0; i < samples.size(); ++i)
+    samples[i].start[kOutput] += outputs[0].address(indices_[i]);
+  place_arguments(parameters(), indices_, samples, settings, context);
+}
+
+}  // namespace dali_norm

@@ -1,0 +1,44 @@
+// Checks a Normalize, InstanceNorm or BatchNorm call and lowers it to the kernels' terms.
+#pragma once
+
+#include "operators/axes.h"
+#include "operators/placement.h"
+#include "operators/region.h"
+
+namespace dali_norm {
+
+class NormalizeJob {
+ public:
+  explicit NormalizeJob(const dali::OpSpec &spec);
+
+  void setup(const dali::Workspace &workspace, Outputs &outputs);
+  void place(std::span<const Batch> outputs, gpu::Context *context);
+
+  std::vector<Sample> samples;  // the empty ones are left out
+  Settings settings;
+
+ private:
+  enum class Kind { kNormalize, kInstanceNorm, kBatchNorm };
+  static Kind checked_kind(const dali::OpSpec &spec);
+
+  void read_settings(const dali::OpSpec &spec);
+  unsigned reduced_axes() const;
+  unsigned varying_axes(const Argument &parameter, int sample, Strides &strides) const;
+  void lower(int sample, unsigned reduced);
+  std::array<Binding, 4> parameters() const {
+    return {{{kMean, &mean_}, {kSpread, &spread_}, {kScale, &scale_}, {kShift, &shift_}}};
+  }
+
+  Kind kind_;
+  AxesArgument axes_;
+  Region region_;
+  Argument mean_, spread_, scale_, shift_;
+  dali::DALIDataType output_type_;
+
+  Batch input_;
+  std::string layout_;
+  int channel_axis_ = kNoAxis;
+  std::vector<int> indices_;
+};
+
+}  // namespace dali_norm

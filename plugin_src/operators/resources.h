@@ -1,0 +1,63 @@
+// DALI's thread pool and memory pools, behind the interfaces that the kernels know.
+#pragma once
+
+#include <cstdlib>
+
+#include "cpu/workers.h"
+#include "dali/kernels/dynamic_scratchpad.h"
+#include "gpu/kernels.h"
+#include "operators/batch.h"
+
+namespace dali_norm {
+
+class PoolWorkers : public cpu::Workers {
+ public:
+  explicit PoolWorkers(dali::ThreadPool &pool) : pool_(pool) {}
+
+  int count() const override { return pool_.NumThreads(); }
+  void add(std::function<void()> task, int64_t cost) override {
+    pool_.AddWork(std::move(task), cost);
+  }
+  void finish() override { pool_.RunAll(); }
+
+ private:
+  dali::ThreadPool &pool_;
+};
+
+// Lives for one run. Its memory returns to DALI's pools in stream order.
+class ScratchpadContext : public gpu::Context {
+ public:
+  ScratchpadContext(cudaStream_t stream, const gpu::DeviceLimits &limits)
+      : Context(stream, limits), scratchpad_(dali::AccessOrder(stream)) {}
+
+  void *device_memory(size_t bytes) override {
+    return scratchpad_.AllocateGPU<char>(bytes, kAlignment);
+  }
+  void *pinned_memory(size_t bytes) override {
+    return scratchpad_.AllocatePinned<char>(bytes, kAlignment);
+  }
+
+ private:
+  static constexpr size_t kAlignment = 64;
+  dali::kernels::DynamicScratchpad scratchpad_;
+};
+
+// DALI_NORM_GPU_PATH narrows the device's limits, so that one GPU can test every path.
+inline gpu::DeviceLimits narrowed_device_limits() {
+  gpu::DeviceLimits limits = gpu::current_device_limits();
+  const char *setting = std::getenv("DALI_NORM_GPU_PATH");
+  std::string_view path = setting ? setting : "";
+  if (path == "no_clusters") {
+    limits.max_cluster = 1;
+    limits.shared_bytes = 64 << 10;
+  } else if (path == "two_pass") {
+    limits.max_cluster = 0;
+  } else if (path == "general") {
+    limits.tuned_kernels = false;
+  } else if (!path.empty()) {
+    refuse("DALI_NORM_GPU_PATH is '", path, "'; expected 'no_clusters', 'two_pass' or 'general'.");
+  }
+  return limits;
+}
+
+}  // namespace dali_norm
