@@ -1,0 +1,86 @@
+"""Applies each group's coefficients, in float64."""
+
+from typing import Any
+
+import numpy as np
+from numba import carray
+
+from .blocks import CHANNELS, PIXELS, lanes_for, locate, look_up
+from .memory import FLOAT32, UINT8, clamp, jit, pointer, read, size_of, write
+from .plan import CENTER, EXTENT, GROUP, M2, OFFSET, PIVOT, REST, ROWS, SCALE, SHIFT, SPREAD, WEIGHT
+
+
+@jit
+def _coefficients(plan: Any, base: int, at: Any, moments: Any) -> tuple[float, float, float]:
+    """`(center, gain, bias)` for `(x - center) * gain + bias`."""
+    group = at[GROUP]
+    if plan.computes_mean:
+        center, rest = moments[PIVOT, group], moments[REST, group]
+    else:
+        center = look_up(plan, base, CENTER, at[CENTER])
+        rest = look_up(plan, base, OFFSET, at[OFFSET])
+    if plan.computes_spread:
+        weight = moments[WEIGHT, group]
+        distance = (moments[PIVOT, group] - center) + (moments[REST, group] - rest)
+        m2 = moments[M2, group] + weight * distance * distance
+        variance = 0.0 if weight <= plan.ddof else m2 / (weight - plan.ddof)
+        variance = variance if np.isfinite(m2) else np.nan
+    else:
+        variance = look_up(plan, base, SPREAD, at[SPREAD])
+        variance = variance if plan.spread_is_variance else variance * variance
+    stddev = np.sqrt(variance + plan.epsilon)
+    scale, shift = look_up(plan, base, SCALE, at[SCALE]), look_up(plan, base, SHIFT, at[SHIFT])
+    gain = scale * 0.0 if stddev == 0 else scale / stddev
+    if not np.isfinite(rest):
+        return center + rest, gain, shift
+    return center, gain, shift if rest == 0 else shift - rest * gain
+
+
+@jit
+def _affine(
+    source: Any, target: Any, centers: Any, gains: Any, biases: Any, low: Any, high: Any
+) -> None:
+    for i in range(source.size):
+        target[i] = clamp((source[i] - centers[i]) * gains[i] + biases[i], low, high)
+
+
+@jit
+def apply(plan: Any, base: int, data: Any, moments: Any, output: int) -> None:
+    pixels, channels, lanes = (
+        plan.walk[EXTENT, PIXELS],
+        plan.walk[EXTENT, CHANNELS],
+        lanes_for(plan),
+    )
+    count, at = pixels * channels, np.empty(ROWS, np.int64)
+    input_size, output_size = size_of(plan.input_type), size_of(plan.output_type)
+    values, results, wide = np.empty(lanes), np.empty(lanes), np.empty((3, lanes))
+    narrow = np.empty((3, lanes), np.float32)
+    centers, gains, biases = wide[0], wide[1], wide[2]
+    centers32, gains32, biases32 = narrow[0], narrow[1], narrow[2]
+    low32, high32 = np.float32(plan.low), np.float32(plan.high)
+    for block in range(plan.size // count):
+        locate(plan, block, at)
+        # Bytes to float32 is the common case. It skips float64 where float32 has the range.
+        direct = plan.input_type == UINT8 and plan.output_type == FLOAT32
+        for channel in range(channels):
+            center, gain, bias = _coefficients(plan, base, at, moments)
+            direct &= abs(center) < 1e9 and 1e-25 < abs(gain) < 1e25 and abs(bias) < 1e30
+            for lane in range(channel, lanes, channels):
+                centers[lane], gains[lane], biases[lane] = center, gain, bias
+                centers32[lane], gains32[lane], biases32[lane] = center, gain, bias
+            for row in range(ROWS):
+                at[row] += plan.walk[row, CHANNELS]
+        for done in range(block * count, (block + 1) * count, lanes):
+            length = min(lanes, (block + 1) * count - done)
+            source, target = (
+                np.int64(data.ctypes.data) + done * input_size,
+                output + done * output_size,
+            )
+            if direct:
+                as_bytes = carray(pointer(source), length, np.uint8)
+                as_floats = carray(pointer(target), length, np.float32)
+                _affine(as_bytes, as_floats, centers32, gains32, biases32, low32, high32)
+            else:
+                read(plan.input_type, source, values[:length])
+                _affine(values[:length], results, centers, gains, biases, plan.low, plan.high)
+                write(plan.output_type, target, results[:length])

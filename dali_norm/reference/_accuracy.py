@@ -1,0 +1,34 @@
+"""The accuracy that the operators promise, and a comparison that NaN cannot slip through."""
+
+from typing import Any
+
+import numpy as np
+
+
+def allowed_error(
+    expected: np.ndarray, dtype: Any, *, scale: Any = 1, shift: Any = 0
+) -> np.ndarray:
+    """Per element, for an output of NumPy type `dtype` and the unrounded reference `expected`."""
+    size = np.abs(np.nan_to_num(np.asarray(expected, dtype=np.float64), posinf=0, neginf=0))
+    allowed = 1e-5 * (np.abs(scale) + np.abs(shift) + size)
+    if np.dtype(dtype) == np.float16:
+        return allowed + np.maximum(np.ldexp(1.0, np.frexp(size)[1] - 11) * (size > 0), 2.0**-24)
+    return allowed + 0.5 if np.dtype(dtype).kind in "ui" else allowed
+
+
+def absolute_error(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Per element, and never NaN: infinite where only one side is NaN.
+
+    `expected` is first brought into the range of `actual`'s type, as an operator would.
+    """
+    if actual.shape != np.shape(expected):
+        raise ValueError(f"The shape is {actual.shape}; expected {np.shape(expected)}.")
+    expected = np.asarray(expected, dtype=np.float64)
+    with np.errstate(all="ignore"):
+        if actual.dtype.kind in "ui":
+            limits = np.iinfo(actual.dtype)
+            expected = np.clip(np.where(np.isnan(expected), 0, expected), limits.min, limits.max)
+        same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+        same |= np.isinf(actual) & (actual == expected.astype(actual.dtype))
+        error = np.abs(actual - expected)
+    return np.where(same, 0, np.where(np.isnan(error), np.inf, error))
