@@ -1,0 +1,51 @@
+import pytest
+
+from harness import TARGETS, has_gpu
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail GPU tests without a GPU")
+    parser.addoption("--huge", action="store_true", help="also run tests that need 16 GB")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU")
+    config.addinivalue_line("markers", "huge: needs 16 GB of memory; runs with --huge")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("huge") and not item.config.getoption("--huge"):
+        pytest.skip("needs --huge")
+    if item.get_closest_marker("gpu") and not has_gpu():
+        if item.config.getoption("--require-gpu"):
+            pytest.fail("--require-gpu was given, but there is no usable GPU")
+        pytest.skip("needs a GPU")
+
+
+def _params(targets):
+    return [
+        pytest.param(t, id=str(t), marks=[pytest.mark.gpu] if t.device == "gpu" else [])
+        for t in targets
+    ]
+
+
+@pytest.fixture(params=_params(TARGETS))
+def target(request):
+    """Every backend, on every device and GPU path."""
+    return request.param
+
+
+@pytest.fixture(params=_params(t for t in TARGETS if not t.gpu_path))
+def backend_target(request):
+    """Every backend and device, on the path that the plugin chooses."""
+    return request.param
+
+
+@pytest.fixture(params=_params(t for t in TARGETS if t.backend == "plugin" and not t.gpu_path))
+def plugin_target(request):
+    return request.param
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
