@@ -1,0 +1,100 @@
+"""Times each workload beside stock DALI, PyTorch and a memory copy. Prints a Markdown table."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import nvidia.dali
+import torch
+
+from cudnn_lrn import cudnn_lrn
+from gpu_timing import (
+    PEER_SLACK,
+    Inputs,
+    copy_bytes_per_microsecond,
+    dali_microseconds,
+    gpu_microseconds,
+    host_microseconds,
+)
+from workloads import WORKLOADS, Workload
+
+COLUMNS = [
+    "floor",
+    "dali-norm",
+    "x floor",
+    "target",
+    "stock DALI",
+    "PyTorch",
+    "torch.compile",
+    "cuDNN",
+    "host",
+    "stock host",
+]
+
+
+def measure(workload: Workload, bandwidth: float, peers: bool) -> dict[str, Any]:
+    inputs = Inputs(workload)
+    row: dict[str, Any] = {"floor": workload.bytes_moved / bandwidth, "target": workload.target}
+    row["dali-norm"] = dali_microseconds(inputs, inputs.dali_call(workload.ours, "gpu"))
+    row["x floor"] = row["dali-norm"] / row["floor"]
+    if len(workload.shapes) == 256:
+        row["host"] = host_microseconds(inputs, workload.ours, "gpu")
+    if not peers:
+        return row
+    if workload.stock:
+        row["stock DALI"] = dali_microseconds(inputs, inputs.dali_call(workload.stock), PEER_SLACK)
+        if "host" in row:
+            row["stock host"] = host_microseconds(inputs, workload.stock, "cpu")
+    functions = {}
+    if workload.torch:
+        functions = {
+            "PyTorch": workload.torch,
+            "torch.compile": torch.compile(workload.torch, dynamic=False),
+        }
+    if workload.name == "lrn-channel":
+        shape = (len(workload.shapes), *workload.shapes[0])
+        functions["cuDNN"] = cudnn_lrn(shape, 5, workload.keywords["alpha"])
+    for name, function in functions.items():
+        call = inputs.torch_call(function)
+        inputs.check(call().cpu().numpy().__getitem__, PEER_SLACK)
+        row[name] = gpu_microseconds(call)
+    return row
+
+
+def cell(column: str, value: float | None) -> str:
+    return (
+        ""
+        if value is None
+        else f"{value:.2f}"
+        if column in ("x floor", "target")
+        else f"{value:.0f}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="the workloads to run; all by default")
+    parser.add_argument("--no-peers", action="store_true", help="time dali-norm alone")
+    parser.add_argument("--json", type=Path, help="also write the figures to this file")
+    arguments = parser.parse_args()
+    known = {workload.name: workload for workload in WORKLOADS}
+    if unknown := set(arguments.names) - set(known):
+        parser.error(f"unknown workloads {sorted(unknown)}; choose from {list(known)}")
+
+    bandwidth = copy_bytes_per_microsecond()
+    print(
+        f"{torch.cuda.get_device_name()}, copy at {bandwidth / 1e6:.2f} TB/s, DALI {nvidia.dali.__version__}, "
+        f"PyTorch {torch.__version__}. Microseconds per batch.\n"
+    )
+    print("| workload | " + " | ".join(COLUMNS) + " |\n|---|" + "--:|" * len(COLUMNS))
+    rows = {}
+    for name in arguments.names or known:
+        rows[name] = row = measure(known[name], bandwidth, not arguments.no_peers)
+        print(f"| {name} | " + " | ".join(cell(c, row.get(c)) for c in COLUMNS) + " |", flush=True)
+    if arguments.json:
+        arguments.json.write_text(json.dumps(rows, indent=1))
+
+
+if __name__ == "__main__":
+    main()
