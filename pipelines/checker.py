@@ -65,11 +65,13 @@ def _check_batch(
         drawn = {name: to_arrays(next(batches)) for name in step.drawn}
         try:
             expected, allowed = _expectation(step, inputs, drawn)
-        except (ValueError, OSError):
+        except (ValueError, OSError) as error:
             # What a wrong stage passes on may be unreadable. That stage is the one to report.
             if earlier_is_wrong:
                 return
-            raise
+            raise ValueError(
+                f"Stage {step.stage.name} could not be checked on {', '.join(paths)}: {error}"
+            ) from error
         for sample in zip(paths, outputs, expected, allowed, strict=True):
             result = _compare(step, batch.layout(), *sample)
             earlier_is_wrong |= not result.ok
@@ -83,7 +85,7 @@ def _expectation(step: Step, inputs: Samples, drawn: dict[str, Samples]) -> tupl
     for method, values in ("reference", expected), ("tolerance", allowed):
         if not isinstance(values, list) or len(values) != len(inputs):
             raise ValueError(
-                f"{method}() of stage {step.stage.name} must return a list with one item for "
+                f"its {method}() must return a list with one item for "
                 f"each of the {len(inputs)} samples."
             )
     return expected, allowed

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 from nvidia.dali import types
@@ -52,7 +53,7 @@ class Folder:
             raise ValueError(f"`kind` is {kind!r}; expected 'images' or 'arrays'.")
         max_pixels = MAX_PIXELS[kind] if max_pixels is None else max_pixels
         require_at_least(1, max_pixels=max_pixels)
-        self.path, self.kind = os.fspath(path), kind
+        self.path, self.kind, self._max_pixels = os.fspath(path), kind, max_pixels
         listing = list_files(self.path, kind)
         if not listing.files:
             raise ValueError(self._why_empty())
@@ -64,6 +65,7 @@ class Folder:
             findings.merge(part)
         self.skipped = sorted(findings.skipped)
         self.examples, self.most_pixels = findings.examples, findings.most_pixels
+        self.needs_numpy = findings.needs_numpy
         self._refuse_unusable(strict, scan)
         left_out = {file.path for file in self.skipped}
         pairs = zip(listing.files, listing.labels, strict=True)
@@ -116,6 +118,14 @@ class Folder:
 
     def relative_path(self, file: str) -> str:
         return os.path.basename(file) if file == self.path else os.path.relpath(file, self.path)
+
+    def name_the_culprit(self, batch: Sequence[str], error: Exception) -> None:
+        """After a batch has failed, raises if one of its files is to blame. DALI names none."""
+        for file in scan_files(batch, self.kind, self._max_pixels, progress=False).skipped:
+            raise ValueError(
+                f"{printable(file.path)} is unusable ({file.reason}). Either the scan was off or "
+                "the file has changed since."
+            ) from error
 
     def refuse_overwriting(self, output: str | os.PathLike) -> None:
         if not os.path.exists(output):

@@ -21,6 +21,7 @@ class Header(NamedTuple):
     dtype: str
     rank: int
     pixels: int
+    needs_numpy: bool = False
 
 
 class UnusableFileError(Exception):
@@ -80,14 +81,15 @@ def _refuse_truncation(image: Image.Image, file: BinaryIO) -> None:
 def _array_header(file: BinaryIO, max_pixels: int) -> Header:
     if file.read(8) != np.lib.format.magic(1, 0):
         raise UnusableFileError("not a .npy file of format version 1.0")
-    shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
     size = math.prod(shape)
-    if dtype.kind not in "uif" or not dtype.isnative or dtype.itemsize > 8:
-        raise UnusableFileError(f"type {dtype}; expected little-endian integers or floats")
+    if dtype.kind not in "uif" or dtype.itemsize > 8:
+        raise UnusableFileError(f"type {dtype}; expected integers or floats of up to 64 bits")
     if size == 0 or not 1 <= len(shape) <= 6:
         raise UnusableFileError(f"shape {shape}; expected 1 to 6 axes, none of them empty")
     if size > max_pixels:
         raise UnusableFileError(f"shape {shape}, over the limit of {max_pixels:,} elements")
     if os.fstat(file.fileno()).st_size < file.tell() + size * dtype.itemsize:
         raise UnusableFileError("damaged: the file is truncated")
-    return Header(dtype.name, len(shape), size)
+    # DALI refuses big-endian arrays, and needs a CUDA driver to transpose a Fortran one.
+    return Header(dtype.name, len(shape), size, needs_numpy=is_fortran or not dtype.isnative)

@@ -95,9 +95,16 @@ class DecodeArray(ExactStage):
 
     def apply(self, x: Any, spec: DataSpec, **drawn: Any) -> Any:
         output = self.output(spec)
-        arrays = fn.reshape(fn.decoders.numpy(x, dtype=output.dtype), layout=output.layout)
+        if spec.needs_numpy:
+            arrays = fn.python_function(x, function=lambda file: _load(file, output.numpy_dtype))
+        else:
+            arrays = fn.decoders.numpy(x, dtype=output.dtype)
+        arrays = fn.reshape(arrays, layout=output.layout)
         return arrays.gpu() if spec.device == "gpu" else arrays
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Any) -> Samples:
-        dtype = self.output(spec).numpy_dtype
-        return [np.load(io.BytesIO(encoded.tobytes())).astype(dtype) for encoded in samples]
+        return [_load(encoded, self.output(spec).numpy_dtype) for encoded in samples]
+
+
+def _load(encoded: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return np.load(io.BytesIO(encoded.tobytes())).astype(dtype, order="C")

@@ -137,6 +137,8 @@ class Loader:
         try:
             (outputs,) = next(self._iterator)
         except RuntimeError as error:
+            indices, _ = self._schedule.batch(*divmod(self._position, len(self)))
+            self.folder.name_the_culprit([self.folder.files[index] for index in indices], error)
             if "dense" not in str(error).lower():
                 raise
             raise ValueError(

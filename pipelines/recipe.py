@@ -92,7 +92,11 @@ class Recipe:
 
 def first_spec(folder: Folder, device: str, backend: str) -> DataSpec:
     return DataSpec(
-        device=device, backend=backend, stored_dtype=folder.dtype, stored_rank=folder.rank
+        device=device,
+        backend=backend,
+        stored_dtype=folder.dtype,
+        stored_rank=folder.rank,
+        needs_numpy=folder.needs_numpy,
     )
 
 
@@ -112,7 +116,7 @@ class Run:
             batch_size = batch_size_for(folder.most_pixels, 32)
         require_at_least(1, batch_size=batch_size)
         require_at_least(0, seed=seed)
-        self._batch_size = min(batch_size, len(folder))
+        self._folder, self._batch_size = folder, min(batch_size, len(folder))
         self._pipeline = Pipeline(
             self._batch_size,
             default_threads(),
@@ -131,4 +135,9 @@ class Run:
         self._pipeline.set_outputs(*nodes)
         for start in range(0, len(files), self._batch_size):
             paths = files[start : start + self._batch_size]
-            yield paths, self._pipeline.run(paths=file_names(paths))
+            try:
+                outputs = self._pipeline.run(paths=file_names(paths))
+            except RuntimeError as error:
+                self._folder.name_the_culprit(paths, error)
+                raise
+            yield paths, outputs

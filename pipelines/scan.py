@@ -29,15 +29,18 @@ class Findings:
     skipped: list[Skipped] = field(default_factory=list)
     examples: dict[tuple[str, int], str] = field(default_factory=dict)
     most_pixels: int = 1
+    needs_numpy: bool = False
 
     def accept(self, path: str, header: Header) -> None:
         self.examples.setdefault((header.dtype, header.rank), path)
         self.most_pixels = max(self.most_pixels, header.pixels)
+        self.needs_numpy |= header.needs_numpy
 
     def merge(self, other: "Findings") -> None:
         self.skipped += other.skipped
         self.examples = other.examples | self.examples
         self.most_pixels = max(self.most_pixels, other.most_pixels)
+        self.needs_numpy |= other.needs_numpy
 
 
 class _TrialDecoder:

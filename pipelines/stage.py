@@ -17,7 +17,8 @@ class DataSpec:
     """What is known of a stage's input while the graph is built, and how the pipeline runs.
 
     `value_range` is the scale of the pixels, such as (0, 255), or None where they have none.
-    `stored_dtype` is the type that holds the files' own values.
+    The last three fields describe the files: the type that holds their values, their rank, and
+    whether some are arrays that DALI cannot decode itself.
     """
 
     dtype: Any = types.UINT8
@@ -27,6 +28,7 @@ class DataSpec:
     backend: str = "plugin"
     stored_dtype: Any = types.UINT8
     stored_rank: int = 3
+    needs_numpy: bool = False
 
     @property
     def numpy_dtype(self) -> np.dtype:

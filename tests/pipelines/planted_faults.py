@@ -1,9 +1,8 @@
 """Recipes with one faulty stage, named as `--pipeline planted_faults:validation_2` takes them."""
 
+import dali_norm.pipelines as dp
 import numpy as np
 from nvidia.dali import fn
-
-from dali_norm import pipelines as dp
 
 
 def plant(recipe, index, fault):

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import dali_norm.pipelines as dp
 import numpy as np
 import pytest
 from dali_norm.pipelines.ready import READY
@@ -8,8 +9,6 @@ from folders import PHOTOS, assert_refused, cli, encoded, photo, python, write
 from nvidia.dali import fn, types
 from PIL import Image
 from planted_faults import plant
-
-from dali_norm import pipelines as dp
 
 IMAGE_PIPELINES = [name for name in READY if name != "volumes"]
 OPERATOR_PIPELINES = [
