@@ -126,9 +126,9 @@ class Loader:
         epoch, loop = self.epoch, object()
         self._loop: object | None = loop
         while self.epoch == epoch:
+            yield self._next_batch()
             if self._loop is not loop:
                 raise RuntimeError("The loader was restarted during this loop; it serves only one.")
-            yield self._next_batch()
 
     def _is_abandoned(self) -> bool:
         return self._loop is not None and self._position % len(self) != 0

@@ -67,7 +67,7 @@ def test_a_loop_after_a_break_is_a_whole_new_epoch(make):
     abandoned = iter(loader)
     next(abandoned)
     assert order(loader) == second
-    with pytest.raises((RuntimeError, StopIteration)):
+    with pytest.raises(RuntimeError, match="restarted"):
         next(abandoned)
     loader.set_epoch(0)
     assert order(loader) == first
