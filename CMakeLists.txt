@@ -43,6 +43,7 @@ add_library(dali_norm MODULE
   plugin_src/gpu/slab_kernel.cu
   plugin_src/gpu/group_kernel.cu
   plugin_src/gpu/lrn_kernel.cu
+  plugin_src/gpu/pixel_kernel.cu
   plugin_src/gpu/merge_kernel.cu
   plugin_src/gpu/lrn_plan.cc
   plugin_src/gpu/normalize.cc

@@ -7,7 +7,9 @@ from typing import Any
 
 import nvidia.dali
 import torch
+from nvidia.dali import fn, types
 
+import dali_norm as dn
 from cudnn_lrn import cudnn_lrn
 from gpu_timing import (
     PEER_SLACK,
@@ -28,9 +30,13 @@ COLUMNS = [
     "PyTorch",
     "torch.compile",
     "cuDNN",
-    "host",
-    "stock host",
 ]
+
+
+HOST_OPERATORS = {
+    "dn.normalize": lambda x: dn.normalize(x, axis_names="HW", dtype=types.UINT8),
+    "fn.normalize": lambda x: fn.normalize(x, axis_names="HW", dtype=types.UINT8),
+}
 
 
 def measure(workload: Workload, bandwidth: float, peers: bool) -> dict[str, Any]:
@@ -38,14 +44,13 @@ def measure(workload: Workload, bandwidth: float, peers: bool) -> dict[str, Any]
     row: dict[str, Any] = {"floor": workload.bytes_moved / bandwidth, "target": workload.target}
     row["dali-norm"] = dali_microseconds(inputs, inputs.dali_call(workload.ours, "gpu"))
     row["x floor"] = row["dali-norm"] / row["floor"]
-    if len(workload.shapes) == 256:
-        row["host"] = host_microseconds(inputs, workload.ours, "gpu")
+    if workload.name == "imagenet":
+        for column, operator in HOST_OPERATORS.items():
+            row[column] = host_microseconds(inputs, operator)
     if not peers:
         return row
     if workload.stock:
         row["stock DALI"] = dali_microseconds(inputs, inputs.dali_call(workload.stock), PEER_SLACK)
-        if "host" in row:
-            row["stock host"] = host_microseconds(inputs, workload.stock, "cpu")
     functions = {}
     if workload.torch:
         functions = {
@@ -84,14 +89,17 @@ def main() -> None:
 
     bandwidth = copy_bytes_per_microsecond()
     print(
-        f"{torch.cuda.get_device_name()}, copy at {bandwidth / 1e6:.2f} TB/s, DALI {nvidia.dali.__version__}, "
-        f"PyTorch {torch.__version__}. Microseconds per batch.\n"
+        f"{torch.cuda.get_device_name()}, copy at {bandwidth / 1e6:.2f} TB/s, "
+        f"DALI {nvidia.dali.__version__}, PyTorch {torch.__version__}. Microseconds per batch.\n"
     )
     print("| workload | " + " | ".join(COLUMNS) + " |\n|---|" + "--:|" * len(COLUMNS))
     rows = {}
     for name in arguments.names or known:
         rows[name] = row = measure(known[name], bandwidth, not arguments.no_peers)
         print(f"| {name} | " + " | ".join(cell(c, row.get(c)) for c in COLUMNS) + " |", flush=True)
+    if "imagenet" in rows:
+        times = ", ".join(f"{name} {rows['imagenet'][name]:.0f}" for name in HOST_OPERATORS)
+        print(f"\nHost microseconds per batch of imagenet: {times}.")
     if arguments.json:
         arguments.json.write_text(json.dumps(rows, indent=1))
 

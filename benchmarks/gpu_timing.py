@@ -109,8 +109,7 @@ class Inputs:
                 )
                 for name in feeds
             }
-            outputs = graph(**nodes)
-            pipeline.set_outputs(*(outputs if isinstance(outputs, tuple) else [outputs]))
+            pipeline.set_outputs(graph(**nodes))
         pipeline.build()
         turns = {name: itertools.cycle(batches) for name, batches in feeds.items()}
         return lambda: pipeline.run(stream, **{name: next(turn) for name, turn in turns.items()})[0]
@@ -129,20 +128,20 @@ def dali_microseconds(inputs: Inputs, call: Callable[[], Any], slack: float | No
     return gpu_microseconds(call)
 
 
-def host_microseconds(inputs: Inputs, graph: Callable[..., Any], statistics_device: str) -> float:
-    """Wall time that one more operator adds to a pipeline run, with the GPU's work left queued."""
+def host_microseconds(inputs: Inputs, graph: Callable[..., Any]) -> float:
+    """Wall time that one more operator adds to a pipeline run, with the GPU's work left queued.
+
+    `graph` is applied to its own output, so it must keep the type.
+    """
     extra = 8
 
     def repeated(count: int) -> Callable[[], Any]:
-        def several(**nodes: Any) -> Any:
-            # Each copy reads its own view of the input, or DALI would merge them into one.
-            views = [
-                fn.reshape(nodes["x"], layout=inputs.workload.layout, preserve=True)
-                for _ in range(1 + extra)
-            ]
-            return tuple(graph(**nodes | {"x": view}) for view in views[:count])
+        def several(x: Any) -> Any:
+            for _ in range(count):
+                x = graph(x)
+            return x
 
-        return inputs.dali_call(several, statistics_device, torch.cuda.Stream())
+        return inputs.dali_call(several, stream=torch.cuda.Stream())
 
     calls = [repeated(1), repeated(1 + extra)]
     times: list[list[float]] = [[], []]

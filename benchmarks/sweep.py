@@ -56,7 +56,8 @@ def points() -> Iterator[Workload]:
             (1024, 227, 227), (32, 512, 512), (1, 1080, 1920), (8, 1080, 1920), (1, 2160, 3840),
         ):  # fmt: skip
             yield point(batch, height, width, 3, dtype, "per-channel")
-        for channels in 1, 4, 5:
+        # Not 1: a group of one element crashes stock DALI's kernel.
+        for channels in 4, 5:
             yield point(384 // channels, 227, 227, channels, dtype, "per-pixel")
         yield point(1024, 32, 32, 64, dtype, "per-channel")
         yield point(1024, 64, 64, 3, dtype, "pooled")
@@ -86,9 +87,7 @@ def main() -> None:
             f"| {stock:.1f} | {'missed' if miss else ''} |",
             flush=True,
         )
-    print(
-        f"\n{missed} of {count} points are slower than stock, or large and past {LARGE_LIMIT} x floor."
-    )
+    print(f"\n{missed} of {count} points trail stock, or are large and past {LARGE_LIMIT} x floor.")
 
 
 if __name__ == "__main__":

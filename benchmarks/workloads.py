@@ -96,6 +96,10 @@ def _stock_supplied(x: Any, mean: Any, stddev: Any) -> Any:
     return fn.crop_mirror_normalize(x, mean=mean, std=stddev, dtype=types.FLOAT16)
 
 
+def _torch_supplied(x: Any, mean: Any, stddev: Any) -> Any:
+    return _to_chw16((x - mean[:, None, None]) / stddev[:, None, None])
+
+
 _IMAGES = [(224, 224, 3)] * 256
 _RAGGED = [(int(h), int(w), 3) for h, w in np.random.default_rng(0).integers(480, 1333, (64, 2))]
 _CHW16 = {"output_layout": "CHW", "dtype": types.FLOAT16}
@@ -107,8 +111,7 @@ WORKLOADS = [
     Workload("imagenet-chw16", _IMAGES, "HWC", "uint8", keywords=_PER_CHANNEL | _CHW16, target=1.30,
              stock=_stock_chw16, torch=lambda x: _to_chw16(standardize(x, (1, 2)))),
     Workload("supplied-chw16", _IMAGES, "HWC", "uint8", keywords=_CHW16, supplied=True, target=1.25,
-             stock=_stock_supplied,
-             torch=lambda x, mean, stddev: _to_chw16((x - mean[:, None, None]) / stddev[:, None, None])),
+             stock=_stock_supplied, torch=_torch_supplied),
     Workload("ragged", _RAGGED, "HWC", "uint8", keywords=_PER_CHANNEL, target=1.35,
              stock=stock_per_channel),
     Workload("instance-chw", [(64, 128, 128)] * 32, "CHW", "float32", "instance_norm", target=1.10,
@@ -124,3 +127,21 @@ WORKLOADS = [
     Workload("lrn-spatial", _IMAGES, "HWC", "uint8", "lrn",
              {"size": 9, "alpha": 1e-3, "axis_names": "HW"}, target=2.00, torch=_torch_spatial_lrn),
 ]  # fmt: skip
+
+# Each should cost at most 1.2 times the workload that it is named after.
+WORKLOADS += [
+    Workload(
+        f"{plain.name}-{name}",
+        plain.shapes,
+        plain.layout,
+        plain.input_type,
+        operator,
+        plain.keywords | extra,
+    )
+    for plain in WORKLOADS
+    if plain.name in ("imagenet", "volume")
+    for name, operator, extra in (
+        ("nonzero", "normalize", {"mask": "nonzero"}),
+        ("min-max", "min_max", {}),
+    )
+]

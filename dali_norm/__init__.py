@@ -3,7 +3,7 @@
 from . import reference
 from .backends import NumbaBackend
 from .backends.library import PluginUnavailableError, plugin_path
-from .operators import batch_norm, instance_norm, lrn, mean, moments, normalize
+from .operators import batch_norm, instance_norm, lrn, mean, min_max, moments, normalize
 
 __all__ = [
     "NumbaBackend",
@@ -12,6 +12,7 @@ __all__ = [
     "instance_norm",
     "lrn",
     "mean",
+    "min_max",
     "moments",
     "normalize",
     "plugin_path",

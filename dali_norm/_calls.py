@@ -41,10 +41,26 @@ def _output(dtype: Any, output_layout: Any = None) -> dict[str, Any]:
     return options
 
 
+def _elementwise(name: str, value: Any, expected: str = "a DataNode") -> dict[str, Any]:
+    if value is not None and not check.is_per_sample(value):
+        given = repr(value) if isinstance(value, str) else f"a {type(value).__name__}"
+        raise (ValueError if isinstance(value, str) else TypeError)(
+            f"`{name}` is {given}; expected {expected}. Wrap an array in types.Constant, "
+            "or in PerSample for the reference."
+        )
+    return {} if value is None else {name: value}
+
+
+def _masked(operator: str, operands: dict[str, Any], options: dict[str, Any], mask: Any) -> Call:
+    if isinstance(mask, str) and mask == "nonzero":
+        return Call(operator, operands, options | {"nonzero": True})
+    return Call(operator, operands | _elementwise("mask", mask, "'nonzero' or a DataNode"), options)
+
+
 def normalize(
     *, axes: Any, axis_names: Any, axis_mask: Any, mean: Any, stddev: Any, scale: Any, shift: Any,
     epsilon: Any, ddof: Any, batch: Any, dtype: Any, roi_start: Any, roi_shape: Any, mirror: Any,
-    output_layout: Any, clip: Any,
+    output_layout: Any, mask: Any, min_stddev: Any, clip: Any,
 ) -> Call:  # fmt: skip
     operands = _parameters(mean=mean, stddev=stddev, scale=scale, shift=shift)
     for name, value in ("roi_start", roi_start), ("roi_shape", roi_shape):
@@ -57,13 +73,34 @@ def normalize(
     options = {
         **check.axis_selection(axes=axes, axis_names=axis_names, axis_mask=axis_mask),
         "epsilon": check.number("epsilon", epsilon, negative=False),
+        "min_stddev": check.number("min_stddev", min_stddev, negative=False),
         "ddof": check.integer("ddof", ddof),
         "batch": check.flag("batch", batch),
         **_output(dtype, output_layout),
     }
     if clip is not None:
         options["clip"] = check.bounds("clip", clip)
-    return Call("normalize", operands, options)
+    return _masked("normalize", operands, options, mask)
+
+
+def min_max(
+    *, axes: Any, axis_names: Any, axis_mask: Any, low: Any, high: Any, mask: Any, batch: Any,
+    dtype: Any, output_layout: Any,
+) -> Call:  # fmt: skip
+    low = float(check.to_float32(check.number("low", low)))
+    high = float(check.to_float32(check.number("high", high)))
+    if not np.isfinite(check.to_float32(high - low)):
+        raise ValueError(
+            f"`low` is {low:g} and `high` is {high:g}; expected a difference that float32 holds."
+        )
+    options = {
+        **check.axis_selection(axes=axes, axis_names=axis_names, axis_mask=axis_mask),
+        "low": low,
+        "high": high,
+        "batch": check.flag("batch", batch),
+        **_output(dtype, output_layout),
+    }
+    return _masked("min_max", {}, options, mask)
 
 
 def _norm_options(epsilon: Any, activation: Any, dtype: Any, output_layout: Any) -> dict[str, Any]:
@@ -119,12 +156,7 @@ def lrn(
 
 
 def _statistics(operator: str, weights: Any, batch: Any, options: dict[str, Any]) -> Call:
-    if weights is not None and not check.is_per_sample(weights):
-        raise TypeError(
-            f"`weights` is a {type(weights).__name__}; expected a DataNode such as "
-            "types.Constant(array), or PerSample in the reference."
-        )
-    operands = {} if weights is None else {"weights": weights}
+    operands = _elementwise("weights", weights)
     return Call(operator, operands, options | {"batch": check.flag("batch", batch)})
 
 

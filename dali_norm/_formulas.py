@@ -66,6 +66,18 @@ class _Pool:
         rest = self.total(residuals) / self.weight
         return rough + rest, [residual - rest for residual in residuals]
 
+    def above_minimum(self) -> tuple[Batch, Batch]:
+        """Each sample less the minimum, and the range."""
+        lows, highs = [], []
+        for x, selected in zip(self.samples, self.weights, strict=True):
+            where = True if selected is None else selected
+            lows.append(x.min(self.axes, keepdims=True, where=where, initial=np.inf))
+            highs.append(x.max(self.axes, keepdims=True, where=where, initial=-np.inf))
+        lowest = np.min(lows, axis=0)
+        span = np.max(highs, axis=0) - lowest
+        span = np.where(np.isfinite(span), span, np.nan)
+        return [x - lowest for x in self.samples], [span] * len(self.samples)
+
     def variance(self, deviations: Batch, ddof: int) -> np.ndarray:
         squares = self.total([deviation**2 for deviation in deviations])
         variance = np.where(self.weight <= ddof, 0, squares / (self.weight - ddof))
@@ -94,9 +106,12 @@ def _normalize(call: Call, batch: Batch, layout: str) -> tuple[Batch]:
         value = to_float32(geometry.value_for(call, fit.names[role], index))
         return value.astype(np.float64).reshape(fit.samples[index].parameters[fit.names[role]])
 
-    results = list(crops)
-    for members in _pools([i for i, x in enumerate(crops) if x.size], fit.pooled):
-        pool = _Pool([crops[i] for i in members], [None] * len(members), fit.axes)
+    def selection(index: int) -> np.ndarray | None:
+        if call.options.get("nonzero"):
+            return crops[index] != 0
+        return geometry.cropped_mask(call, index, fit.samples[index], layout)
+
+    def standardized(pool: _Pool, members: Sequence[int]) -> tuple[Batch, Batch]:
         if "mean" in fit.names:
             deviations = [crops[i] - parameter("mean", i) for i in members]
         else:
@@ -105,12 +120,21 @@ def _normalize(call: Call, batch: Batch, layout: str) -> tuple[Batch]:
             power = 2 if fit.names["spread"] == "stddev" else 1
             variances = [parameter("spread", i) ** power for i in members]
         else:
-            variances = [pool.variance(deviations, call.options.get("ddof", 0))] * len(members)
-        for i, deviation, variance in zip(members, deviations, variances, strict=True):
-            stddev = np.sqrt(variance + call.options["epsilon"])
-            standard = np.where(stddev == 0, deviation * 0, deviation / stddev)
-            y = parameter("scale", i, 1) * standard + parameter("shift", i)
-            y = np.clip(y, *call.options.get("clip", (-np.inf, np.inf)))
+            variances = [pool.variance(deviations, options.get("ddof", 0))] * len(members)
+        least = options.get("min_stddev", 0)
+        return deviations, [np.maximum(np.sqrt(v + options["epsilon"]), least) for v in variances]
+
+    options, results = call.options, list(crops)
+    low, high = options.get("low", 0), options.get("high", 1)
+    for members in _pools([i for i, x in enumerate(crops) if x.size], fit.pooled):
+        pool = _Pool([crops[i] for i in members], [selection(i) for i in members], fit.axes)
+        parts = pool.above_minimum() if call.operator == "min_max" else standardized(pool, members)
+        for i, selected, deviation, divisor in zip(members, pool.weights, *parts, strict=True):
+            standard = np.where(divisor == 0, deviation * 0, deviation / divisor)
+            shift = parameter("shift", i, low)
+            y = parameter("scale", i, high - low) * standard + shift
+            y = y if selected is None else np.where(selected, y, shift)
+            y = np.clip(y, *options.get("clip", (-np.inf, np.inf)))
             results[i] = np.flip(y, fit.mirror_axis) if fit.samples[i].mirrored else y
     return ([y.transpose(fit.output_axes) for y in results],)
 

@@ -184,7 +184,7 @@ def _output_axes(call: Call, layout: str, rank: int) -> Shape:
 
 def _reduced_axes(call: Call, layout: str, rank: int, fits: Sequence[SampleFit]) -> Shape:
     every = tuple(range(rank))
-    if call.operator == "normalize":
+    if call.operator in ("normalize", "min_max"):
         supplied = [f.parameters[n] for f in fits for n in ("mean", "stddev") if n in f.parameters]
         broadcast = tuple(axis for axis in every if all(shape[axis] == 1 for shape in supplied))
         return selected_axes(call, layout, rank) or broadcast or every
@@ -231,6 +231,7 @@ def fit_normalization(
     columns = [
         [v.shape if name in ROLES else (v.shape, v.tobytes()) for v in operand.values]
         for name, operand in call.per_sample.items()
+        if name != "mask"
     ]
     known: dict[tuple, SampleFit] = {}
     distinct: dict[int, SampleFit] = {}
@@ -258,20 +259,30 @@ def statistics_axes(call: Call, shapes: Sequence[Shape], layout: str, rank: int)
     return axes
 
 
-def fitted_weights(call: Call, sample: int, data: Shape, layout: str) -> np.ndarray | None:
-    """The sample's weights, at its rank."""
-    if "weights" not in call.operands or 0 in data:
+def fitted_weights(
+    call: Call, sample: int, data: Shape, layout: str, name: str = "weights"
+) -> np.ndarray | None:
+    """The sample's weights or mask, at its rank."""
+    if name not in call.operands or 0 in data:
         return None
-    weights = given = value_for(call, "weights", sample)
+    weights = given = value_for(call, name, sample)
     channels = channel_axis(layout, len(data))
     if weights.ndim == len(data) - 1 and channels is not None:
         weights = np.expand_dims(weights, channels)
     if not _broadcasts(weights.shape, data):
         raise ValueError(
-            f"`weights` has shape {given.shape}, and sample {sample} has shape {data}; "
+            f"`{name}` has shape {given.shape}, and sample {sample} has shape {data}; "
             "expected the sample's rank with each extent 1 or full, or its shape without C."
         )
     return weights
+
+
+def cropped_mask(call: Call, sample: int, fit: SampleFit, layout: str) -> np.ndarray | None:
+    mask = None if fit.empty else fitted_weights(call, sample, fit.whole, layout, "mask")
+    if mask is None:
+        return None
+    ranges = zip(mask.shape, fit.start, fit.shape, strict=True)
+    return mask[tuple(slice(1) if own == 1 else slice(a, a + n) for own, a, n in ranges)] != 0
 
 
 def window_axes(call: Call, layout: str, rank: int) -> Shape:

@@ -36,6 +36,8 @@ def normalize(
     roi_shape: Any = None,
     mirror: Any = False,
     output_layout: str | None = None,
+    mask: Any = None,
+    min_stddev: float = 0,
     clip: Bounds | None = None,
     backend: Backend = "plugin",
     **common: Any,
@@ -56,13 +58,43 @@ def normalize(
         roi_start, roi_shape: A crop, one whole number per axis, constant or per sample.
         mirror: Flips W; constant or per sample.
         output_layout: A permutation of the input's layout.
+        mask: A ``DataNode`` over the uncropped input, or ``"nonzero"``. Statistics cover the
+            selected elements, and the others come out as `shift`.
+        min_stddev: The least that the divisor may be.
         clip: ``(low, high)``, applied last. Either may be ``None``.
     """
     call = _calls.normalize(
         axes=axes, axis_names=axis_names, axis_mask=axis_mask, mean=mean, stddev=stddev,
         scale=scale, shift=shift, epsilon=epsilon, ddof=ddof, batch=batch, dtype=dtype,
         roi_start=roi_start, roi_shape=roi_shape, mirror=mirror, output_layout=output_layout,
-        clip=clip,
+        mask=mask, min_stddev=min_stddev, clip=clip,
+    )  # fmt: skip
+    return dispatch(x, call, backend, common)
+
+
+@do_not_convert
+def min_max(
+    x: Any,
+    *,
+    axes: Axes = None,
+    axis_names: str | None = None,
+    axis_mask: int | None = None,
+    low: float = 0,
+    high: float = 1,
+    mask: Any = None,
+    batch: bool = False,
+    dtype: Any = None,
+    output_layout: str | None = None,
+    backend: Backend = "plugin",
+    **common: Any,
+) -> Any:
+    """Maps each group's minimum to `low` and its maximum to `high`.
+
+    A flat group, and whatever `mask` (a ``DataNode`` or ``"nonzero"``) leaves out, gives `low`.
+    """
+    call = _calls.min_max(
+        axes=axes, axis_names=axis_names, axis_mask=axis_mask, low=low, high=high, mask=mask,
+        batch=batch, dtype=dtype, output_layout=output_layout,
     )  # fmt: skip
     return dispatch(x, call, backend, common)
 

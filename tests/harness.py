@@ -101,6 +101,8 @@ class Target:
         expected = getattr(reference, operator)(samples, layout=layout, **keywords)
         scale = _least(keywords.get("scale", keywords.get("gamma", 1)))
         shift = 0 if operator == "lrn" else _least(keywords.get("shift", keywords.get("beta", 0)))
+        if operator == "min_max":
+            scale, shift = keywords.get("high", 1) - keywords.get("low", 0), keywords.get("low", 0)
         results = arrays(batch)
         assert_matches(results, expected, scale=scale, shift=shift)
         return results
@@ -125,7 +127,10 @@ TARGETS = [
     Target("plugin"),
     Target("numba"),
     Target("python"),
-    *(Target("plugin", "gpu", path) for path in ("", "no_clusters", "two_pass", "general")),
+    *(
+        Target("plugin", "gpu", path)
+        for path in ("", "no_clusters", "two_pass", "chained", "general")
+    ),
 ]
 
 

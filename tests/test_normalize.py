@@ -191,3 +191,24 @@ def test_results_repeat_bit_for_bit(target, keywords):
     )
     for other in others:
         assert [y.tobytes() for y in other] == [y.tobytes() for y in first]
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 5, 16, 64, 100, 256])
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+def test_per_pixel_statistics(target, channels, dtype):
+    samples = noise([(31, 37, channels), (3, 500, channels)], dtype)
+    samples[0][2] = 7
+    if dtype == "float32":
+        samples[0][3] *= 1e25
+        samples[0][4] *= 1e-30
+        samples[0][5, :2, 0] = np.nan, np.inf
+    for keywords in {}, {"output_layout": "CHW", "ddof": 1}, {"mirror": True, "min_stddev": 9}:
+        scale = np.linspace(1, 2, channels)
+        target.check("normalize", samples, "HWC", axis_names="C", scale=scale, **keywords)
+
+
+@pytest.mark.parametrize("dtype, channels", [("float16", 64), ("float32", 48), ("uint8", 128)])
+def test_large_samples_with_many_channels(target, dtype, channels):
+    samples, scale = noise([(120, 101, channels)] * 6, dtype), np.linspace(1, 2, channels)
+    for output_type in types.FLOAT16, types.FLOAT:
+        target.check("normalize", samples * 3, "HWC", axes=(0, 1), scale=scale, dtype=output_type)

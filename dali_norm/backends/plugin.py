@@ -14,7 +14,8 @@ def _dynamic_operators() -> Any:
     operators = getattr(getattr(sys.modules[DYNAMIC_MODULE], "plugin", None), "norm", None)
     if operators is None:
         raise RuntimeError(
-            f"Dynamic mode does not see the plugin: dali_norm must be imported before {DYNAMIC_MODULE}."
+            "Dynamic mode does not see the plugin: "
+            f"dali_norm must be imported before {DYNAMIC_MODULE}."
         )
     return operators
 

@@ -11,18 +11,20 @@ from .._calls import Call
 from .._formulas import Batch, evaluate
 
 
-def _with_layout_of(x: Any, y: Any, empty_shape: Any, dtype: Any) -> Any:
+def _with_layout_of(x: Any, y: Any, shape: Any, dtype: Any) -> Any:
     """Python operators lose the layout. Joining `y` to an empty slice of `x` brings it back."""
+    empty_shape = fn.cat(shape[:1] * 0, shape[1:])
     empty = fn.reshape(x[: empty_shape[0]], shape=empty_shape)
-    return fn.cat(fn.cast(empty, dtype=dtype), y)
+    # `cat` forgets the extents of an empty sample.
+    return fn.reshape(fn.cat(fn.cast(empty, dtype=dtype), y), shape=shape)
 
 
 def _drop_reduced_axes(y: Any, call: Call) -> Any:
-    if "axis_names" in call.options:
-        return fn.squeeze(y, axis_names=call.options["axis_names"])
-    mask = call.options.get("axis_mask", 0)
-    axes = call.options.get("axes", [axis for axis in range(mask.bit_length()) if mask >> axis & 1])
-    return fn.squeeze(y, axes=axes) if axes else fn.squeeze(fn.reshape(y, shape=[1]), axes=[0])
+    """A sum of one element each, since `fn.squeeze` ignores negative axes."""
+    axes = {name: call.options[name] for name in ("axes", "axis_names") if name in call.options}
+    if mask := call.options.get("axis_mask"):
+        axes["axes"] = [axis for axis in range(mask.bit_length()) if mask >> axis & 1]
+    return fn.reductions.sum(y, **axes)
 
 
 def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
@@ -39,9 +41,9 @@ def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
         geometry.check_type(batch[0].dtype)
         values = {name: PerSample(v) for name, v in zip(names, operands, strict=True)}
         outputs = evaluate(computed.with_operands(values), batch, layouts[0].tobytes().decode())
-        return *outputs, [np.array((0, *y.shape[1:]), dtype=np.int64) for y in outputs[0]]
+        return *outputs, [np.array(y.shape, dtype=np.int64) for y in outputs[0]]
 
-    *outputs, empty_shape = fn.python_function(
+    *outputs, shape = fn.python_function(
         x,
         fn.get_property(x, key="layout"),
         *call.per_sample.values(),
@@ -50,7 +52,7 @@ def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
         batch_processing=True,
         **common,
     )
-    outputs = [_with_layout_of(x, y, empty_shape, dtype) for y in outputs]
+    outputs = [_with_layout_of(x, y, shape, dtype) for y in outputs]
     if "output_layout" in call.options:
         return fn.reshape(outputs[0], layout=call.options["output_layout"])
     if call.operator == "moments":

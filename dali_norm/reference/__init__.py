@@ -12,6 +12,7 @@ from ._images import decode, resize
 from ._operators import reference_for as _reference_for
 
 normalize = _reference_for(_public.normalize)
+min_max = _reference_for(_public.min_max)
 instance_norm = _reference_for(_public.instance_norm)
 batch_norm = _reference_for(_public.batch_norm)
 lrn = _reference_for(_public.lrn)
@@ -27,6 +28,7 @@ __all__ = [
     "instance_norm",
     "lrn",
     "mean",
+    "min_max",
     "moments",
     "normalize",
     "resize",

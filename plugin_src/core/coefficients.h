@@ -25,13 +25,15 @@ struct Standardizer {
 DN_SHARED Standardizer standardizer_of(const Moments &moments, const Settings &settings,
                                        const PerOperand &at) {
   double spread;
-  if (settings.computes_spread) {
+  if (settings.extrema) {
+    spread = is_finite(moments.m2) ? moments.m2 * moments.m2 : NAN;
+  } else if (settings.computes_spread) {
     spread = variance(moments, settings.ddof);
   } else {
     spread = settings.parameter(kSpread, at);
     if (!settings.spread_is_variance) spread *= spread;
   }
-  spread += settings.epsilon;
+  spread = greater(spread + settings.epsilon, settings.min_stddev * settings.min_stddev);
 #ifdef __CUDA_ARCH__
   double inverse = spread == 0 ? 0 : rsqrt(spread);
 #else

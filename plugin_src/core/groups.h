@@ -90,16 +90,22 @@ DN_SHARED Moments reduce_span(const Groups &groups, const PerOperand &group, Spa
                               const Settings &settings) {
   const PerOperand &stride = groups.run_axis().stride;
   int64_t input_step = stride[kInput] * span.step;
-  if (settings.weighted) {
+  if (settings.weighted || settings.nonzero || settings.extrema) {
     WeightedAccumulator accumulator;
+    Moments extrema{};
     int64_t weights_step = stride[kWeights] * span.step;
     for_each_run(groups, group, span, [&](PerOperand &at, int count) {
       for (; count > 0; --count, at[kInput] += input_step, at[kWeights] += weights_step) {
-        accumulator.add(widen<double>(*pointer_to<const In>(at[kInput])),
-                        load(at[kWeights], settings.type[kWeights]));
+        double x = widen<double>(*pointer_to<const In>(at[kInput]));
+        double weight = settings.weight(x, at[kWeights]);
+        if (settings.extrema) {
+          extrema = merge_extrema(extrema, extrema_of(weight, x, x));
+        } else {
+          accumulator.add(x, weight);
+        }
       }
     });
-    return partial_of(accumulator.moments(), settings, group);
+    return settings.extrema ? extrema : partial_of(accumulator.moments(), settings, group);
   }
   int total = 0;
   double pivot = 0, sum = 0, squares = 0;
@@ -120,15 +126,18 @@ DN_SHARED void apply_span(const Groups &groups, const PerOperand &group, Span sp
   Standardizer standardize = standardizer_of(moments, settings, group);
   const PerOperand &stride = groups.run_axis().stride;
   int64_t input_step = stride[kInput] * span.step, output_step = stride[kOutput] * span.step;
-  bool varies = stride[kScale] != 0 || stride[kShift] != 0;
+  bool varies = stride[kScale] != 0 || stride[kShift] != 0 || stride[kWeights] != 0;
   double low = settings.low, high = settings.high;
   for_each_run(groups, group, span, [&](PerOperand &at, int count) {
-    // Elements are taken singly where scale or shift changes along the run.
+    // Elements are taken singly where the scale, shift or mask changes along the run.
     for (int length = varies ? 1 : count; count > 0; count -= length) {
       double scale = settings.parameter(kScale, at), shift = settings.parameter(kShift, at);
+      bool selected = settings.weight(1, at[kWeights]) != 0;
       Address output = at[kOutput];
       for_each_value<In>(at[kInput], input_step, length, [&](double x) {
-        store(output, settings.type[kOutput], clamp(standardize(x) * scale + shift, low, high));
+        double y =
+            selected && (x != 0 || !settings.nonzero) ? standardize(x) * scale + shift : shift;
+        store(output, settings.type[kOutput], clamp(y, low, high));
         output += output_step;
       });
       at.advance(stride, span.step);

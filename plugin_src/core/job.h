@@ -7,7 +7,8 @@ namespace dali_norm {
 
 constexpr int kMaxRank = 6;
 
-// Everything that is indexed along a sample's axes. The spread is a stddev or a variance.
+// Everything that is indexed along a sample's axes. The spread is a stddev or a variance, and the
+// weights may be a mask.
 enum Operand { kInput, kOutput, kWeights, kMean, kSpread, kScale, kShift, kOperands };
 
 // One number per operand: addresses, or strides in bytes.
@@ -29,9 +30,11 @@ struct Settings {
   bool normalizes = true;  // otherwise the statistics themselves are the output
   bool computes_mean = true, computes_spread = true;
   bool spread_is_variance = false;
-  bool weighted = false;
-  bool pooled = false;  // over the batch
-  double epsilon = 0, ddof = 0;
+  bool extrema = false;   // the minimum and the range stand in for the mean and the stddev
+  bool weighted = false;  // for a normalization, the weights are a mask
+  bool nonzero = false;   // zeros are masked out
+  bool pooled = false;    // over the batch
+  double epsilon = 0, ddof = 0, min_stddev = 0;
   float low = -HUGE_VALF, high = HUGE_VALF;
   // Small constants travel with the launch instead of in a copy of their own. The address of an
   // embedded parameter is its byte offset in `constants`.
@@ -39,6 +42,15 @@ struct Settings {
   float constants[kMaxEmbedded] = {};
 
   DN_SHARED bool reduces() const { return computes_mean || computes_spread; }
+
+  DN_SHARED bool clamps() const { return low > -HUGE_VALF || high < HUGE_VALF; }
+
+  // How much the element `x` counts.
+  DN_SHARED double weight(double x, Address at) const {
+    if (!weighted) return !nonzero || x != 0;
+    double value = load(at, type[kWeights]);
+    return normalizes ? value != 0 : value;
+  }
 
   DN_SHARED double parameter(Operand operand, const PerOperand &at) const {
     if (embedded[operand]) return constants[uint32_t(at[operand]) / sizeof(float)];
@@ -62,6 +74,12 @@ struct Sample {
   Axis axes[kMaxRank];
 
   bool is_reduced(int axis) const { return reduced_axes >> axis & 1; }
+
+  // Whether the two differ in their addresses alone.
+  bool is_like(const Sample &other) const {
+    return rank == other.rank && reduced_axes == other.reduced_axes &&
+           memcmp(axes, other.axes, rank * sizeof(Axis)) == 0;
+  }
 
   // Adds the next inner axis, joined to the previous one if no operand can tell them apart.
   void append(const Axis &axis, bool reduced) {

@@ -1,5 +1,6 @@
 #include "core/slabs.h"
 
+#include <bit>
 #include <climits>
 #include <cstdlib>
 
@@ -10,23 +11,25 @@ constexpr int kNone = -1;
 // Below this mean size, setting a slab up costs more than the general path spends on it.
 constexpr int64_t kMinSlabElements = 512;
 
-bool shares_coefficients(const Sample &sample, int axis) {
-  const PerOperand &stride = sample.axes[axis].stride;
-  return sample.is_reduced(axis) && stride[kScale] == 0 && stride[kShift] == 0;
+bool has_tuned_kernels(const Settings &settings) {
+  return !settings.weighted && visit_tuned_types(settings, [](auto, auto) {});
 }
 
 // Tries one choice of channel axis. What remains must be [slabs] [rows] [columns].
 bool match(const Sample &sample, const Settings &settings, int channel_axis, int max_channels,
-           Slabs &slabs) {
+           bool per_pixel, Slabs &slabs) {
   static constexpr Axis kAbsent{1, {}};
   const Axis &channels = channel_axis == kNone ? kAbsent : sample.axes[channel_axis];
   if (channels.extent > max_channels) return false;
   const Axis *outer = &kAbsent, *rows = &kAbsent, *columns = &kAbsent;
   for (int axis = 0; axis < sample.rank; ++axis) {
     if (axis == channel_axis) continue;
-    if (axis == 0 && !sample.is_reduced(axis)) {
+    const PerOperand &stride = sample.axes[axis].stride;
+    bool holds_pixels =
+        (per_pixel || sample.is_reduced(axis)) && !stride[kScale] && !stride[kShift];
+    if (axis == 0 && !holds_pixels && !sample.is_reduced(axis)) {
       outer = &sample.axes[axis];
-    } else if (rows == &kAbsent && shares_coefficients(sample, axis)) {
+    } else if (rows == &kAbsent && holds_pixels) {
       rows = columns;
       columns = &sample.axes[axis];
     } else {
@@ -42,11 +45,12 @@ bool match(const Sample &sample, const Settings &settings, int channel_axis, int
            .columns = columns->extent,
            .row_stride = rows->stride[kInput],
            .column_stride = columns->stride[kInput],
+           .output_pixel_stride = 0,
            .channels = int(channels.extent),
            .dense = false,
            .planar_output = false,
            .pools_channels = channel_axis != kNone && sample.is_reduced(channel_axis),
-           .unused_ = false};
+           .per_pixel = per_pixel};
   if (slabs.pixels == 0 || slabs.channels == 0) return false;
   if (columns->stride[kOutput] < 0) {
     slabs.start.advance(columns->stride, columns->extent - 1);
@@ -62,11 +66,14 @@ bool match(const Sample &sample, const Settings &settings, int channel_axis, int
     return (channel_axis == kNone || channels.stride[operand] == size) &&
            is_packed(operand, column_stride, size * channels.extent);
   };
-  int64_t output_column_stride = std::abs(columns->stride[kOutput]);
-  if (settings.normalizes && !is_interleaved(kOutput, output_column_stride)) {
-    if (!is_packed(kOutput, output_column_stride, size_of(settings.type[kOutput]))) return false;
+
+  int output_size = size_of(settings.type[kOutput]);
+  int64_t output_step = std::abs(columns->stride[kOutput]);
+  if (settings.normalizes && !is_interleaved(kOutput, output_step)) {
+    if (!is_packed(kOutput, output_step, output_size)) return false;
     slabs.planar_output = true;
   }
+  slabs.output_pixel_stride = slabs.planar_output ? output_size : output_size * slabs.channels;
   slabs.dense = is_interleaved(kInput, slabs.column_stride);
   // Gathering uses 32-bit offsets within a slab.
   int64_t reach = rows->extent * slabs.row_stride + columns->extent * columns->stride[kInput];
@@ -75,11 +82,12 @@ bool match(const Sample &sample, const Settings &settings, int channel_axis, int
 
 bool view_sample(const Sample &sample, const Settings &settings, int max_channels, Slabs &slabs) {
   int last = sample.rank - 1;
-  if (last >= 0 && !sample.is_reduced(last) && match(sample, settings, last, max_channels, slabs)) {
+  if (last >= 0 && !sample.is_reduced(last) &&
+      match(sample, settings, last, max_channels, false, slabs)) {
     return true;
   }
   for (int channel_axis : {kNone, last, 0, 1}) {
-    if (channel_axis <= last && match(sample, settings, channel_axis, max_channels, slabs)) {
+    if (channel_axis <= last && match(sample, settings, channel_axis, max_channels, false, slabs)) {
       return true;
     }
   }
@@ -90,16 +98,41 @@ bool view_sample(const Sample &sample, const Settings &settings, int max_channel
 
 bool view_as_slabs(std::span<const Sample> samples, const Settings &settings, int max_channels,
                    std::vector<Slabs> &slabs) {
-  if (settings.weighted || !visit_tuned_types(settings, [](auto, auto) {})) return false;
+  if (!has_tuned_kernels(settings)) return false;
   slabs.resize(samples.size());
   int64_t count = 0, elements = 0;
   for (size_t i = 0; i < samples.size(); ++i) {
-    if (!view_sample(samples[i], settings, max_channels, slabs[i])) return false;
+    if (i > 0 && samples[i].is_like(samples[i - 1])) {
+      slabs[i] = slabs[i - 1];
+      slabs[i].start.advance(samples[i - 1].start, -1);
+      slabs[i].start.advance(samples[i].start, 1);
+      slabs[i].stddev_output = samples[i].stddev_output;
+    } else if (!view_sample(samples[i], settings, max_channels, slabs[i])) {
+      return false;
+    }
     if (settings.pooled && slabs[i].count != slabs[0].count) return false;
     count += slabs[i].count;
     elements += slabs[i].count * slabs[i].pixels * slabs[i].channels;
   }
   return count == std::ssize(samples) || elements >= count * kMinSlabElements;
+}
+
+bool view_as_pixels(std::span<const Sample> samples, const Settings &settings, int max_channels,
+                    std::vector<Slabs> &slabs) {
+  bool plain = settings.normalizes && settings.computes_mean && settings.computes_spread &&
+               !settings.pooled && !settings.extrema && !settings.nonzero;
+  if (!plain || !has_tuned_kernels(settings)) return false;
+  slabs.resize(samples.size());
+  for (size_t i = 0; i < samples.size(); ++i) {
+    unsigned reduced = samples[i].reduced_axes;
+    int axis = reduced ? std::countr_zero(reduced) : kNone;
+    if (std::popcount(reduced) > 1 ||
+        !match(samples[i], settings, axis, max_channels, true, slabs[i]) || slabs[i].count > 1 ||
+        slabs[i].channels <= settings.ddof) {
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace dali_norm

@@ -16,11 +16,12 @@ struct Slabs {
   // Pixels are numbered in output order, so a mirror is a negative column stride.
   int64_t pixels, columns;
   int64_t row_stride, column_stride;  // of the input
+  int64_t output_pixel_stride;
   int channels;
   bool dense;           // the input is one run of interleaved pixels
   bool planar_output;   // otherwise interleaved
   bool pools_channels;  // all channels form one group
-  bool unused_;         // no padding: descriptors are compared word by word
+  bool per_pixel;       // each pixel's channels form a group of their own
 
   DN_SHARED int groups_per_slab() const { return pools_channels ? 1 : channels; }
 
@@ -35,6 +36,10 @@ struct Slabs {
 // Fills `slabs` and returns true if the tuned kernels can run the whole batch, and are worth it.
 bool view_as_slabs(std::span<const Sample> samples, const Settings &settings, int max_channels,
                    std::vector<Slabs> &slabs);
+
+// The same for per-pixel statistics: one short reduced axis, which plays the channels.
+bool view_as_pixels(std::span<const Sample> samples, const Settings &settings, int max_channels,
+                    std::vector<Slabs> &slabs);
 
 // Calls `visitor(In{}, Out{})` if the pair of types has tuned kernels, and returns whether it has.
 template <typename Visitor>

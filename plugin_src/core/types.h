@@ -28,7 +28,12 @@ DN_SHARED Address address_of(const void *pointer) { return reinterpret_cast<Addr
 
 template <typename T>
 DN_SHARED T *pointer_to(Address address) {
-  return reinterpret_cast<T *>(address);
+  T *pointer = reinterpret_cast<T *>(address);
+#ifdef __CUDA_ARCH__
+  // Otherwise every access is assumed to be one that may touch shared memory.
+  __builtin_assume(__isGlobal(pointer));
+#endif
+  return pointer;
 }
 
 template <typename T>

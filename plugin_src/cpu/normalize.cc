@@ -149,8 +149,9 @@ class Pool {
   }
 
   void merge_into(Moments *merged, const Moments *partial) const {
-    for (int group = 0; group < groups_; ++group)
-      merged[group] = merge(merged[group], partial[group]);
+    for (int group = 0; group < groups_; ++group) {
+      merged[group] = merge(merged[group], partial[group], settings_.extrema);
+    }
   }
 
   void write(int64_t part, const Moments *merged) const {
@@ -198,7 +199,8 @@ void schedule(const std::vector<Parts> &samples, const Settings &settings, Worke
 
 void run(std::span<const Sample> samples, const Settings &settings, Workers &workers) {
   std::vector<Slabs> slabs;
-  if (view_as_slabs(samples, settings, kMaxSlabChannels, slabs)) {
+  bool plain = !settings.nonzero && !settings.extrema;
+  if (plain && view_as_slabs(samples, settings, kMaxSlabChannels, slabs)) {
     std::vector<SlabParts> parts;
     for (const Slabs &view : slabs) parts.push_back({view});
     return schedule(parts, settings, workers);

@@ -141,7 +141,7 @@ void reduce(const Slabs &slabs, Tile tile, const Settings &settings, Moments *mo
       square += squares[lane];
     }
     Moments own = std::is_same_v<In, uint8_t>
-                      ? moments_from_integer_sums(tile.pixels, pivots[channel], sum, square)
+                      ? moments_from_integer_sums(tile.pixels, sum, square)
                       : moments_from_sums(tile.pixels, pivots[channel], sum, square);
     Moments &group = moments[slabs.pools_channels ? 0 : channel];
     group = merge(group, partial_of(own, settings, slabs.locate(tile.slab, channel)));

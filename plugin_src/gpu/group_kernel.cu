@@ -10,6 +10,7 @@ __global__ void __launch_bounds__(kGroupThreads, 2)
     group_kernel(const __grid_constant__ Table<GroupWork> table, Pass pass,
                  const __grid_constant__ Settings settings) {
   __shared__ GroupWork work, stacked_work;
+  __shared__ Moments exchange[kGroupThreads];
   // The second pass runs backwards: what the first read last is still in L2.
   unsigned block = pass == Pass::kApply ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   int sample = table.fetch_owner(block, work);
@@ -37,9 +38,11 @@ __global__ void __launch_bounds__(kGroupThreads, 2)
       const Groups &view = next > 0 ? stacked_work.view : work.view;
       Span part = next > 0 ? Span{lane, view.size, tiling.lanes} : span;
       if (active)
-        moments = merge(moments, reduce_span<In>(view, view.locate(group), part, settings));
+        moments = merge(moments, reduce_span<In>(view, view.locate(group), part, settings),
+                        settings.extrema);
     }
-    moments = merge_lanes<kGroupThreads>(moments, lane, tiling.lanes, tiling.lane_stride);
+    moments =
+        merge_lanes(moments, lane, tiling.lanes, tiling.lane_stride, settings.extrema, exchange);
   }
   if (!active) return;
 

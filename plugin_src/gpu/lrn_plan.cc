@@ -20,7 +20,8 @@ bool suits_float32(const LrnSettings &settings) {
 
 }  // namespace
 
-std::optional<Strips> plan_strips(const LrnSample &sample, const LrnSettings &settings) {
+std::optional<Strips> plan_strips(const LrnSample &sample, const LrnSettings &settings,
+                                  int strips_per_block) {
   int first = std::countr_zero(sample.window_axes), count = std::popcount(sample.window_axes);
   int last = first + count - 1;
   if (!suits_float32(settings) || count > 2 || !sample.has_window(last)) return {};
@@ -56,7 +57,11 @@ std::optional<Strips> plan_strips(const LrnSample &sample, const LrnSettings &se
   bool whole_rows = plan.positions <= loaded();
   plan.span = whole_rows ? plan.positions : loaded() - overlap;
   plan.halo = whole_rows ? 0 : plan.left;
-  plan.strips = int(divide_up(plan.rows, kStripRows));
+  // Without a horizontal window the kernel waits on memory, and many short blocks hide that best.
+  if (!horizontal) strips_per_block = 1;
+  plan.bands = int(divide_up(plan.rows, kStripRows * strips_per_block));
+  plan.strips = int(divide_up(plan.rows, int64_t{kStripRows} * plan.bands));
+  plan.horizontal = horizontal;
   plan.spans = divide_up(plan.positions, plan.span);
   plan.lane_sets = divide_up(plan.step, plan.lanes);
   return plan;

@@ -6,17 +6,16 @@ namespace dali_norm::gpu {
 namespace {
 
 __global__ void __launch_bounds__(kMergeThreads)
-    merge_kernel(const __grid_constant__ Table<MergeWork> table, double ddof) {
+    merge_kernel(const __grid_constant__ Table<MergeWork> table, double ddof, bool extrema) {
   __shared__ MergeWork work;
+  __shared__ Moments exchange[kMergeThreads];
   table.fetch_owner(blockIdx.x, work);
   int lanes = int(work.lanes), lane = threadIdx.x % lanes;
   int64_t group = (blockIdx.x - work.first_block) * (kMergeThreads / lanes) + threadIdx.x / lanes;
   bool active = group < work.groups;
-  Moments moments{};
-  for (int64_t slice = lane; active && slice < work.slices; slice += lanes) {
-    moments = merge(moments, work.scratch.partial(group, slice));
-  }
-  moments = merge_lanes<kMergeThreads>(moments, lane, lanes, 1);
+  Moments moments = merge_parts(lane, active ? int(work.slices) : 0, lanes, extrema,
+                                [&](int slice) { return work.scratch.partial(group, slice); });
+  moments = merge_lanes(moments, lane, lanes, 1, extrema, exchange);
   if (!active || lane != 0) return;
   if (work.means) {
     write_statistics(moments, ddof, work.means, work.stddevs, group);
@@ -27,8 +26,9 @@ __global__ void __launch_bounds__(kMergeThreads)
 
 }  // namespace
 
-void launch(const Table<MergeWork> &table, double ddof, Context &context) {
-  merge_kernel<<<table.blocks, kMergeThreads, 0, context.stream>>>(table, ddof);
+void launch(const Table<MergeWork> &table, const Settings &settings, Context &context) {
+  merge_kernel<<<table.blocks, kMergeThreads, 0, context.stream>>>(table, settings.ddof,
+                                                                   settings.extrema);
   check(cudaGetLastError());
 }
 

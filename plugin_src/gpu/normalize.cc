@@ -16,7 +16,7 @@ MergeWork merge_work(int64_t groups, int64_t slices, const Scratch &scratch) {
   work.slices = slices;
   work.scratch = scratch;
   work.groups = groups;
-  work.lanes = std::bit_floor(uint64_t(std::clamp<int64_t>(slices, 1, kMergeThreads)));
+  work.lanes = std::bit_floor(uint64_t(std::clamp<int64_t>(slices / 4, 1, kMergeThreads)));
   work.blocks = divide_up(groups, kMergeThreads / work.lanes);
   return work;
 }
@@ -51,7 +51,8 @@ std::vector<MergeWork> place_moments(std::vector<Item> &items, bool pooled, Cont
 template <typename Item>
 void merge_partials(std::vector<MergeWork> &merges, const std::vector<Item> &items,
                     const Settings &settings, Context &context) {
-  if (settings.normalizes || settings.pooled) launch(make_table(merges, context), 0, context);
+  if (settings.normalizes || settings.pooled)
+    launch(make_table(merges, context), settings, context);
   if (settings.normalizes) return;
   if (settings.pooled) {
     // Every sample gets the pooled result: a merge of one slice each.
@@ -62,23 +63,51 @@ void merge_partials(std::vector<MergeWork> &merges, const std::vector<Item> &ite
     merges[i].means = items[i].view.start[kOutput];
     merges[i].stddevs = items[i].view.stddev_output;
   }
-  launch(make_table(merges, context), settings.ddof, context);
+  launch(make_table(merges, context), settings, context);
+}
+
+// One item for each link, with a view of its slab alone.
+std::vector<SlabWork> chained(std::span<const SlabWork> samples, std::span<const Link> chain) {
+  std::vector<SlabWork> items;
+  items.reserve(chain.size());
+  // Slabs are applied in the order in which they were begun.
+  std::vector<int> begun;
+  size_t applied = 0;
+  for (const Link &link : chain) {
+    if (!link.applies) begun.push_back(int(items.size()));
+    SlabWork &item = items.emplace_back(samples[link.sample]);
+    int64_t first_group = link.slab * item.view.groups_per_slab();
+    item.scratch.partials = address_of(&item.scratch.partial(first_group, 0));
+    item.scratch.merged = address_of(&item.scratch.total(first_group));
+    item.view.start = item.view.locate(link.slab, 0);
+    item.view.count = 1;
+    item.blocks = item.slices;
+    item.reducing_item = link.applies ? begun[applied++] : begun.back();
+    item.applies = link.applies;
+  }
+  return items;
 }
 
 void run_slabs(std::span<const Slabs> batch, const Settings &settings, Context &context) {
   SlabPlan plan = plan_slabs(batch, settings, context.limits);
-  std::vector<SlabWork> items;
-  items.reserve(batch.size());
+  thread_local std::vector<SlabWork> items;  // reused: fresh pages cost more than filling them
+  items.clear();
   for (const Slabs &slabs : batch) {
     int64_t pixels = tile_pixels(slabs, plan, settings);
     int64_t slices = plan.cluster ? plan.cluster : divide_up(slabs.pixels, pixels);
-    items.push_back({{slabs.count * slices, 0, slices, {}}, slabs, pixels});
+    items.push_back({{slabs.count * slices, 0, slices, {}}, slabs, pixels, 0, 0, 0, 0});
   }
+  if (batch[0].per_pixel)
+    return launch_per_pixel(make_table(items, context), plan, settings, context);
   if (plan.cluster || !settings.reduces()) {
     Pass pass = plan.cluster ? Pass::kFused : Pass::kApply;
     return launch(make_table(items, context), pass, plan, settings, context);
   }
   std::vector<MergeWork> merges = place_moments(items, settings.pooled, context);
+  if (std::vector<Link> chain = plan_chain(batch, plan, settings, context.limits); !chain.empty()) {
+    std::vector<SlabWork> links = chained(items, chain);
+    return launch(make_table(links, context, true), Pass::kChained, plan, settings, context);
+  }
   Table<SlabWork> table = make_table(items, context);
   launch(table, Pass::kReduce, plan, settings, context);
   merge_partials(merges, items, settings, context);
@@ -139,8 +168,10 @@ void run_groups(std::span<const Sample> samples, const Settings &settings, Conte
 }  // namespace
 
 void run(std::span<const Sample> samples, const Settings &settings, Context &context) {
-  std::vector<Slabs> slabs;
-  if (context.limits.tuned_kernels && view_as_slabs(samples, settings, kMaxSlabChannels, slabs)) {
+  thread_local std::vector<Slabs> slabs;
+  if (context.limits.tuned_kernels &&
+      (view_as_slabs(samples, settings, kMaxSlabChannels, slabs) ||
+       view_as_pixels(samples, settings, kMaxSlabChannels, slabs))) {
     run_slabs(slabs, settings, context);
   } else {
     run_groups(samples, settings, context);

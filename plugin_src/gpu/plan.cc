@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <deque>
 #include <numeric>
+#include <optional>
 
 namespace dali_norm::gpu {
 namespace {
@@ -11,11 +13,21 @@ namespace {
 // Tiles start at multiples of this, which keeps aligned samples' loads and stores aligned.
 constexpr int kPixelMultiple = 32;
 
+// Setting up costs a thread as much as some 50 elements, so few threads on large tiles win.
+// On an H100, uint8 224x224x3 to float16 CHW took 58 us with 192 threads on 21 KB tiles, 50 with
+// 96 on the same, and 46 with 288 to 480 on 75 KB.
+constexpr int kBytesPerThread = 200;
+constexpr int kHeldTileBytes = 80 << 10;
+constexpr int kStreamedTileBytes = 32 << 10;
+constexpr int kPixelTileBytes = 16 << 10;
+constexpr int kMinTileBytes = 4 << 10;
+
 // Threads stay on one channel, so whole warps work where the channel count divides the block.
-int threads_for(int channels, int wanted) {
+int threads_for(int channels, int64_t tile_bytes, bool gpu_is_full) {
+  int wanted = int(std::max<int64_t>(tile_bytes / kBytesPerThread, gpu_is_full ? 128 : 256));
   int unit = std::lcm(channels, 32);
-  if (unit > kMaxSlabThreads) unit = round_up(channels, 32);
-  return std::clamp(wanted / unit, 1, kMaxSlabThreads / unit) * unit;
+  if (unit > kMaxSlabThreads) return round_up(std::clamp(wanted, channels, kMaxSlabThreads), 32);
+  return std::clamp((wanted + unit / 2) / unit, 1, kMaxSlabThreads / unit) * unit;
 }
 
 int64_t pixel_bytes(const Slabs &slabs, const Settings &settings) {
@@ -26,53 +38,114 @@ int64_t pixels_per_block(const Slabs &slabs, int cluster) {
   return round_up(divide_up(slabs.pixels, cluster), kPixelMultiple);
 }
 
+struct Totals {
+  int64_t slabs = 0, bytes = 0, largest = 0;
+  int channels = 1;
+  bool dense = true;
+
+  Totals(std::span<const Slabs> batch, const Settings &settings) {
+    for (const Slabs &view : batch) {
+      int64_t size = view.pixels * pixel_bytes(view, settings);
+      slabs += view.count;
+      bytes += view.count * size;
+      largest = std::max(largest, size);
+      channels = std::max(channels, view.channels);
+      dense &= view.dense;
+    }
+  }
+
+  // Smaller tiles where there is too little work to give each multiprocessor `blocks` of them.
+  int64_t tile_bytes(int64_t most, int blocks, const DeviceLimits &limits) const {
+    return std::min(most,
+                    std::max<int64_t>(bytes / (blocks * limits.multiprocessors), kMinTileBytes));
+  }
+
+  bool fills(const DeviceLimits &limits) const {
+    return bytes > limits.multiprocessors * (16 << 10);
+  }
+};
+
+// One read: each slab stays in the shared memory of a cluster.
+std::optional<SlabPlan> plan_held(std::span<const Slabs> batch, const Settings &settings,
+                                  const DeviceLimits &limits) {
+  Totals totals(batch, settings);
+  // Two blocks must fit, so that one's loads overlap the other's stores.
+  int64_t most = limits.shared_bytes / 2 - (12 << 10);
+  // Gathering is slower than copying, and needs more blocks beside it to hide that.
+  int64_t wanted = totals.tile_bytes(
+      std::min<int64_t>(totals.dense ? kHeldTileBytes : kHeldTileBytes / 2, most), 3, limits);
+  // Clusters of 3 or 6 measured up to a fifth slower than those of 4 or 8.
+  int cluster = int(std::min<int64_t>(std::bit_ceil<uint64_t>(divide_up(totals.largest, wanted)),
+                                      limits.max_cluster));
+  int64_t tile_bytes = 0;
+  for (const Slabs &slabs : batch) {
+    tile_bytes =
+        std::max(tile_bytes, pixels_per_block(slabs, cluster) * pixel_bytes(slabs, settings));
+  }
+  bool quick = tile_bytes <= kStreamedTileBytes;
+  bool spread_out = totals.slabs * cluster >= limits.multiprocessors / 2;
+  bool balanced = totals.largest * totals.slabs <= 4 * totals.bytes;
+  if (tile_bytes > most || !(quick || (spread_out && balanced))) return {};
+  return SlabPlan{cluster, threads_for(totals.channels, tile_bytes, totals.fills(limits)),
+                  int(tile_bytes), totals.channels};
+}
+
 }  // namespace
 
 SlabPlan plan_slabs(std::span<const Slabs> batch, const Settings &settings,
                     const DeviceLimits &limits) {
-  int64_t count = 0, total_bytes = 0, most_bytes = 0, most_pixels = 0;
-  int channels = 1;
-  for (const Slabs &slabs : batch) {
-    int64_t bytes = slabs.pixels * pixel_bytes(slabs, settings);
-    count += slabs.count;
-    total_bytes += slabs.count * bytes;
-    most_bytes = std::max(most_bytes, bytes);
-    most_pixels = std::max(most_pixels, slabs.pixels);
-    channels = std::max(channels, slabs.channels);
+  bool per_pixel = batch[0].per_pixel;
+  if (settings.reduces() && settings.normalizes && !settings.pooled && !per_pixel &&
+      limits.max_cluster > 0) {
+    if (auto plan = plan_held(batch, settings, limits)) return *plan;
   }
+  Totals totals(batch, settings);
   int input_size = size_of(settings.type[kInput]);
-  int64_t padding = kPixelMultiple * channels * input_size;
-
-  if (settings.reduces() && settings.normalizes && !settings.pooled && limits.max_cluster > 0) {
-    int64_t wanted_bytes = (24 << 10);
-    wanted_bytes =
-        std::min(wanted_bytes, std::max<int64_t>(total_bytes / limits.multiprocessors, 4096));
-    int cluster = int(std::min<int64_t>(divide_up(most_bytes, wanted_bytes), limits.max_cluster));
-    int64_t tile_bytes = 0;
-    for (const Slabs &slabs : batch) {
-      tile_bytes =
-          std::max(tile_bytes, pixels_per_block(slabs, cluster) * pixel_bytes(slabs, settings));
-    }
-    bool fits = tile_bytes <= limits.shared_bytes * 40 / 100 &&
-                divide_up(most_pixels, cluster) <= kMaxTilePixels;
-    bool quick = tile_bytes <= (32 << 10);
-    bool fills_gpu = count * cluster >= limits.multiprocessors / 2;
-    bool balanced = most_bytes * count <= 4 * total_bytes;
-    if (fits && (quick || (fills_gpu && balanced))) {
-      int wanted = tile_bytes > (40 << 10) ? 512 : tile_bytes > (6 << 10) ? 256 : 128;
-      return {cluster, threads_for(channels, wanted), int(tile_bytes), channels};
-    }
-  }
-  int64_t tile_bytes = settings.reduces() ? (24 << 10) : (12 << 10);
-  tile_bytes = std::min({tile_bytes, most_bytes + padding,
-                         std::max<int64_t>(total_bytes / (4 * limits.multiprocessors), 4096)});
-  return {0, threads_for(channels, 256), int(std::max(tile_bytes, padding)), channels};
+  int64_t least = kPixelMultiple * totals.channels * input_size;
+  int64_t tile_bytes =
+      totals.tile_bytes(per_pixel ? kPixelTileBytes : kStreamedTileBytes, 4, limits);
+  tile_bytes = std::clamp(tile_bytes, least, totals.largest + least);
+  return {0, threads_for(totals.channels, tile_bytes, totals.fills(limits)), int(tile_bytes),
+          totals.channels};
 }
 
 int64_t tile_pixels(const Slabs &slabs, const SlabPlan &plan, const Settings &settings) {
   if (plan.cluster) return pixels_per_block(slabs, plan.cluster);
   int64_t most = plan.tile_bytes / pixel_bytes(slabs, settings) / kPixelMultiple * kPixelMultiple;
   return round_up(divide_up(slabs.pixels, divide_up(slabs.pixels, most)), kPixelMultiple);
+}
+
+std::vector<Link> plan_chain(std::span<const Slabs> batch, const SlabPlan &plan,
+                             const Settings &settings, const DeviceLimits &limits) {
+  Totals totals(batch, settings);
+  // It takes several slabs in L2 at once, and few partials each, since one block merges them.
+  // On an H100, 64 ragged uint8 images went from 370 us to 322. But 28 MB slabs went from 238 to
+  // 251, and 64 channels of float16 from 84 to 87.
+  constexpr int kMaxChannels = 8;
+  bool exceeds_l2 = totals.bytes > limits.l2_bytes / 2;
+  bool suits = totals.largest <= std::max(limits.l2_bytes / 6, 1 << 20) &&
+               totals.channels <= kMaxChannels &&
+               totals.bytes >= totals.slabs * 4 * plan.tile_bytes;
+  if (!settings.normalizes || settings.pooled || !exceeds_l2 || !suits) return {};
+  // The tiles to reduce between a slab's last one and its apply: time for its merge to finish.
+  int64_t lag = divide_up(limits.l2_bytes / 10, plan.tile_bytes);
+  std::vector<Link> chain;
+  std::deque<std::pair<int64_t, Link>> waiting;
+  int64_t reduced = 0;
+  for (int sample = 0; sample < std::ssize(batch); ++sample) {
+    int64_t slices = divide_up(batch[sample].pixels, tile_pixels(batch[sample], plan, settings));
+
+    for (int64_t slab = 0; slab < batch[sample].count; ++slab) {
+      chain.push_back({sample, slab, false});
+      for (reduced += slices; !waiting.empty() && waiting.front().first <= reduced;
+           waiting.pop_front()) {
+        chain.push_back(waiting.front().second);
+      }
+      waiting.push_back({reduced + lag, {sample, slab, true}});
+    }
+  }
+  for (const auto &[due, link] : waiting) chain.push_back(link);
+  return chain;
 }
 
 GroupTiling plan_groups(const Groups &groups, int64_t batch_elements, const DeviceLimits &limits) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "core/groups.h"
 #include "core/slabs.h"
@@ -11,14 +12,13 @@ namespace dali_norm::gpu {
 struct DeviceLimits {
   int multiprocessors;
   int shared_bytes;  // per multiprocessor
-  int max_cluster;   // 1 without clusters; 0 rules out the one-read path
+  int l2_bytes;
+  int max_cluster;  // 1 without clusters; 0 rules out the one-read path
   bool tuned_kernels = true;
 };
 
 constexpr int kMaxSlabChannels = 256;
 constexpr int kMaxSlabThreads = 512;
-// Keeps the sum of squares of a tile's bytes within 32 bits.
-constexpr int kMaxTilePixels = 65536;
 
 struct SlabPlan {
   int cluster;  // blocks that hold one slab on the chip; 0 if the slabs are streamed in tiles
@@ -29,6 +29,18 @@ struct SlabPlan {
 SlabPlan plan_slabs(std::span<const Slabs> batch, const Settings &settings,
                     const DeviceLimits &limits);
 int64_t tile_pixels(const Slabs &slabs, const SlabPlan &plan, const Settings &settings);
+
+// Part of a chain: one slab to reduce or to apply.
+struct Link {
+  int sample;
+  int64_t slab;
+  bool applies;
+};
+
+// Orders both passes over streamed slabs for one launch, so that a slab is applied soon after it
+// is reduced, while L2 still has it. Empty where separate launches do as well.
+std::vector<Link> plan_chain(std::span<const Slabs> batch, const SlabPlan &plan,
+                             const Settings &settings, const DeviceLimits &limits);
 
 constexpr int kGroupThreads = 256;
 

@@ -60,27 +60,30 @@ struct Table {
 
 // Numbers the items' blocks, and uploads the items unless they form a progression.
 template <typename Item>
-Table<Item> make_table(std::vector<Item> &items, Context &context) {
+Table<Item> make_table(std::vector<Item> &items, Context &context, bool always_upload = false) {
   Table<Item> table{};
   int64_t blocks = 0;
-  uint64_t differences = 0;
+  uint64_t differences = 0, previous[table.kWords] = {};
   for (size_t index = 0; index < items.size(); ++index) {
     items[index].first_block = blocks;
     blocks += items[index].blocks;
     uint64_t words[table.kWords];
     std::memcpy(words, &items[index], sizeof words);
-    for (int word = 0; word < table.kWords; ++word) {
-      if (index == 0) table.first[word] = words[word];
-      if (index == 1) table.step[word] = words[word] - table.first[word];
-      differences |= words[word] ^ (table.first[word] + index * table.step[word]);
+    if (index == 0) std::memcpy(table.first, words, sizeof words);
+    for (int word = 0; index == 1 && word < table.kWords; ++word) {
+      table.step[word] = words[word] - table.first[word];
     }
+    for (int word = 0; index >= 2 && word < table.kWords; ++word) {
+      differences |= words[word] ^ (previous[word] + table.step[word]);
+    }
+    std::memcpy(previous, words, sizeof words);
     differences |= items[index].blocks ^ items[0].blocks;
   }
   if (blocks > INT_MAX) throw std::invalid_argument("The batch is too large for one GPU launch.");
   table.count = int(items.size());
   table.blocks = unsigned(blocks);
   table.blocks_per_item = unsigned(items[0].blocks);
-  if (differences) table.items = context.upload(items.data(), items.size());
+  if (differences || always_upload) table.items = context.upload(items.data(), items.size());
   return table;
 }
 

@@ -3,35 +3,9 @@
 
 #include "core/coefficients.h"
 #include "gpu/tile_load.cuh"
+#include "gpu/vector.cuh"
 
 namespace dali_norm::gpu {
-
-template <typename T, int kCount>
-struct alignas(sizeof(T) * kCount) Vector {
-  T values[kCount];
-};
-
-// Marked as streaming, so that the output does not push input out of L2.
-template <typename Out, int kCount>
-__device__ void store_vector(Out *target, const float (&values)[kCount]) {
-  Vector<Out, kCount> vector;
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) vector.values[i] = narrow<Out>(values[i]);
-#if __CUDA_ARCH__ >= 800
-  if constexpr (std::is_same_v<Out, Half>) {
-#pragma unroll
-    for (int i = 0; i < kCount; i += 2) {
-      asm("cvt.rn.f16x2.f32 %0, %1, %2;"
-          : "=r"(reinterpret_cast<uint32_t &>(vector.values[i]))
-          : "f"(values[i + 1]), "f"(values[i]));
-    }
-  }
-#endif
-  constexpr int kBytes = sizeof vector;
-  using Bits =
-      std::conditional_t<kBytes == 16, uint4, std::conditional_t<kBytes == 8, uint2, unsigned>>;
-  __stcs(reinterpret_cast<Bits *>(target), bits_as<Bits>(vector));
-}
 
 // A run of output, cut into a head, whole vectors that start on a sector, and a tail.
 template <typename Out, int kCount>
@@ -49,29 +23,34 @@ struct AlignedRun {
   }
 };
 
-struct Bounds {
-  float low, high;
+// One channel's formula. Only the variant with edges pays for the clamp and the mask.
+template <bool kHasEdges>
+struct Formula {
+  Affine affine;
+  float shift, hole, low, high;  // an input equal to `hole` is masked out
 
   template <typename In>
-  __device__ float operator()(const Affine &affine, In value) const {
-    return clamp(affine(widen<float>(value)), low, high);
+  __device__ float operator()(In value) const {
+    float x = widen<float>(value);
+    if constexpr (kHasEdges) return clamp(x == hole ? shift : affine(x), low, high);
+    return affine(x);
   }
 };
 
-template <typename In, typename Out>
-__device__ void apply_interleaved(const Tile<In> &tile, const Affine *affines, Bounds apply,
-                                  Out *output) {
+template <typename In, typename Out, typename FormulaOf>
+__device__ void apply_interleaved(const Tile<In> &tile, const FormulaOf &formula_of, Out *output) {
   constexpr int kCount = 4;
+
   AlignedRun<Out, kCount> run(output, tile.size());
   run.for_each_loose(threadIdx.x, blockDim.x, [&](int i) {
-    output[i] = narrow<Out>(apply(affines[i % tile.channels], tile.values[i]));
+    output[i] = narrow<Out>(formula_of(tile.channels.remainder(i))(tile.values[i]));
   });
   if (threadIdx.x >= tile.stride) return;
-  int first = run.head + threadIdx.x * kCount, channel = first % tile.channels;
-  Affine own[kCount];
+  int first = run.head + threadIdx.x * kCount, channel = tile.channels.remainder(first);
+  decltype(formula_of(0)) own[kCount];
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
-    own[i] = affines[channel];
+    own[i] = formula_of(channel);
     if (++channel == tile.channels) channel = 0;
   }
   auto sweep = [&]<typename Loaded>(Loaded) {
@@ -80,7 +59,7 @@ __device__ void apply_interleaved(const Tile<In> &tile, const Affine *affines, B
       Loaded input = *reinterpret_cast<const Loaded *>(tile.values + at);
       float results[kCount];
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) results[i] = apply(own[i], input.values[i]);
+      for (int i = 0; i < kCount; ++i) results[i] = own[i](input.values[i]);
       store_vector(output + at, results);
     }
   };
@@ -96,39 +75,53 @@ __device__ void apply_interleaved(const Tile<In> &tile, const Affine *affines, B
 
 // A team of neighbouring threads takes neighbouring pixels of one channel. With many channels the
 // teams are narrow, so that a warp's reads spread over the banks of shared memory.
-template <typename In, typename Out>
-__device__ void apply_planar(const Tile<In> &tile, const Affine *affines, Bounds apply, Out *output,
+template <typename In, typename Out, typename FormulaOf>
+__device__ void apply_planar(const Tile<In> &tile, const FormulaOf &formula_of, Out *output,
                              int64_t plane_stride) {
   constexpr int kCount = sizeof(Out) == 4 ? 4 : 8;
-  int channels = tile.channels, width = channels < 8 ? 32 : 4;
-  while (width * channels > blockDim.x) width /= 2;
-  int team = threadIdx.x / width, lanes = blockDim.x / (width * channels) * width;
-  int channel = team % channels, lane = team / channels * width + threadIdx.x % width;
+  int channels = tile.channels, width_bits = channels < 8 ? 5 : 2;
+  while (channels << width_bits > blockDim.x) --width_bits;
+  int team = threadIdx.x >> width_bits, channel = tile.channels.remainder(team);
+  int lanes = tile.channels.divide(blockDim.x >> width_bits) << width_bits;
+  int lane = (tile.channels.divide(team) << width_bits) + threadIdx.x - (team << width_bits);
   if (lane >= lanes) return;
   output = pointer_to<Out>(address_of(output) + channel * plane_stride);
   const In *input = tile.values + channel;
-  Affine affine = affines[channel];
+  auto formula = formula_of(channel);
   AlignedRun<Out, kCount> run(output, tile.pixels);
   run.for_each_loose(lane, lanes,
-                     [&](int i) { output[i] = narrow<Out>(apply(affine, input[i * channels])); });
+                     [&](int i) { output[i] = narrow<Out>(formula(input[i * channels])); });
 #pragma unroll 2
   for (int at = run.head + lane * kCount; at < run.tail; at += lanes * kCount) {
     float results[kCount];
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) results[i] = apply(affine, input[(at + i) * channels]);
+    for (int i = 0; i < kCount; ++i) results[i] = formula(input[(at + i) * channels]);
     store_vector(output + at, results);
   }
 }
 
 template <typename In, typename Out>
 __device__ void apply_tile(const Tile<In> &tile, const Slabs &slabs, const Affine *affines,
-                           const Settings &settings) {
-  Out *output = pointer_to<Out>(slabs.start[kOutput] + tile.slab * slabs.slab_stride[kOutput]);
-  Bounds bounds{settings.low, settings.high};
-  if (slabs.planar_output) {
-    apply_planar(tile, affines, bounds, output + tile.first_pixel, slabs.channel_stride[kOutput]);
-  } else {
-    apply_interleaved(tile, affines, bounds, output + tile.first_pixel * tile.channels);
+                           const float *shifts, const Settings &settings) {
+  Out *output = pointer_to<Out>(slabs.start[kOutput] + tile.slab * slabs.slab_stride[kOutput] +
+                                tile.first_pixel * slabs.output_pixel_stride);
+  auto apply = [&](auto has_edges) {
+    auto formula_of = [&](int channel) {
+      return Formula<decltype(has_edges)::value>{affines[channel], shifts[channel],
+                                                 settings.nonzero ? 0 : NAN, settings.low,
+                                                 settings.high};
+    };
+    if (slabs.planar_output) {
+      apply_planar(tile, formula_of, output, slabs.channel_stride[kOutput]);
+    } else {
+      apply_interleaved(tile, formula_of, output);
+    }
+  };
+  // Integer outputs are dominated by their conversion, and make do with one variant.
+  if (std::is_integral_v<Out> || settings.nonzero || settings.clamps()) {
+    apply(std::true_type{});
+  } else if constexpr (!std::is_integral_v<Out>) {
+    apply(std::false_type{});
   }
 }
 

@@ -1,4 +1,6 @@
-// The moments of each channel of a tile in shared memory.
+// The moments or extrema of each channel of a tile in shared memory.
+//
+// The whole block calls these, and thread c gets the result for channel c.
 #pragma once
 
 #include "core/moments.h"
@@ -6,113 +8,214 @@
 
 namespace dali_norm::gpu {
 
-// Bytes of shared memory that `channel_moments` works in.
-DN_SHARED int reduce_workspace_bytes(int threads, int channels) {
-  return greater(threads / 32 * lesser(channels, 32), channels) * sizeof(double2);
+struct FloatSums {
+  double sum, squares;
+  int count;
+
+  __device__ void add(const FloatSums &other) {
+    sum += other.sum, squares += other.squares, count += other.count;
+  }
+};
+
+struct FloatExtrema {
+  float lowest = HUGE_VALF, highest = -HUGE_VALF;
+  int count = 0;
+
+  // `highest` keeps a NaN, and passes it on to the range.
+  __device__ void add(const FloatExtrema &other) {
+    lowest = fminf(lowest, other.lowest);
+#if __CUDA_ARCH__ >= 800
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(highest) : "f"(other.highest));
+#else
+    highest = other.highest != other.highest ? other.highest : greater(highest, other.highest);
+#endif
+    count += other.count;
+  }
+};
+
+// The sums of each of a word's four bytes. 32 bits hold the squares of 66,051 bytes: more than one
+// warp sees of a tile.
+struct ByteSums {
+  uint32_t sum[4], squares[4], count[4];
+
+  __device__ void add(const ByteSums &other) {
+    for (int i = 0; i < 4; ++i)
+      sum[i] += other.sum[i], squares[i] += other.squares[i], count[i] += other.count[i];
+  }
+};
+
+// Cleared before the load ends. Bytes are summed here, and masked floats agree on a pivot.
+struct ChannelTotals {
+  uint32_t sum_or_pivot, count, squares_low, squares_high;
+};
+
+// The workspace is the totals, then the results of each warp.
+inline int reduce_workspace_bytes(int threads, int channels) {
+  return channels * sizeof(ChannelTotals) + threads / 32 * lesser(channels, 32) * sizeof(FloatSums);
+}
+
+template <typename In>
+__device__ void prepare_reduce(const Tile<In> &tile, void *workspace) {
+  if (threadIdx.x < tile.channels) static_cast<ChannelTotals *>(workspace)[threadIdx.x] = {};
 }
 
 // Leaves in each of a warp's first `channels` lanes the total of the lanes that share its channel.
-template <typename T, int kCount>
-__device__ void sum_over_warp(T (&values)[kCount], int channels) {
+template <typename Sums>
+__device__ void add_over_warp(Sums &sums, int channels) {
+  struct Words {
+    uint32_t words[sizeof(Sums) / 4];
+  };
   for (int distance = channels; distance < 32; distance *= 2) {
-    bool has_partner = threadIdx.x % 32 + distance < 32;
+    Words other = bits_as<Words>(sums);
 #pragma unroll
-    for (T &value : values) {
-      T other = __shfl_down_sync(~0u, value, distance);
-      if (has_partner) value += other;
-    }
+    for (uint32_t &word : other.words) word = __shfl_down_sync(~0u, word, distance);
+    if (threadIdx.x % 32 + distance < 32) sums.add(bits_as<Sums>(other));
   }
 }
 
-// Called before the barrier that ends the load.
-template <typename In>
-__device__ void prepare_reduce(const Tile<In> &tile, void *workspace) {
-  if (std::is_same_v<In, uint8_t> && threadIdx.x < tile.channels) {
-    static_cast<uint2 *>(workspace)[threadIdx.x] = {0, 0};
-  }
-}
-
-// Called by the whole block; thread c gets the moments of channel c.
-template <typename In>
-__device__ Moments channel_moments(const Tile<In> &tile, void *workspace) {
-  int channels = tile.channels, lane = threadIdx.x % 32, per_warp = lesser(channels, 32);
-  double pivot = 0, sums[2] = {};
-  if (threadIdx.x < tile.stride && tile.pixels > 0) {
-    pivot = pivot_from(widen<double>(tile.values[threadIdx.x % channels]));
-#pragma unroll 8
-    for (int i = threadIdx.x; i < tile.size(); i += tile.stride) {
-      double distance = widen<double>(tile.values[i]) - pivot;
-      sums[0] += distance;
-      sums[1] += distance * distance;
-    }
-  }
-  sum_over_warp(sums, channels);
-  auto *warp_sums = static_cast<double2 *>(workspace);
-  if (lane < per_warp) warp_sums[threadIdx.x / 32 * per_warp + lane] = {sums[0], sums[1]};
+// In a fixed order, so that results repeat.
+template <typename Sums>
+__device__ Sums add_over_block(Sums sums, SmallDivisor channels, void *workspace) {
+  auto *per_warp = reinterpret_cast<Sums *>(static_cast<ChannelTotals *>(workspace) + channels);
+  int lane = threadIdx.x % 32, width = lesser<int>(channels, 32);
+  add_over_warp(sums, channels);
+  if (lane < width) per_warp[threadIdx.x / 32 * width + lane] = sums;
   __syncthreads();
-  if (threadIdx.x >= channels) return {};
-  double sum = 0, squares = 0;
-  int back = 32 % channels;
+  Sums total{};
+  if (threadIdx.x >= channels) return total;
+  int back = channels.remainder(32);
   for (int warp = 0, holder = threadIdx.x; warp < blockDim.x / 32; ++warp) {
-    if (holder < 32) {
-      double2 part = warp_sums[warp * per_warp + holder];
-      sum += part.x, squares += part.y;
-    }
+    if (holder < 32) total.add(per_warp[warp * width + holder]);
     holder += holder < back ? channels - back : -back;
   }
-  return moments_from_sums(tile.pixels, pivot, sum, squares);
+  return total;
 }
 
-// Bytes are summed exactly, a word at a time. Each of a thread's four byte positions stays on one
-// channel, so four of its words, transposed, feed `dp4a` with four values of one channel.
-template <>
-__device__ inline Moments channel_moments(const Tile<uint8_t> &tile, void *workspace) {
-  int channels = tile.channels, lead = int(address_of(tile.values) & 3);
-  const auto *words = reinterpret_cast<const uint32_t *>(tile.values - lead);
-  // The two end words may hold bytes from outside the tile.
-  int first = lead ? 1 : 0, end = greater((lead + tile.size()) / 4, first);
-  uint32_t sums[8] = {};
-  if (threadIdx.x < tile.stride) {
+// Calls `visitor(x)` for the thread's elements, which are all of one channel.
+template <typename In, typename Visitor>
+__device__ void for_each_own(const Tile<In> &tile, bool nonzero, Visitor &&visitor) {
+  if (threadIdx.x >= tile.stride) return;
+  auto sweep = [&](auto selects) {
+#pragma unroll 8
+    for (int i = threadIdx.x; i < tile.size(); i += tile.stride) {
+      float x = widen<float>(tile.values[i]);
+      if (selects(x)) visitor(x);
+    }
+  };
+  if (nonzero) {
+    sweep([](float x) { return x != 0; });
+  } else {
+    sweep([](float) { return true; });
+  }
+}
+
+template <typename In>
+__device__ Moments channel_extrema(const Tile<In> &tile, bool nonzero, void *workspace) {
+  FloatExtrema own;
+  for_each_own(tile, nonzero, [&](float x) { own.add({x, x, 0}), own.count = 1; });
+  FloatExtrema total = add_over_block(own, tile.channels, workspace);
+  return extrema_of(total.count, total.lowest, total.highest);
+}
+
+// A value that counts, the same for all of a channel's threads.
+template <typename In>
+__device__ double channel_pivot(const Tile<In> &tile, bool nonzero, void *workspace) {
+  int channel = tile.channels.remainder(threadIdx.x);
+  if (!nonzero) return tile.pixels > 0 ? pivot_from(widen<double>(tile.values[channel])) : 0;
+  float first = 0;
+  for (int i = threadIdx.x; threadIdx.x < tile.stride && first == 0 && i < tile.size();
+       i += tile.stride) {
+    first = widen<float>(tile.values[i]);
+  }
+  uint32_t &pivot = static_cast<ChannelTotals *>(workspace)[channel].sum_or_pivot;
+  if (first != 0) atomicMax(&pivot, __float_as_uint(first));
+  __syncthreads();
+  return pivot_from(__uint_as_float(pivot));
+}
+
+template <typename In>
+__device__ Moments channel_moments(const Tile<In> &tile, bool nonzero, void *workspace) {
+  double pivot = channel_pivot(tile, nonzero, workspace);
+  FloatSums own{};
+  for_each_own(tile, nonzero, [&](float x) {
+    double distance = x - pivot;
+    own.add({distance, distance * distance, 1});
+  });
+  FloatSums total = add_over_block(own, tile.channels, workspace);
+  return moments_from_sums(total.count, pivot, total.sum, total.squares);
+}
+
+// Each of a thread's four byte positions stays on one channel, so four of its words, transposed,
+// feed `dp4a` with four values of one channel.
+template <bool kCountsNonzero>
+__device__ ByteSums sum_words(const uint32_t *words, int first, int end, int stride) {
+  ByteSums sums{};
 #pragma unroll 2
-    for (int word = first + threadIdx.x; word < end; word += 4 * tile.stride) {
-      uint32_t w[4];
+  for (int word = first; word < end; word += 4 * stride) {
+    uint32_t w[4];
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
-        w[i] = word + i * tile.stride < end ? words[word + i * tile.stride] : 0;
-      uint32_t low01 = __byte_perm(w[0], w[1], 0x5140), high01 = __byte_perm(w[0], w[1], 0x7362);
-      uint32_t low23 = __byte_perm(w[2], w[3], 0x5140), high23 = __byte_perm(w[2], w[3], 0x7362);
-      uint32_t bytes[4] = {__byte_perm(low01, low23, 0x5410), __byte_perm(low01, low23, 0x7632),
-                           __byte_perm(high01, high23, 0x5410),
-                           __byte_perm(high01, high23, 0x7632)};
+    for (int i = 0; i < 4; ++i) w[i] = word + i * stride < end ? words[word + i * stride] : 0;
+    uint32_t low01 = __byte_perm(w[0], w[1], 0x5140), high01 = __byte_perm(w[0], w[1], 0x7362);
+    uint32_t low23 = __byte_perm(w[2], w[3], 0x5140), high23 = __byte_perm(w[2], w[3], 0x7362);
+    uint32_t bytes[4] = {__byte_perm(low01, low23, 0x5410), __byte_perm(low01, low23, 0x7632),
+                         __byte_perm(high01, high23, 0x5410), __byte_perm(high01, high23, 0x7632)};
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        sums[2 * i] = __dp4a(bytes[i], 0x01010101u, sums[2 * i]);
-        sums[2 * i + 1] = __dp4a(bytes[i], bytes[i], sums[2 * i + 1]);
+    for (int i = 0; i < 4; ++i) {
+      sums.sum[i] = __dp4a(bytes[i], 0x01010101u, sums.sum[i]);
+      sums.squares[i] = __dp4a(bytes[i], bytes[i], sums.squares[i]);
+      if constexpr (kCountsNonzero) {
+        sums.count[i] +=
+            __popc((((bytes[i] & 0x7f7f7f7fu) + 0x7f7f7f7fu) | bytes[i]) & 0x80808080u);
       }
     }
   }
-  sum_over_warp(sums, channels);
-  auto *totals = static_cast<uint2 *>(workspace);
-  auto add = [&](int channel, uint32_t sum, uint32_t squares) {
-    atomicAdd(&totals[channel].x, sum);
-    atomicAdd(&totals[channel].y, squares);
+  return sums;
+}
+
+// Bytes are summed exactly, so the order does not matter. Zeros change nothing but the count.
+template <>
+__device__ inline Moments channel_moments(const Tile<uint8_t> &tile, bool nonzero,
+                                          void *workspace) {
+  int lead = int(address_of(tile.values) & 3);
+  const auto *words = reinterpret_cast<const uint32_t *>(tile.values - lead);
+  // The two end words may hold bytes from outside the tile, and are taken byte by byte.
+  int first = lead ? 1 : 0, end = greater((lead + tile.size()) / 4, first);
+  int own = threadIdx.x < tile.stride ? first + threadIdx.x : end;
+  ByteSums sums = nonzero ? sum_words<true>(words, own, end, tile.stride)
+                          : sum_words<false>(words, own, end, tile.stride);
+  add_over_warp(sums, tile.channels);
+  auto *totals = static_cast<ChannelTotals *>(workspace);
+  auto add = [&](int channel, uint32_t sum, uint32_t squares, uint32_t count) {
+    atomicAdd(&totals[channel].sum_or_pivot, sum);
+    atomicAdd(&totals[channel].squares_low, squares & 0xffff);
+    atomicAdd(&totals[channel].squares_high, squares >> 16);
+    if (nonzero) atomicAdd(&totals[channel].count, count);
   };
   int head = 4 * first - lead;
-  if (threadIdx.x % 32 < channels) {
-    int channel = (head + 4 * threadIdx.x) % channels;
+  if (threadIdx.x % 32 < tile.channels) {
+    int channel = tile.channels.remainder(head + 4 * threadIdx.x);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      add(channel, sums[2 * i], sums[2 * i + 1]);
-      if (++channel == channels) channel = 0;
+      add(channel, sums.sum[i], sums.squares[i], sums.count[i]);
+      if (++channel == tile.channels) channel = 0;
     }
   }
   int loose = threadIdx.x < head ? threadIdx.x : 4 * end - lead + threadIdx.x - head;
-  if (loose < tile.size())
-    add(loose % channels, tile.values[loose], tile.values[loose] * tile.values[loose]);
+  if (loose < tile.size()) {
+    uint32_t value = tile.values[loose];
+    add(tile.channels.remainder(loose), value, value * value, value != 0);
+  }
   __syncthreads();
-  if (threadIdx.x >= channels || tile.pixels == 0) return {};
-  uint2 total = totals[threadIdx.x];
-  return moments_from_integer_sums(tile.pixels, tile.values[threadIdx.x], total.x, total.y);
+  if (threadIdx.x >= tile.channels) return {};
+  ChannelTotals total = totals[threadIdx.x];
+  return moments_from_integer_sums(nonzero ? total.count : tile.pixels, total.sum_or_pivot,
+                                   total.squares_high * 65536.0 + total.squares_low);
+}
+
+template <typename In>
+__device__ Moments reduce_tile(const Tile<In> &tile, const Settings &settings, void *workspace) {
+  if (settings.extrema) return channel_extrema(tile, settings.nonzero, workspace);
+  return channel_moments(tile, settings.nonzero, workspace);
 }
 
 }  // namespace dali_norm::gpu

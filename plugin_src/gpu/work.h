@@ -8,9 +8,10 @@
 namespace dali_norm::gpu {
 
 enum class Pass {
-  kFused,   // reduce and apply in one launch
-  kReduce,  // write a partial for each slice of each group
-  kApply,   // read the merged moments, if any are needed
+  kFused,    // reduce and apply in one launch
+  kReduce,   // write a partial for each slice of each group
+  kApply,    // read the merged moments, if any are needed
+  kChained,  // each item says which of the last two it is
 };
 
 // Where a sample's moments lie in scratch memory.
@@ -34,6 +35,10 @@ struct Work {
 struct SlabWork : Work {
   Slabs view;
   int64_t tile_pixels;
+  // In a chain an item is a `Link`. The counters are used in the table itself, which arrives with
+  // them at zero: the tickets of item 0, and the finished tiles of each item that reduces.
+  int reducing_item, applies;
+  unsigned tickets, finished;
 };
 
 // A block takes one slice of a few groups, with `lanes` threads on each.
@@ -54,6 +59,8 @@ constexpr int kMergeThreads = 256;
 void launch(const Table<SlabWork> &table, Pass pass, const SlabPlan &plan, const Settings &settings,
             Context &context);
 void launch(const Table<GroupWork> &table, Pass pass, const Settings &settings, Context &context);
-void launch(const Table<MergeWork> &table, double ddof, Context &context);
+void launch(const Table<MergeWork> &table, const Settings &settings, Context &context);
+void launch_per_pixel(const Table<SlabWork> &table, const SlabPlan &plan, const Settings &settings,
+                      Context &context);
 
 }  // namespace dali_norm::gpu

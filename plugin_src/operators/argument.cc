@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "operators/axes.h"
+
 namespace dali_norm {
 namespace {
 
@@ -19,6 +21,14 @@ Strides strides_of(Shape shape, int element_size) {
     strides[axis] = shape[axis] == 1 ? 0 : stride;
   }
   return strides;
+}
+
+float finite_argument(const dali::OpSpec &spec, const char *name, Sign sign) {
+  float value = spec.GetArgument<float>(name);
+  if (!is_finite(value)) refuse("`", name, "` is ", value, "; expected a finite number.");
+  if (value < 0 && sign == Sign::kNotNegative)
+    refuse("`", name, "` is ", value, "; expected 0 or more.");
+  return value;
 }
 
 void check_input_names(const dali::OpSpec &spec, const std::vector<std::string> &allowed) {
@@ -87,6 +97,21 @@ Address Argument::address(int sample) const {
 
 void Argument::require_cpu() const {
   if (on_gpu_) refuse("`", name_, "` is on the GPU; expected it on the CPU.");
+}
+
+Strides weight_strides(const Argument &weights, int sample, Shape data, int channel_axis) {
+  Shape given = weights.shape(sample);
+  std::vector<int64_t> shape(given.begin(), given.end());
+  if (shape.size() + 1 == data.size() && channel_axis != kNoAxis) {
+    shape.insert(shape.begin() + channel_axis, 1);
+  }
+  if (!std::ranges::equal(shape, data,
+                          [](int64_t own, int64_t full) { return own == 1 || own == full; })) {
+    refuse("`", weights.name(), "` has shape ", to_text(given), ", and sample ", sample,
+           " has shape ", to_text(data),
+           "; expected the sample's rank with each extent 1 or full, or its shape without C.");
+  }
+  return strides_of(shape, size_of(weights.type()));
 }
 
 }  // namespace dali_norm

@@ -15,6 +15,9 @@ using Strides = std::array<int64_t, kMaxRank>;
 // In bytes, for a dense array; 0 along axes of extent 1.
 Strides strides_of(Shape shape, int element_size);
 
+enum class Sign { kAny, kNotNegative };
+float finite_argument(const dali::OpSpec &spec, const char *name, Sign sign);
+
 // Refuses an `inputs` argument that does not name each optional input once, from `allowed`.
 void check_input_names(const dali::OpSpec &spec, const std::vector<std::string> &allowed);
 
@@ -53,5 +56,8 @@ class Argument {
   std::vector<int64_t> shape_, integers_;
   std::vector<float> floats_;
 };
+
+// The strides of a sample's weights or mask along the axes of its `data`.
+Strides weight_strides(const Argument &weights, int sample, Shape data, int channel_axis);
 
 }  // namespace dali_norm

@@ -2,19 +2,15 @@
 
 #include <bit>
 
+#include "operators/argument.h"
+
 namespace dali_norm {
 
 LrnJob::LrnJob(const dali::OpSpec &spec)
     : axes_(spec), output_type_(spec.GetArgument<dali::DALIDataType>("dtype")) {
-  auto finite = [&](const char *name, bool may_be_negative) {
-    double value = spec.GetArgument<float>(name);
-    if (!is_finite(value)) refuse("`", name, "` is ", value, "; expected a finite number.");
-    if (value < 0 && !may_be_negative) refuse("`", name, "` is ", value, "; expected 0 or more.");
-    return value;
-  };
-  alpha_ = finite("alpha", false);
-  settings.k = finite("k", false);
-  settings.beta = finite("beta", true);
+  alpha_ = finite_argument(spec, "alpha", Sign::kNotNegative);
+  settings.k = finite_argument(spec, "k", Sign::kNotNegative);
+  settings.beta = finite_argument(spec, "beta", Sign::kAny);
   settings.output_type = data_type(output_type_, "dtype");
   int64_t size = spec.GetArgument<int64_t>("size");
   if (size < 1) refuse("`size` is ", size, "; expected 1 or more.");

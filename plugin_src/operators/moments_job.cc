@@ -10,21 +10,6 @@ const dali::OpSpec &with_checked_inputs(const dali::OpSpec &spec) {
   return spec;
 }
 
-Strides weight_strides(const Argument &weights, int sample, Shape data, int channel_axis) {
-  Shape given = weights.shape(sample);
-  std::vector<int64_t> shape(given.begin(), given.end());
-  if (shape.size() + 1 == data.size() && channel_axis != kNoAxis) {
-    shape.insert(shape.begin() + channel_axis, 1);
-  }
-  if (!std::ranges::equal(shape, data,
-                          [](int64_t own, int64_t full) { return own == 1 || own == full; })) {
-    refuse("`", weights.name(), "` has shape ", to_text(given), ", and sample ", sample,
-           " has shape ", to_text(data),
-           "; expected the sample's rank with each extent 1 or full, or its shape without C.");
-  }
-  return strides_of(shape, size_of(weights.type()));
-}
-
 }  // namespace
 
 MomentsJob::MomentsJob(const dali::OpSpec &spec)

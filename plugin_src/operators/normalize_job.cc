@@ -1,5 +1,6 @@
 #include "operators/normalize_job.h"
 
+#include <algorithm>
 #include <bit>
 
 namespace dali_norm {
@@ -13,7 +14,12 @@ NormalizeJob::Kind NormalizeJob::checked_kind(const dali::OpSpec &spec) {
     check_input_names(spec, {"mean", "variance", "gamma", "beta"});
     return Kind::kBatchNorm;
   }
-  check_input_names(spec, {"mean", "stddev", "scale", "shift", "roi_start", "roi_shape", "mirror"});
+  if (spec.SchemaName().ends_with("MinMax")) {
+    check_input_names(spec, {"mask"});
+    return Kind::kMinMax;
+  }
+  check_input_names(
+      spec, {"mean", "stddev", "mask", "scale", "shift", "roi_start", "roi_shape", "mirror"});
   return Kind::kNormalize;
 }
 
@@ -22,9 +28,10 @@ NormalizeJob::NormalizeJob(const dali::OpSpec &spec)
       axes_(spec),
       region_(spec),
       mean_(spec, "mean"),
-      spread_(spec, kind_ == Kind::kNormalize ? "stddev" : "variance"),
-      scale_(spec, kind_ == Kind::kNormalize ? "scale" : "gamma", 1),
-      shift_(spec, kind_ == Kind::kNormalize ? "shift" : "beta", 0),
+      spread_(spec, is_norm() ? "variance" : "stddev"),
+      scale_(spec, is_norm() ? "gamma" : "scale", 1),
+      shift_(spec, is_norm() ? "beta" : "shift", 0),
+      mask_(spec, "mask"),
       output_type_(spec.GetArgument<dali::DALIDataType>("dtype")) {
   for (float value : spread_.floats()) {
     if (value < 0) refuse("`", spread_.name(), "` has ", value, "; expected no negative values.");
@@ -39,13 +46,19 @@ void NormalizeJob::read_settings(const dali::OpSpec &spec) {
   settings.type[kOutput] = data_type(output_type_, "dtype");
   settings.computes_mean = !mean_.given();
   settings.computes_spread = !spread_.given();
-  settings.spread_is_variance = kind_ != Kind::kNormalize;
-  settings.pooled =
-      settings.reduces() &&
-      (kind_ == Kind::kNormalize ? spec.GetArgument<bool>("batch") : kind_ == Kind::kBatchNorm);
-  if (kind_ == Kind::kNormalize) settings.ddof = spec.GetArgument<int64_t>("ddof");
-  settings.epsilon = spec.GetArgument<float>("epsilon");
-  if (!(settings.epsilon >= 0)) refuse("`epsilon` is ", settings.epsilon, "; expected 0 or more.");
+  settings.spread_is_variance = is_norm();
+  settings.pooled = settings.reduces() &&
+                    (is_norm() ? kind_ == Kind::kBatchNorm : spec.GetArgument<bool>("batch"));
+  settings.weighted = mask_.given();
+  settings.nonzero = !is_norm() && spec.GetArgument<bool>("nonzero");
+  if (settings.weighted && settings.nonzero)
+    refuse("`mask` and `nonzero` were both given; expected only one.");
+  if (kind_ == Kind::kMinMax) return read_range(spec);
+  settings.epsilon = finite_argument(spec, "epsilon", Sign::kNotNegative);
+  if (kind_ == Kind::kNormalize) {
+    settings.ddof = spec.GetArgument<int64_t>("ddof");
+    settings.min_stddev = finite_argument(spec, "min_stddev", Sign::kNotNegative);
+  }
   if (!spec.HasArgument("clip")) return;
   std::vector<float> clip = spec.GetRepeatedArgument<float>("clip");
   if (clip.size() != 2) refuse("`clip` has ", clip.size(), " values; expected (low, high).");
@@ -54,13 +67,27 @@ void NormalizeJob::read_settings(const dali::OpSpec &spec) {
   settings.low = clip[0], settings.high = clip[1];
 }
 
+void NormalizeJob::read_range(const dali::OpSpec &spec) {
+  float low = finite_argument(spec, "low", Sign::kAny),
+        high = finite_argument(spec, "high", Sign::kAny);
+  if (!is_finite(high - low))
+    refuse("`low` is ", low, " and `high` is ", high,
+           "; expected a difference that float32 holds.");
+  settings.extrema = true;
+  scale_ = Argument(spec, "scale", high - low);
+  shift_ = Argument(spec, "shift", low);
+  // Rounding must not take an output past either end.
+  settings.low = std::min(low, high), settings.high = std::max(low, high);
+}
+
 void NormalizeJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   input_ = Batch::data(workspace);
   settings.type[kInput] = data_type(input_.type(), "x");
   layout_ = input_.layout();
   channel_axis_ = channel_axis(layout_, input_.rank());
   region_.bind(workspace, input_, layout_);
-  for (Argument *parameter : {&mean_, &spread_, &scale_, &shift_}) parameter->bind(workspace);
+  for (Argument *parameter : {&mean_, &spread_, &scale_, &shift_, &mask_})
+    parameter->bind(workspace);
 
   outputs.type = output_type_;
   outputs.layout = region_.output_layout();
@@ -72,7 +99,13 @@ void NormalizeJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   }
   unsigned reduced = reduced_axes();
   samples.clear();
+  samples.reserve(indices_.size());
   for (int sample : indices_) {
+    if (int previous = samples.empty() ? -1 : indices_[samples.size() - 1];
+        previous >= 0 && repeats(sample, previous)) {
+      samples.push_back(samples.back());
+      continue;
+    }
     if (settings.pooled) {
       check_poolable(region_.shape(indices_[0]), indices_[0], region_.shape(sample), sample,
                      reduced);
@@ -81,9 +114,23 @@ void NormalizeJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   }
 }
 
+// Whether a sample lowers as another did. Most of a batch does, and this is far cheaper.
+bool NormalizeJob::repeats(int sample, int previous) const {
+  auto same = [&](const auto &shape_of) {
+    return std::ranges::equal(shape_of(sample), shape_of(previous));
+  };
+  for (const Argument *argument : {&mean_, &spread_, &scale_, &shift_, &mask_}) {
+    if (argument->per_sample() && !same([&](int i) { return argument->shape(i); })) return false;
+  }
+  return same([&](int i) { return input_.shape(i); }) &&
+         same([&](int i) { return region_.start(i); }) &&
+         same([&](int i) { return region_.shape(i); }) &&
+         region_.is_mirrored(sample) == region_.is_mirrored(previous);
+}
+
 unsigned NormalizeJob::reduced_axes() const {
   unsigned all = all_axes(input_.rank());
-  if (kind_ != Kind::kNormalize && layout_.empty()) {
+  if (is_norm() && layout_.empty()) {
     refuse("`x` has no layout; expected one such as 'HWC' or 'CHW'.");
   }
   if (kind_ == Kind::kBatchNorm) return all & ~axes_named("C", layout_);
@@ -148,11 +195,15 @@ void NormalizeJob::lower(int index, unsigned reduced) {
 
   Sample &sample = samples.emplace_back();
   strides[kInput] = strides_of(input_.shape(index), size_of(settings.type[kInput]));
-  sample.start[kInput] = input_.address(index);
+  if (mask_.given())
+    strides[kWeights] = weight_strides(mask_, index, input_.shape(index), channel_axis_);
+
   sample.start[kOutput] =
       region_.output_strides(index, size_of(settings.type[kOutput]), strides[kOutput]);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    sample.start[kInput] += region_.start(index)[axis] * strides[kInput][axis];
+    for (Operand uncropped : {kInput, kWeights}) {
+      sample.start[uncropped] += region_.start(index)[axis] * strides[uncropped][axis];
+    }
     Axis next{shape[axis], {}};
     for (int operand = 0; operand < kOperands; ++operand)
       next.stride[operand] = strides[operand][axis];
@@ -161,9 +212,13 @@ void NormalizeJob::lower(int index, unsigned reduced) {
 }
 
 void NormalizeJob::place(std::span<const Batch> outputs, gpu::Context *context) {
-  for (size_t i = 0; i < samples.size(); ++i)
+  for (size_t i = 0; i < samples.size(); ++i) {
+    samples[i].start[kInput] += input_.address(indices_[i]);
     samples[i].start[kOutput] += outputs[0].address(indices_[i]);
-  place_arguments(parameters(), indices_, samples, settings, context);
+  }
+  std::vector<Binding> bindings = {{kWeights, &mask_}};
+  for (Binding parameter : parameters()) bindings.push_back(parameter);
+  place_arguments(bindings, indices_, samples, settings, context);
 }
 
 }  // namespace dali_norm

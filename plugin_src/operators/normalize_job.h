@@ -1,4 +1,4 @@
-// Checks a Normalize, InstanceNorm or BatchNorm call and lowers it to the kernels' terms.
+// Checks a Normalize, InstanceNorm, BatchNorm or MinMax call and lowers it to the kernels' terms.
 #pragma once
 
 #include "operators/axes.h"
@@ -18,12 +18,15 @@ class NormalizeJob {
   Settings settings;
 
  private:
-  enum class Kind { kNormalize, kInstanceNorm, kBatchNorm };
+  enum class Kind { kNormalize, kInstanceNorm, kBatchNorm, kMinMax };
   static Kind checked_kind(const dali::OpSpec &spec);
 
+  bool is_norm() const { return kind_ == Kind::kInstanceNorm || kind_ == Kind::kBatchNorm; }
   void read_settings(const dali::OpSpec &spec);
+  void read_range(const dali::OpSpec &spec);
   unsigned reduced_axes() const;
   unsigned varying_axes(const Argument &parameter, int sample, Strides &strides) const;
+  bool repeats(int sample, int previous) const;
   void lower(int sample, unsigned reduced);
   std::array<Binding, 4> parameters() const {
     return {{{kMean, &mean_}, {kSpread, &spread_}, {kScale, &scale_}, {kShift, &shift_}}};
@@ -32,7 +35,7 @@ class NormalizeJob {
   Kind kind_;
   AxesArgument axes_;
   Region region_;
-  Argument mean_, spread_, scale_, shift_;
+  Argument mean_, spread_, scale_, shift_, mask_;
   dali::DALIDataType output_type_;
 
   Batch input_;

@@ -72,6 +72,8 @@ DALI_REGISTER_OPERATOR(plugin__norm__InstanceNorm, OnCpu<NormalizeJob>, CPU);
 DALI_REGISTER_OPERATOR(plugin__norm__InstanceNorm, OnGpu<NormalizeJob>, GPU);
 DALI_REGISTER_OPERATOR(plugin__norm__BatchNorm, OnCpu<NormalizeJob>, CPU);
 DALI_REGISTER_OPERATOR(plugin__norm__BatchNorm, OnGpu<NormalizeJob>, GPU);
+DALI_REGISTER_OPERATOR(plugin__norm__MinMax, OnCpu<NormalizeJob>, CPU);
+DALI_REGISTER_OPERATOR(plugin__norm__MinMax, OnGpu<NormalizeJob>, GPU);
 DALI_REGISTER_OPERATOR(plugin__norm__Mean, OnCpu<MomentsJob>, CPU);
 DALI_REGISTER_OPERATOR(plugin__norm__Mean, OnGpu<MomentsJob>, GPU);
 DALI_REGISTER_OPERATOR(plugin__norm__Moments, OnCpu<MomentsJob>, CPU);

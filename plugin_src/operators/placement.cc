@@ -19,7 +19,7 @@ void place_arguments(std::span<const Binding> bindings, std::span<const int> ind
   std::vector<HostValue> uploads;
   size_t embedded = 0, upload_bytes = 0;
   auto point = [](std::span<Sample> users, Operand operand, Address address) {
-    for (Sample &sample : users) sample.start[operand] = address;
+    for (Sample &sample : users) sample.start[operand] += address;
   };
   for (auto [operand, argument] : bindings) {
     std::span<const float> constant = argument->floats();
@@ -28,7 +28,7 @@ void place_arguments(std::span<const Binding> bindings, std::span<const int> ind
         !argument->per_sample() && embedded + constant.size() <= Settings::kMaxEmbedded;
     if (settings.embedded[operand]) {
       std::ranges::copy(constant, settings.constants + embedded);
-      point(samples, operand, embedded * sizeof(float));
+      if (!constant.empty()) point(samples, operand, embedded * sizeof(float));
       embedded += constant.size();
       continue;
     }

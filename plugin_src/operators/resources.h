@@ -52,10 +52,14 @@ inline gpu::DeviceLimits narrowed_device_limits() {
     limits.shared_bytes = 64 << 10;
   } else if (path == "two_pass") {
     limits.max_cluster = 0;
+  } else if (path == "chained") {
+    limits.max_cluster = 0;
+    limits.l2_bytes = 64 << 10;
   } else if (path == "general") {
     limits.tuned_kernels = false;
   } else if (!path.empty()) {
-    refuse("DALI_NORM_GPU_PATH is '", path, "'; expected 'no_clusters', 'two_pass' or 'general'.");
+    refuse("DALI_NORM_GPU_PATH is '", path,
+           "'; expected 'no_clusters', 'two_pass', 'chained' or 'general'.");
   }
   return limits;
 }

@@ -71,12 +71,22 @@ constant is shared by the batch; pass per-sample values through `inputs`.)");
 
   Schema &ddof() { return defaulted("ddof", 0, "The variance is divided by the count less this."); }
 
+  Schema &nonzero() {
+    return defaulted("nonzero", false,
+                     "Masks out zeros, as a `mask` input masks out where it is zero. Statistics "
+                     "cover the rest.");
+  }
+
+  Schema &output() {
+    optional("output_layout", DALI_TENSOR_LAYOUT, "A permutation of the input's layout.");
+    return dtype();
+  }
+
   Schema &normalized_output(float epsilon) {
     defaulted("epsilon", epsilon, "Added to the variance. Not negative.");
     optional("clip", DALI_FLOAT_VEC,
              "(low, high): clamps every output last. Bounds may be infinite.");
-    optional("output_layout", DALI_TENSOR_LAYOUT, "A permutation of the input's layout.");
-    return dtype();
+    return output();
   }
 
   Schema &gamma_and_beta() {
@@ -95,17 +105,21 @@ constant is shared by the batch; pass per-sample values through `inputs`.)");
 DN_SCHEMA(Normalize, R"(Computes ``scale * (x - mean) / sqrt(variance + epsilon) + shift``.
 
 The mean and the standard deviation are each computed over the reduced axes unless supplied. With
-only `mean` supplied, the variance is measured about it. A zero divisor gives `shift`. Cropping,
+only `mean` supplied, the variance is measured about it. A zero divisor gives `shift`, as does
+whatever is masked out. Cropping,
 mirroring, the change of layout, clamping and the conversion of type happen in the same pass.)")
-    .inputs(7,
-            "mean, stddev, scale, shift, roi_start, roi_shape, mirror. The last three must be on "
-            "the CPU")
+    .inputs(
+        8,
+        "mean, stddev, scale, shift, mask, roi_start, roi_shape, mirror. The last three must be on "
+        "the CPU")
     .reduced_axes("those along which a supplied `mean` or `stddev` is broadcast, else all")
     .parameter("mean", "Subtracted from the input; computed by default.")
     .parameter("stddev", "Divides the input; computed by default. Not negative.")
     .parameter("scale", "Multiplies the normalized value; 1 by default.")
     .parameter("shift", "Added after `scale`; 0 by default.")
     .ddof()
+    .nonzero()
+    .defaulted("min_stddev", 0.f, "The least that the divisor may be.")
     .optional("roi_start", DALI_INT_VEC, "Where the crop starts along each axis; at 0 by default.")
     .optional("roi_shape", DALI_INT_VEC,
               "The crop's extent along each axis; to the end by default.")
@@ -129,6 +143,16 @@ input needs a layout. An activation is given as `clip`.)")
     .parameter("variance", "The variance that goes with `mean`. Not negative.")
     .gamma_and_beta()
     .normalized_output(1e-5f);
+
+DN_SCHEMA(MinMax, R"(Maps each group's minimum to `low` and its maximum to `high`.
+
+A flat group, and whatever is masked out, gives `low`.)")
+    .inputs(1, "mask")
+    .reduced_axes("all")
+    .defaulted("low", 0.f, "What the minimum becomes.")
+    .defaulted("high", 1.f, "What the maximum becomes.")
+    .nonzero()
+    .output();
 
 DN_SCHEMA(Mean, R"(Computes ``sum(weights * x) / sum(weights)`` in double, and returns float32.
 

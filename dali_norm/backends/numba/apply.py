@@ -5,9 +5,23 @@ from typing import Any
 import numpy as np
 from numba import carray
 
-from .blocks import CHANNELS, PIXELS, lanes_for, locate, look_up
+from .blocks import CHANNELS, PIXELS, is_weighted, lanes_for, locate, look_up, weight_of
 from .memory import FLOAT32, UINT8, clamp, jit, pointer, read, size_of, write
-from .plan import CENTER, EXTENT, GROUP, M2, OFFSET, PIVOT, REST, ROWS, SCALE, SHIFT, SPREAD, WEIGHT
+from .plan import (
+    CENTER,
+    EXTENT,
+    GROUP,
+    M2,
+    OFFSET,
+    PIVOT,
+    REST,
+    ROWS,
+    SCALE,
+    SHIFT,
+    SPREAD,
+    WEIGHT,
+    WEIGHTS,
+)
 
 
 @jit
@@ -19,7 +33,10 @@ def _coefficients(plan: Any, base: int, at: Any, moments: Any) -> tuple[float, f
     else:
         center = look_up(plan, base, CENTER, at[CENTER])
         rest = look_up(plan, base, OFFSET, at[OFFSET])
-    if plan.computes_spread:
+    if plan.computes_spread and plan.extrema:
+        span = moments[M2, group] - center
+        variance = span * span if np.isfinite(span) else np.nan
+    elif plan.computes_spread:
         weight = moments[WEIGHT, group]
         distance = (moments[PIVOT, group] - center) + (moments[REST, group] - rest)
         m2 = moments[M2, group] + weight * distance * distance
@@ -28,7 +45,7 @@ def _coefficients(plan: Any, base: int, at: Any, moments: Any) -> tuple[float, f
     else:
         variance = look_up(plan, base, SPREAD, at[SPREAD])
         variance = variance if plan.spread_is_variance else variance * variance
-    stddev = np.sqrt(variance + plan.epsilon)
+    stddev = clamp(np.sqrt(variance + plan.epsilon), plan.min_stddev, np.inf)
     scale, shift = look_up(plan, base, SCALE, at[SCALE]), look_up(plan, base, SHIFT, at[SHIFT])
     gain = scale * 0.0 if stddev == 0 else scale / stddev
     if not np.isfinite(rest):
@@ -51,19 +68,21 @@ def apply(plan: Any, base: int, data: Any, moments: Any, output: int) -> None:
         plan.walk[EXTENT, CHANNELS],
         lanes_for(plan),
     )
-    count, at = pixels * channels, np.empty(ROWS, np.int64)
+    count, at, masked = pixels * channels, np.empty(ROWS, np.int64), is_weighted(plan)
     input_size, output_size = size_of(plan.input_type), size_of(plan.output_type)
     values, results, wide = np.empty(lanes), np.empty(lanes), np.empty((3, lanes))
-    narrow = np.empty((3, lanes), np.float32)
+    narrow, masked_out = np.empty((3, lanes), np.float32), np.empty(channels)
     centers, gains, biases = wide[0], wide[1], wide[2]
     centers32, gains32, biases32 = narrow[0], narrow[1], narrow[2]
     low32, high32 = np.float32(plan.low), np.float32(plan.high)
     for block in range(plan.size // count):
         locate(plan, block, at)
         # Bytes to float32 is the common case. It skips float64 where float32 has the range.
-        direct = plan.input_type == UINT8 and plan.output_type == FLOAT32
+        direct = plan.input_type == UINT8 and plan.output_type == FLOAT32 and not masked
+        mask = at[WEIGHTS]
         for channel in range(channels):
             center, gain, bias = _coefficients(plan, base, at, moments)
+            masked_out[channel] = clamp(look_up(plan, base, SHIFT, at[SHIFT]), plan.low, plan.high)
             direct &= abs(center) < 1e9 and 1e-25 < abs(gain) < 1e25 and abs(bias) < 1e30
             for lane in range(channel, lanes, channels):
                 centers[lane], gains[lane], biases[lane] = center, gain, bias
@@ -83,4 +102,10 @@ def apply(plan: Any, base: int, data: Any, moments: Any, output: int) -> None:
             else:
                 read(plan.input_type, source, values[:length])
                 _affine(values[:length], results, centers, gains, biases, plan.low, plan.high)
+                first = (done - block * count) // channels
+                for pixel in range(length // channels if masked else 0):
+                    for channel in range(channels):
+                        lane = pixel * channels + channel
+                        if weight_of(plan, base, mask, first + pixel, channel, values[lane]) == 0:
+                            results[lane] = masked_out[channel]
                 write(plan.output_type, target, results[:length])

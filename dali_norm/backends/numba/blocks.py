@@ -10,7 +10,7 @@ import numpy as np
 from numba import carray
 
 from .memory import doubles, jit, pointer, size_of
-from .plan import AXES, EXTENT, MAX_RANK, ROWS
+from .plan import AXES, EXTENT, MAX_RANK, ROWS, WEIGHTS
 
 PIXELS, CHANNELS = AXES - 2, AXES - 1
 
@@ -39,6 +39,20 @@ def look_up(plan: Any, base: int, row: int, index: int) -> float:
     """An entry of a table; `base` is the plan's own address."""
     table = plan.tables[row]
     return doubles((table if table > 0 else base - table) + 8 * index, 1)[0]
+
+
+@jit
+def is_weighted(plan: Any) -> bool:
+    return plan.tables[WEIGHTS] != 0 or plan.nonzero != 0
+
+
+@jit
+def weight_of(plan: Any, base: int, first: int, pixel: int, channel: int, x: float) -> float:
+    """How much an element counts; `first` is where its block starts in the weights."""
+    if plan.tables[WEIGHTS] == 0:
+        return 0.0 if plan.nonzero and x == 0 else 1.0
+    index = first + pixel * plan.walk[WEIGHTS, PIXELS] + channel * plan.walk[WEIGHTS, CHANNELS]
+    return look_up(plan, base, WEIGHTS, index)
 
 
 @jit

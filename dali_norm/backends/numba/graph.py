@@ -53,8 +53,8 @@ class Graph:
         if (dtype, layout) != (DATA_TYPES[self.dtype], self.layout):
             actual = next(key for key, value in DATA_TYPES.items() if value == dtype)
             raise ValueError(
-                f"`x` has type {dtype} and layout {layout!r}; expected {DATA_TYPES[self.dtype]} and "
-                f"{self.layout!r}, as declared for the Numba backend. Pass "
+                f"`x` has type {dtype} and layout {layout!r}; expected "
+                f"{DATA_TYPES[self.dtype]} and {self.layout!r}, as declared for Numba. Pass "
                 f"backend=NumbaBackend(dtype=types.{actual.name}, layout={layout!r})."
             )
 
@@ -112,7 +112,10 @@ class Graph:
 
         def plan_moments(call: Call, shapes: list[Shape]) -> Plans:
             fit = self._fit(call, shapes)
-            return self.planner.moments(fit.samples, fit.axes, [None] * len(shapes))
+            masks = [
+                geometry.cropped_mask(call, i, s, self.layout) for i, s in enumerate(fit.samples)
+            ]
+            return self.planner.moments(fit.samples, fit.axes, masks)
 
         def plan(call: Call, shapes: list[Shape], moments: Batch | None = None) -> Plans:
             fit = self._fit(call, shapes)
@@ -184,6 +187,9 @@ def _pooled_tables(call: Call, fit: NormalizationFit, flat: Batch) -> dict[int, 
         parts.append(part)
     if not parts:
         return {}
+    if call.operator == "min_max":
+        lowest, span = pooling.minimum_and_range(parts)
+        return {CENTER: lowest, SPREAD: span * span}
     moments = pooling.merged(parts)
     tables = {} if "mean" in fit.names else {CENTER: moments[PIVOT], OFFSET: moments[REST]}
     if "spread" not in fit.names:

@@ -24,13 +24,16 @@ PLAN = np.dtype(
         # The view's axes: an extent, and a stride into each table. The last two are a block of
         # pixels that share their coefficients, times channels.
         ("walk", "i8", (ROWS, AXES)),
-        # A table is at an address or, if that is negative, so many bytes into the plan's own buffer.
+        # A table is at an address or, if that is negative, so many bytes after the plan.
         ("tables", "i8", ROWS),
         ("table_offsets", "i8", ROWS),
         ("groups", "i8"),
         ("computes_mean", "i8"),
         ("computes_spread", "i8"),
         ("spread_is_variance", "i8"),
+        ("extrema", "i8"),  # the minimum and the range stand in for the mean and the stddev
+        ("nonzero", "i8"),
+        ("min_stddev", "f8"),
         ("epsilon", "f8"),
         ("ddof", "f8"),
         ("low", "f8"),
@@ -45,5 +48,6 @@ PLAN = np.dtype(
     ]
 )
 
-# The rows of the moments kernel's output, each with one value per group.
+# The rows of the moments kernel's output, each with one value per group. For extrema, PIVOT is
+# the minimum and M2 the maximum.
 WEIGHT, PIVOT, REST, M2 = range(4)

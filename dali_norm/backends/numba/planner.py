@@ -1,5 +1,6 @@
 """Writes the plans for a batch. Runs in Python, so like samples share one plan."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,7 +18,6 @@ from .plan import AXES, CENTER, GROUP, OFFSET, PLAN, ROWS, SCALE, SHIFT, SPREAD,
 
 _ROW_OF = {"mean": CENTER, "spread": SPREAD, "scale": SCALE, "shift": SHIFT}
 _TABLES_WORD = PLAN.fields["tables"][1] // 8  # type: ignore[index]
-_ZERO, _ONE = np.zeros(1), np.ones(1)
 
 
 @dataclass
@@ -94,8 +94,16 @@ class Planner:
         self.blank = np.zeros((), PLAN)
         self.blank["input_type"] = list(DATA_TYPES).index(input_type)
         self.blank["output_type"] = list(DATA_TYPES).index(self.output_type)
+        options, extrema = call.options, call.operator == "min_max"
+        low, high = options.get("low", 0), options.get("high", 1)
+        bounds = sorted((low, high)) if extrema else options.get("clip", (-np.inf, np.inf))
+        self.blank["low"], self.blank["high"] = bounds
+        self.blank["extrema"] = extrema
+        for name in "epsilon", "ddof", "min_stddev", "nonzero":
+            self.blank[name] = options.get(name, 0)
         # Plans hold the addresses of these, so they live as long as the pipeline.
-        self.constants = {OFFSET: _ZERO, SCALE: _ONE, SHIFT: _ZERO} | {
+        defaults = {OFFSET: 0, SCALE: high - low, SHIFT: low}
+        self.constants = {row: np.full(1, float(value)) for row, value in defaults.items()} | {
             _ROW_OF[geometry.ROLES[name]]: value.astype(np.float64)
             for name, value in call.operands.items()
             if name in geometry.ROLES and name not in call.per_sample
@@ -138,15 +146,16 @@ class Planner:
         blank["computes_mean"] = "mean" not in fit.names and not fit.pooled
         blank["computes_spread"] = "spread" not in fit.names and not fit.pooled
         blank["spread_is_variance"] = fit.names.get("spread") != "stddev"
-        blank["epsilon"], blank["ddof"] = call.options["epsilon"], call.options.get("ddof", 0)
-        blank["low"], blank["high"] = call.options.get("clip", (-np.inf, np.inf))
         computes = blank["computes_mean"] or blank["computes_spread"]
         rows = {name: _ROW_OF[role] for role, name in fit.names.items()}
         own = {rows[name]: value.values for name, value in call.per_sample.items() if name in rows}
 
-        def template(sample: SampleFit) -> tuple[np.ndarray, np.ndarray]:
+        @functools.cache
+        def template(sample: SampleFit, mask: Shape | None) -> tuple[np.ndarray, np.ndarray]:
             plan, groups = blank.copy(), geometry.reduced_shape(sample.shape, fit.axes)
             tables = {rows[name]: shape for name, shape in sample.parameters.items()}
+            if mask is not None:
+                tables[WEIGHTS] = mask
             tables |= dict.fromkeys(pooled, groups) | {
                 GROUP: groups if computes else (1,) * len(groups)
             }
@@ -158,11 +167,13 @@ class Planner:
                 plan, kernels.normalize_kernel, shape, DATA_TYPES[self.output_type].itemsize
             )
 
-        plans, templates = Plans(), {sample: template(sample) for sample in set(fit.samples)}
+        plans = Plans()
         for index, sample in enumerate(fit.samples):
-            plans.add(
-                templates[sample], pooled | {row: to_float32(v[index]) for row, v in own.items()}
-            )
+            tables = pooled | {row: to_float32(values[index]) for row, values in own.items()}
+            mask = geometry.cropped_mask(call, index, sample, self.layout)
+            if mask is not None:
+                tables[WEIGHTS] = mask
+            plans.add(template(sample, None if mask is None else mask.shape), tables)
         return plans
 
     def lrn(self, call: Call, shapes: Sequence[Shape]) -> Plans:

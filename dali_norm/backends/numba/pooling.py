@@ -27,6 +27,12 @@ def merged(parts: Sequence[np.ndarray]) -> np.ndarray:
     return np.stack([weight, pivot, rest, (m2s + weights * (distances - rest) ** 2).sum(axis=0)])
 
 
+def minimum_and_range(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    _, lows, _, highs = np.stack(parts, axis=1)
+    span = highs.max(axis=0) - lows.min(axis=0)
+    return lows.min(axis=0), np.where(np.isfinite(span), span, np.nan)
+
+
 def mean(moments: np.ndarray) -> np.ndarray:
     return np.where(moments[WEIGHT] == 0, np.nan, moments[PIVOT] + moments[REST])
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import carray
 
-from .blocks import CHANNELS, PIXELS, lanes_for, locate, look_up
+from .blocks import CHANNELS, PIXELS, is_weighted, lanes_for, locate, weight_of
 from .memory import FLOAT16, UINT8, jit, pointer, read, size_of
 from .plan import EXTENT, GROUP, M2, PIVOT, REST, ROWS, WEIGHT, WEIGHTS
 
@@ -34,7 +34,7 @@ def _accumulate(plan: Any, base: int, data: Any, moments: Any, as_bytes: bool) -
     """Sums weights, `x - pivot` and its square into the rows WEIGHT, REST and M2."""
     walk, size = plan.walk, size_of(plan.input_type)
     pixels, channels, lanes = walk[EXTENT, PIXELS], walk[EXTENT, CHANNELS], lanes_for(plan)
-    count, weighted = pixels * channels, plan.tables[WEIGHTS] != 0
+    count, weighted = pixels * channels, is_weighted(plan)
     values, pivots, sums, squares = (
         np.empty(lanes),
         np.empty(lanes),
@@ -63,12 +63,12 @@ def _accumulate(plan: Any, base: int, data: Any, moments: Any, as_bytes: bool) -
                     sums[lane] += distance
                     squares[lane] += distance * distance
                 continue
+            first = done // channels
             for pixel in range(row.size // channels):
-                first = at[WEIGHTS] + (done // channels + pixel) * walk[WEIGHTS, PIXELS]
                 for channel in range(channels):
-                    weight = look_up(plan, base, WEIGHTS, first + channel * walk[WEIGHTS, CHANNELS])
+                    lane = pixel * channels + channel
+                    weight = weight_of(plan, base, at[WEIGHTS], first + pixel, channel, row[lane])
                     if weight != 0:
-                        lane = pixel * channels + channel
                         distance = row[lane] - pivots[lane]
                         totals[lane] += weight
                         sums[lane] += weight * distance
@@ -84,6 +84,30 @@ def _accumulate(plan: Any, base: int, data: Any, moments: Any, as_bytes: bool) -
 
 
 @jit
+def _extrema(plan: Any, base: int, data: Any, moments: Any) -> None:
+    walk, size = plan.walk, size_of(plan.input_type)
+    channels, lanes = walk[EXTENT, CHANNELS], lanes_for(plan)
+    count, values, at = walk[EXTENT, PIXELS] * channels, np.empty(lanes), np.empty(ROWS, np.int64)
+    for group in range(plan.groups):
+        moments[WEIGHT, group] = moments[REST, group] = 0
+        moments[PIVOT, group], moments[M2, group] = np.inf, -np.inf
+    for block in range(plan.size // count):
+        locate(plan, block, at)
+        for done in range(0, count, lanes):
+            row, first = values[: min(lanes, count - done)], done // channels
+            read(plan.input_type, np.int64(data.ctypes.data) + (block * count + done) * size, row)
+            for channel in range(channels):
+                group = at[GROUP] + channel * walk[GROUP, CHANNELS]
+                lowest, highest = moments[PIVOT, group], moments[M2, group]
+                for pixel in range(row.size // channels):
+                    x = row[pixel * channels + channel]
+                    if weight_of(plan, base, at[WEIGHTS], first + pixel, channel, x) != 0:
+                        lowest = x if x < lowest else lowest
+                        highest = x if x > highest or x != x else highest
+                moments[PIVOT, group], moments[M2, group] = lowest, highest
+
+
+@jit
 def reduce(plan: Any, base: int, data: Any, moments: Any) -> None:
     """Fills the four rows of `moments`. A group's mean is PIVOT + REST.
 
@@ -91,7 +115,10 @@ def reduce(plan: Any, base: int, data: Any, moments: Any) -> None:
     it. So nothing cancels, and a flat group has a REST of exactly zero. Sums of bytes are exact,
     and move to that pivot without a second pass.
     """
-    as_bytes = plan.input_type == UINT8 and plan.tables[WEIGHTS] == 0
+    if plan.extrema:
+        _extrema(plan, base, data, moments)
+        return
+    as_bytes = plan.input_type == UINT8 and not is_weighted(plan)
     moments[PIVOT] = 0
     _accumulate(plan, base, data, moments, as_bytes)
     for group in range(plan.groups):
