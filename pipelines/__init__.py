@@ -7,7 +7,7 @@ from .geometry_stages import CenterCrop, RandomFlip, RandomResizedCrop, Resize
 from .input_stages import Decode, DecodeArray, Read
 from .loader import PADDING_LABEL, Batch, Loader
 from .measuring import compute_statistics
-from .operator_stages import LRN, BatchNorm, InstanceNorm, Mean, Moments, Normalize
+from .operator_stages import LRN, BatchNorm, InstanceNorm, Mean, MinMax, Moments, Normalize
 from .pictures import plot
 from .ready import (
     batch_norm,
@@ -16,6 +16,7 @@ from .ready import (
     instance_norm,
     lrn,
     mean,
+    min_max,
     moments,
     standardize,
     train,
@@ -42,6 +43,7 @@ __all__ = [
     "InstanceNorm",
     "Loader",
     "Mean",
+    "MinMax",
     "Moments",
     "Normalize",
     "RandomFlip",
@@ -63,6 +65,7 @@ __all__ = [
     "instance_norm",
     "lrn",
     "mean",
+    "min_max",
     "moments",
     "plot",
     "standardize",

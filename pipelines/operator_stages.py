@@ -111,6 +111,17 @@ def _warn_of_unit_scale(keywords: dict[str, Any], spec: DataSpec) -> None:
         )
 
 
+class MinMax(_OperatorStage):
+    """`dali_norm.min_max`."""
+
+    operator = "min_max"
+
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> list[Any]:
+        dtype = self.output(spec).numpy_dtype
+        low, high = self.keywords.get("low", 0), self.keywords.get("high", 1)
+        return [reference.allowed_error(y, dtype, scale=high - low, shift=low) for y in expected]
+
+
 class InstanceNorm(_AffineStage):
     """`dali_norm.instance_norm`."""
 

@@ -10,7 +10,7 @@ from nvidia.dali import types
 
 from .geometry_stages import CenterCrop, RandomResizedCrop, Resize, Size
 from .input_stages import Decode, DecodeArray
-from .operator_stages import LRN, BatchNorm, InstanceNorm, Mean, Moments, Normalize
+from .operator_stages import LRN, BatchNorm, InstanceNorm, Mean, MinMax, Moments, Normalize
 from .recipe import Recipe
 from .stage import Stage
 from .statistics import Statistics
@@ -66,6 +66,11 @@ def full_depth(
     return _on_images(_per_channel(statistics, dtype=dtype), size, bits=16)
 
 
+def min_max(size: Shape = (224, 224), **keywords: Any) -> Recipe:
+    """Resizes, then applies `dali_norm.min_max` with `keywords`, to CHW."""
+    return _on_images(MinMax(**{"output_layout": "CHW"} | keywords), size)
+
+
 def instance_norm(size: Shape = (224, 224), **keywords: Any) -> Recipe:
     """Resizes, then applies `dali_norm.instance_norm` with `keywords`, to CHW."""
     return _on_images(InstanceNorm(**{"output_layout": "CHW"} | keywords), size)
@@ -99,8 +104,8 @@ def volumes(layout: str | None = None, *, dtype: Any = types.FLOAT) -> Recipe:
 READY: dict[str, Callable[..., Recipe]] = {
     make.__name__: make  # type: ignore[misc]
     for make in (
-        default, train, validation, standardize, full_depth, instance_norm, batch_norm, lrn, mean,
-        moments, volumes,
+        default, train, validation, standardize, full_depth, min_max, instance_norm, batch_norm,
+        lrn, mean, moments, volumes,
     )
 }  # fmt: skip
 

@@ -14,6 +14,7 @@ IMAGE_PIPELINES = [name for name in READY if name != "volumes"]
 OPERATOR_PIPELINES = [
     "train",
     "full_depth",
+    "min_max",
     "instance_norm",
     "batch_norm",
     "lrn",

@@ -71,6 +71,24 @@ def test_presets_follow_the_data_s_scale(tmp_path, dtype):
     np.testing.assert_allclose(output[:, 0, 0], expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("recipe", "expected"),
+    [
+        (dp.min_max(None), [0, 0.5, 1, 0.75]),
+        (dp.min_max(None, mask="nonzero", low=-1, high=3), [-1, -1, 3, 1]),
+        (dp.Recipe(dp.Decode(), dp.Normalize(mask="nonzero")), [0, -(1.5**0.5), 1.5**0.5, 0]),
+        (dp.Recipe(dp.Decode(), dp.Normalize(mask="nonzero", min_stddev=20)), [0, -0.5, 0.5, 0]),
+    ],
+    ids=["min_max", "masked min_max", "nonzero", "min_stddev"],
+)
+def test_ranges_masks_and_least_stddevs(tmp_path, recipe, expected, device):
+    write(tmp_path, {"a.png": encoded(np.uint8([[0, 20, 40, 30]]))})
+    dp.check(tmp_path, recipe, device=device).assert_ok()
+    ((_, output),) = recipe.run(tmp_path, device=device)
+    first_channel = output[0, 0] if output.shape[0] == 3 else output[0, :, 0]
+    np.testing.assert_allclose(first_channel, expected, atol=1e-5)
+
+
 def test_unit_scale_statistics_on_bytes_warn(tmp_path):
     write(tmp_path, {"a.png": encoded(photo())})
     with pytest.warns(UserWarning, match="0-1 scale.*uint8 on the 0-255 scale"):
