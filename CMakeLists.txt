@@ -76,6 +76,13 @@ target_link_libraries(dali_norm PRIVATE
   "${DALI_LIBRARY_DIR}/libdali.so" "${DALI_LIBRARY_DIR}/libdali_core.so")
 target_link_options(dali_norm PRIVATE LINKER:-z,defs LINKER:--exclude-libs,ALL)
 
+option(DALI_NORM_SANITIZE "Instrument the host code with AddressSanitizer and UBSan" OFF)
+if(DALI_NORM_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  target_compile_options(dali_norm PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${sanitizers};-O1;-g1>")
+  target_link_options(dali_norm PRIVATE ${sanitizers})
+endif()
+
 file(WRITE "${CMAKE_BINARY_DIR}/_build.py" "DALI_VERSION = \"${DALI_VERSION}\"\n")
 install(TARGETS dali_norm LIBRARY DESTINATION dali_norm)
 install(FILES "${CMAKE_BINARY_DIR}/_build.py" DESTINATION dali_norm)

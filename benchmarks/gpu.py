@@ -1,6 +1,7 @@
 """Times each workload beside stock DALI, PyTorch and a memory copy. Prints a Markdown table."""
 
 import argparse
+import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,13 @@ from nvidia.dali import fn, types
 import dali_norm as dn
 from cudnn_lrn import cudnn_lrn
 from gpu_timing import (
-    PEER_SLACK,
     Inputs,
     copy_bytes_per_microsecond,
     dali_microseconds,
     gpu_microseconds,
     host_microseconds,
 )
-from workloads import WORKLOADS, Workload
+from workloads import PEER_SLACK, WORKLOADS, Workload
 
 COLUMNS = [
     "floor",
@@ -33,7 +33,10 @@ COLUMNS = [
 ]
 
 
+# A cast shows what DALI itself spends on any operator. It must change the type to do any work.
+_CASTS = itertools.cycle([types.INT8, types.UINT8])
 HOST_OPERATORS = {
+    "fn.cast": lambda x: fn.cast(x, dtype=next(_CASTS)),
     "dn.normalize": lambda x: dn.normalize(x, axis_names="HW", dtype=types.UINT8),
     "fn.normalize": lambda x: fn.normalize(x, axis_names="HW", dtype=types.UINT8),
 }

@@ -15,8 +15,7 @@ from dali_norm import reference
 from workloads import Workload
 
 WARMUP, CALLS = 3, 12
-# The peers sum in float32. They only have to show that they compute the same thing.
-PEER_SLACK = 100
+
 _L2_ROTATION_BYTES = 256 << 20
 _MAX_COPIES = 16
 

@@ -10,6 +10,8 @@ from nvidia.dali import fn, types
 import dali_norm as dn
 
 Shape = tuple[int, ...]
+# The peers sum in float32. They only have to show that they compute the same thing.
+PEER_SLACK = 100
 
 
 @dataclass(frozen=True)

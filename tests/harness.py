@@ -23,6 +23,7 @@ TYPES = {
     "float32": types.FLOAT,
 }
 HOST_ARGUMENTS = ("roi_start", "roi_shape", "mirror")
+GPU_PATHS = ("", "no_clusters", "two_pass", "chained", "general")
 
 
 @functools.cache

@@ -111,6 +111,13 @@ void add_rows(const In *__restrict values, int lanes, const double *__restrict p
   }
 }
 
+// Asks for the `bytes` that follow those at `current`.
+void prefetch(const void *current, int64_t bytes) {
+  for (int64_t offset = bytes; offset < 2 * bytes; offset += 64) {
+    __builtin_prefetch(pointer_to<const char>(address_of(current) + offset));
+  }
+}
+
 template <typename In>
 void reduce(const Slabs &slabs, Tile tile, const Settings &settings, Moments *moments) {
   constexpr int kRows = 4;
@@ -127,6 +134,8 @@ void reduce(const Slabs &slabs, Tile tile, const Settings &settings, Moments *mo
   vectorized([&] {
     int done = 0;
     for (; done + kRows * lanes <= count; done += kRows * lanes) {
+      // Reading several rows at once hides the stream from the hardware's prefetcher.
+      prefetch(values + done, kRows * lanes * sizeof(In));
       add_rows<kRows>(values + done, lanes, pivots, sums, squares);
     }
     for (; done < count; done += lanes) {

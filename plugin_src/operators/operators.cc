@@ -32,7 +32,8 @@ class JobOperator : public dali::StatelessOperator<Backend> {
       output.SetLayout(outputs_.layout);
       // DALI itself drops source_info when the inputs disagree, as an image and its mask do.
       for (int sample = 0; sample < input.num_samples(); ++sample) {
-        output.SetSourceInfo(sample, input.GetMeta(sample).GetSourceInfo());
+        const std::string &info = input.GetMeta(sample).GetSourceInfo();
+        if (!info.empty()) output.SetSourceInfo(sample, info);
       }
       outputs.emplace_back(output);
     }

@@ -6,7 +6,7 @@ import numpy as np
 from numba import carray
 
 from .blocks import CHANNELS, PIXELS, is_weighted, lanes_for, locate, look_up, weight_of
-from .memory import FLOAT32, UINT8, clamp, jit, pointer, read, size_of, write
+from .memory import FLOAT32, UINT8, clamp, jit, leaf, pointer, read, size_of, write
 from .plan import (
     CENTER,
     EXTENT,
@@ -53,12 +53,20 @@ def _coefficients(plan: Any, base: int, at: Any, moments: Any) -> tuple[float, f
     return center, gain, shift if rest == 0 else shift - rest * gain
 
 
-@jit
+@leaf
 def _affine(
     source: Any, target: Any, centers: Any, gains: Any, biases: Any, low: Any, high: Any
 ) -> None:
     for i in range(source.size):
         target[i] = clamp((source[i] - centers[i]) * gains[i] + biases[i], low, high)
+
+
+@leaf
+def _affine_rows(source: Any, target: Any, coefficients: Any, low: Any, high: Any) -> None:
+    centers, gains, biases = coefficients[0], coefficients[1], coefficients[2]
+    for done in range(0, source.size, centers.size):
+        end = done + centers.size
+        _affine(source[done:end], target[done:end], centers, gains, biases, low, high)
 
 
 @jit
@@ -73,12 +81,12 @@ def apply(plan: Any, base: int, data: Any, moments: Any, output: int) -> None:
     values, results, wide = np.empty(lanes), np.empty(lanes), np.empty((3, lanes))
     narrow, masked_out = np.empty((3, lanes), np.float32), np.empty(channels)
     centers, gains, biases = wide[0], wide[1], wide[2]
-    centers32, gains32, biases32 = narrow[0], narrow[1], narrow[2]
+
     low32, high32 = np.float32(plan.low), np.float32(plan.high)
     for block in range(plan.size // count):
         locate(plan, block, at)
-        # Bytes to float32 is the common case. It skips float64 where float32 has the range.
-        direct = plan.input_type == UINT8 and plan.output_type == FLOAT32 and not masked
+        # The common types skip float64 where float32 has the range.
+        direct = plan.input_type in (UINT8, FLOAT32) and plan.output_type == FLOAT32 and not masked
         mask = at[WEIGHTS]
         for channel in range(channels):
             center, gain, bias = _coefficients(plan, base, at, moments)
@@ -86,26 +94,30 @@ def apply(plan: Any, base: int, data: Any, moments: Any, output: int) -> None:
             direct &= abs(center) < 1e9 and 1e-25 < abs(gain) < 1e25 and abs(bias) < 1e30
             for lane in range(channel, lanes, channels):
                 centers[lane], gains[lane], biases[lane] = center, gain, bias
-                centers32[lane], gains32[lane], biases32[lane] = center, gain, bias
+                narrow[0, lane], narrow[1, lane], narrow[2, lane] = center, gain, bias
             for row in range(ROWS):
                 at[row] += plan.walk[row, CHANNELS]
-        for done in range(block * count, (block + 1) * count, lanes):
-            length = min(lanes, (block + 1) * count - done)
-            source, target = (
-                np.int64(data.ctypes.data) + done * input_size,
-                output + done * output_size,
-            )
-            if direct:
-                as_bytes = carray(pointer(source), length, np.uint8)
-                as_floats = carray(pointer(target), length, np.float32)
-                _affine(as_bytes, as_floats, centers32, gains32, biases32, low32, high32)
+        source = np.int64(data.ctypes.data) + block * count * input_size
+        target = output + block * count * output_size
+        if direct:
+            floats = carray(pointer(target), count, np.float32)
+            if plan.input_type == UINT8:
+                _affine_rows(
+                    carray(pointer(source), count, np.uint8), floats, narrow, low32, high32
+                )
             else:
-                read(plan.input_type, source, values[:length])
-                _affine(values[:length], results, centers, gains, biases, plan.low, plan.high)
-                first = (done - block * count) // channels
-                for pixel in range(length // channels if masked else 0):
-                    for channel in range(channels):
-                        lane = pixel * channels + channel
-                        if weight_of(plan, base, mask, first + pixel, channel, values[lane]) == 0:
-                            results[lane] = masked_out[channel]
-                write(plan.output_type, target, results[:length])
+                _affine_rows(
+                    carray(pointer(source), count, np.float32), floats, narrow, low32, high32
+                )
+            continue
+        for done in range(0, count, lanes):
+            length = min(lanes, count - done)
+            read(plan.input_type, source + done * input_size, values[:length])
+            _affine(values[:length], results, centers, gains, biases, plan.low, plan.high)
+            first = done // channels
+            for pixel in range(length // channels if masked else 0):
+                for channel in range(channels):
+                    lane = pixel * channels + channel
+                    if weight_of(plan, base, mask, first + pixel, channel, values[lane]) == 0:
+                        results[lane] = masked_out[channel]
+            write(plan.output_type, target + done * output_size, results[:length])

@@ -58,9 +58,13 @@ class Graph:
                 f"backend=NumbaBackend(dtype=types.{actual.name}, layout={layout!r})."
             )
 
-    def _in_python(self, function: Callable[..., Any], *extra: Any, outputs: int) -> Any:
-        """Runs `function(call, shapes, *extra)`, with the call's per-sample operands filled in."""
-        names = list(self.call.per_sample)
+    def _in_python(self, function: Callable[..., Any], *extra: Any, binds: bool = True) -> Any:
+        """Runs `function(call, shapes, *extra)`, which returns two batches.
+
+        If it `binds`, the call's per-sample operands are filled in.
+        """
+        operands = self.call.per_sample if binds else {}
+        names = list(operands)
 
         def on_batch(shapes: Batch, layouts: Batch, empties: Batch, *rest: Batch) -> Any:
             self._check_declaration(len(shapes[0]), layouts[0].tobytes().decode(), empties[0].dtype)
@@ -70,10 +74,8 @@ class Graph:
                     call, [tuple(shape.tolist()) for shape in shapes], *rest[len(names) :]
                 )
 
-        inputs = *self.description, *self.call.per_sample.values(), *extra
-        return fn.python_function(
-            *inputs, function=on_batch, num_outputs=outputs, batch_processing=True
-        )
+        inputs = *self.description, *operands.values(), *extra
+        return fn.python_function(*inputs, function=on_batch, num_outputs=2, batch_processing=True)
 
     def _launch(
         self,
@@ -89,7 +91,7 @@ class Graph:
             plans = plan(*arguments)
             return plans.sizes, plans.plans
 
-        sizes, plans = self._in_python(as_outputs, *extra, outputs=2)
+        sizes, plans = self._in_python(as_outputs, *extra)
         common = {k: v for k, v in self.common.items() if is_main and k != "device"}
         data, shape = kernels.operator()(sizes, plans, self.bytes)
         shape = fn.python_function(shape, function=_finished, batch_processing=True)
@@ -166,8 +168,8 @@ class Graph:
             return means, stddevs
 
         moments = self._launch(kernels.moments_kernel, plan, dtype=types.FLOAT64)
-        outputs = self._in_python(finish, moments, outputs=2)
-        # The data's source_info comes through `moments`, even where the weights have their own.
+        # Without the weights: DALI drops source_info where the inputs disagree about it.
+        outputs = self._in_python(finish, moments, binds=False)
         means, stddevs = (fn.reshape(y, layout=layout) if layout else y for y in outputs)
         return (means, stddevs) if self.call.operator == "moments" else means
 

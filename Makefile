@@ -1,0 +1,66 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PLUGIN_SOURCES := $(shell find plugin_src -type f)
+CXX_SOURCES := $(PLUGIN_SOURCES) $(wildcard tests/*.cc)
+# The suites that exercise the kernels' addressing, on inputs small enough for a sanitizer.
+SANITIZED_TESTS ?= tests/test_normalize.py tests/test_masks.py tests/test_lrn.py \
+	tests/test_means.py tests/test_refusals.py tests/test_properties.py
+
+.PHONY: demo test test-gpu test-install lint format sanitize-cpu sanitize-gpu benchmark
+
+demo: $(VENV)/.plugin
+	$(BIN)/dali-norm check samples/photos
+
+test: $(VENV)/.tools
+	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+test-gpu: $(VENV)/.tools
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --require-gpu
+
+test-install:
+	PYTHON=$(PYTHON) bash tests/install.sh
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
+
+format: $(VENV)/.tools
+	$(BIN)/ruff check --fix --select I .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CXX_SOURCES)
+
+# Python itself is not instrumented, so the runtimes are preloaded and its leaks are ignored.
+sanitize-cpu: $(VENV)/.tools
+	CUDAARCHS=75-virtual $(BIN)/pip install -q --no-deps --upgrade --target build/sanitized . \
+		-C cmake.define.DALI_NORM_SANITIZE=ON -C install.strip=false
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0 DALI_PRELOAD_PLUGINS=$(CURDIR)/build/sanitized/dali_norm/libdali_norm.so \
+		$(BIN)/pytest -q --capture=sys -k plugin-cpu $(SANITIZED_TESTS)
+
+# With DALI's memory pool off, each batch is an allocation of its own, whose ends are checked.
+sanitize-gpu: $(VENV)/.tools
+	for tool in memcheck racecheck; do \
+		DALI_USE_DEVICE_MEM_POOL=0 compute-sanitizer --tool $$tool --error-exitcode 1 \
+			--kernel-name kns=dali_norm \
+			$(BIN)/pytest -q -m gpu --require-gpu $(SANITIZED_TESTS) || exit; \
+	done
+
+benchmark: $(VENV)/.tools
+	$(BIN)/python benchmarks/gpu.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q --upgrade pip
+
+$(VENV)/.plugin: pyproject.toml CMakeLists.txt $(PLUGIN_SOURCES) | $(BIN)/pip
+	@echo "Installing DALI and compiling the plugin. This takes a few minutes."
+	$(BIN)/pip install -q -e .
+	touch $@
+
+# The project is installed by now, so pip reads its extras without compiling it again.
+$(VENV)/.tools: $(VENV)/.plugin
+	$(BIN)/pip install -q "dali-norm[test,torch,lint]"
+	touch $@

@@ -1,0 +1,35 @@
+// Prints the GPU plan for a uniform batch of HWC images, normalized per channel. Needs no GPU.
+// Arguments: samples, pixels, channels, bytes per value, then the fields of DeviceLimits.
+#include <cstdio>
+#include <cstdlib>
+
+#include "gpu/plan.h"
+
+using namespace dali_norm;
+
+int main(int, char **arguments) {
+  auto next = [&] { return std::atoi(*++arguments); };
+  int count = next(), pixels = next(), channels = next(), size = next();
+  gpu::DeviceLimits limits{next(), next(), next(), next()};
+  Settings settings;
+  settings.type[kInput] = size == 1 ? Type::kU8 : size == 2 ? Type::kF16 : Type::kF32;
+  settings.type[kOutput] = Type::kF32;
+  Sample sample{};
+  sample.append({pixels, {channels * size, channels * 4}}, true);
+  sample.append({channels, {size, 4}}, false);
+  std::vector<Slabs> slabs;
+  if (!view_as_slabs(std::vector(count, sample), settings, gpu::kMaxSlabChannels, slabs)) {
+    return std::puts("{\"path\": \"general\"}") < 0;
+  }
+  gpu::SlabPlan plan = gpu::plan_slabs(slabs, settings, limits);
+  std::vector<gpu::Link> chain = gpu::plan_chain(slabs, plan, settings, limits);
+  const char *path = plan.cluster ? "one_read" : chain.empty() ? "two_pass" : "chained";
+  std::printf(
+      R"({"path": "%s", "cluster": %d, "threads": %d, "tile_bytes": %d, "tile_pixels": %ld, "chain": [)",
+      path, plan.cluster, plan.threads, plan.tile_bytes,
+      gpu::tile_pixels(slabs[0], plan, settings));
+  for (const gpu::Link &link : chain) {
+    std::printf("%s[%d, %d]", &link == chain.data() ? "" : ", ", link.sample, link.applies);
+  }
+  std::puts("]}");
+}
