@@ -28,16 +28,43 @@ def _workloads() -> list[Workload]:
 
     return [
         Workload("uint8", images, "HWC", "uint8", keywords=per_channel, stock=stock_per_channel),
-        Workload("uint8 to CHW", images, "HWC", "uint8", keywords=per_channel | {"output_layout": "CHW"},
-                 stock=lambda x: stock_per_channel(fn.transpose(x, perm=[2, 0, 1]))),
-        Workload("float32", images, "HWC", "float32", keywords=per_channel, stock=stock_per_channel),
-        Workload("supplied", images, "HWC", "uint8", keywords=supplied, stock=stock_supplied("HWC")),
-        Workload("supplied to CHW", images, "HWC", "uint8", keywords=supplied | {"output_layout": "CHW"},
-                 stock=stock_supplied("CHW")),
-        Workload("one 4K image", [(2160, 3840, 3)], "HWC", "uint8", keywords=per_channel, stock=stock_per_channel),
-        *(Workload(w.name, w.shapes[:32], w.layout, w.input_type, "lrn", w.keywords, torch=w.torch)
-          for w in (channel, spatial)),
-    ]  # fmt: skip
+        Workload(
+            "uint8 to CHW",
+            images,
+            "HWC",
+            "uint8",
+            keywords=per_channel | {"output_layout": "CHW"},
+            stock=lambda x: stock_per_channel(fn.transpose(x, perm=[2, 0, 1])),
+        ),
+        Workload(
+            "float32", images, "HWC", "float32", keywords=per_channel, stock=stock_per_channel
+        ),
+        Workload(
+            "supplied", images, "HWC", "uint8", keywords=supplied, stock=stock_supplied("HWC")
+        ),
+        Workload(
+            "supplied to CHW",
+            images,
+            "HWC",
+            "uint8",
+            keywords=supplied | {"output_layout": "CHW"},
+            stock=stock_supplied("CHW"),
+        ),
+        Workload(
+            "one 4K image",
+            [(2160, 3840, 3)],
+            "HWC",
+            "uint8",
+            keywords=per_channel,
+            stock=stock_per_channel,
+        ),
+        *(
+            Workload(
+                w.name, w.shapes[:32], w.layout, w.input_type, "lrn", w.keywords, torch=w.torch
+            )
+            for w in (channel, spatial)
+        ),
+    ]
 
 
 def _dali(

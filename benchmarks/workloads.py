@@ -1,6 +1,6 @@
 """What is timed: each workload, and its closest counterpart in stock DALI and in PyTorch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +17,7 @@ PEER_SLACK = 100
 @dataclass(frozen=True)
 class Workload:
     name: str
-    shapes: list[Shape]
+    shapes: Sequence[Shape]
     layout: str
     input_type: str
     operator: str = "normalize"

@@ -6,7 +6,7 @@ import numpy as np
 from numba import carray
 
 from .blocks import CHANNELS, PIXELS, is_weighted, lanes_for, locate, look_up, weight_of
-from .memory import FLOAT32, UINT8, clamp, jit, leaf, pointer, read, size_of, write
+from .memory import FLOAT32, UINT8, clamp, jit, pointer, read, size_of, write
 from .plan import (
     CENTER,
     EXTENT,
@@ -53,7 +53,7 @@ def _coefficients(plan: Any, base: int, at: Any, moments: Any) -> tuple[float, f
     return center, gain, shift if rest == 0 else shift - rest * gain
 
 
-@leaf
+@jit
 def _affine(
     source: Any, target: Any, centers: Any, gains: Any, biases: Any, low: Any, high: Any
 ) -> None:
@@ -61,7 +61,7 @@ def _affine(
         target[i] = clamp((source[i] - centers[i]) * gains[i] + biases[i], low, high)
 
 
-@leaf
+@jit
 def _affine_rows(source: Any, target: Any, coefficients: Any, low: Any, high: Any) -> None:
     centers, gains, biases = coefficients[0], coefficients[1], coefficients[2]
     for done in range(0, source.size, centers.size):

@@ -15,8 +15,6 @@ from numba.extending import intrinsic
 UINT8, INT8, UINT16, INT16, UINT32, INT32, FLOAT16, FLOAT32 = range(8)
 
 jit = numba.njit(cache=True, error_model="numpy")
-# For inner loops, which allocate nothing: counting references to their arrays would dominate.
-leaf = numba.njit(cache=True, error_model="numpy", _nrt=False)
 
 
 @intrinsic
@@ -87,13 +85,13 @@ def _to_half(value: float) -> int:
     return bits | (_bits_of(value) >> 48 & 0x8000)
 
 
-@leaf
+@jit
 def _copy(source: Any, target: Any) -> None:
     for i in range(source.size):
         target[i] = source[i]
 
 
-@leaf
+@jit
 def read(code: int, address: int, values: Any) -> None:
     """Fills the float64 array `values` from `address`."""
     at, count = pointer(address), values.size
@@ -124,14 +122,14 @@ def clamp(value: float, low: float, high: float) -> float:
     return high if value > high else value
 
 
-@leaf
+@jit
 def _saturate(values: Any, target: Any, low: float, high: float) -> None:
     for i in range(values.size):
         value = values[i]
         target[i] = np.rint(clamp(value if value == value else 0.0, low, high))
 
 
-@leaf
+@jit
 def write(code: int, address: int, values: Any) -> None:
     at, count = pointer(address), values.size
     if code == UINT8:

@@ -6,14 +6,14 @@ import numpy as np
 from numba import carray
 
 from .blocks import CHANNELS, PIXELS, is_weighted, lanes_for, locate, weight_of
-from .memory import FLOAT16, FLOAT32, UINT8, jit, leaf, pointer, read, size_of
+from .memory import FLOAT16, FLOAT32, UINT8, jit, pointer, read, size_of
 from .plan import EXTENT, GROUP, M2, PIVOT, REST, ROWS, WEIGHT, WEIGHTS
 
 # Rows of bytes that a 32-bit lane can sum the squares of.
 _MAX_BYTE_ROWS = 1 << 15
 
 
-@leaf
+@jit
 def _add_bytes(address: int, count: int, narrow: Any, sums: Any, squares: Any) -> None:
     narrow_sums, narrow_squares, lanes = narrow[0], narrow[1], sums.size
     for first in range(0, count, lanes * _MAX_BYTE_ROWS):
@@ -30,7 +30,7 @@ def _add_bytes(address: int, count: int, narrow: Any, sums: Any, squares: Any) -
             squares[lane] += narrow_squares[lane]
 
 
-@leaf
+@jit
 def _add_rows(values: Any, pivots: Any, sums: Any, squares: Any) -> None:
     lanes, done = sums.size, 0
     while done + 2 * lanes <= values.size:
