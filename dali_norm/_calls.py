@@ -1,5 +1,6 @@
 """An operator call with its arguments checked, in the form that every backend takes."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,18 @@ class Call:
     @property
     def per_sample(self) -> dict[str, Any]:
         return {name: v for name, v in self.operands.items() if check.is_per_sample(v)}
+
+    def warn_of_unit_scale(self, dtype: np.dtype) -> None:
+        """torchvision's statistics on undivided pixels give values near 1000, silently."""
+        given = [self.operands.get(name) for name in ("mean", "stddev")]
+        if dtype == np.uint8 and all(
+            isinstance(v, np.ndarray) and v.size == 3 and ((v > 0) & (v < 1)).all() for v in given
+        ):
+            warnings.warn(
+                "`mean` and `stddev` seem to be on the 0-1 scale, but `x` is uint8, on the 0-255 "
+                "scale. Multiply both by 255.",
+                stacklevel=2,
+            )
 
     def with_operands(self, replacements: dict[str, Any]) -> "Call":
         return Call(self.operator, self.operands | replacements, self.options)

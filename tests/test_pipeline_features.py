@@ -164,3 +164,11 @@ def test_serializes_with_the_plugin_only():
         pipeline.set_outputs(dn.normalize(fn.external_source(name="x"), backend="python"))
     with pytest.raises(RuntimeError, match="serializ"):
         pipeline.serialize()
+
+
+@pytest.mark.parametrize("factor, warns", [(1, True), (255, False)])
+def test_unit_scale_statistics_on_bytes_warn(backend_target, factor, warns, capfd, recwarn):
+    mean, stddev = factor * np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+    backend_target.check("normalize", IMAGES, "HWC", mean=mean, stddev=stddev)
+    said = capfd.readouterr().err + "".join(str(warning.message) for warning in recwarn)
+    assert ("0-1 scale" in said) == warns

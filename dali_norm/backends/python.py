@@ -39,6 +39,7 @@ def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
     def compute(batch: Batch, layouts: Batch, *operands: Batch) -> tuple[Batch, ...]:
         geometry.check_rank(batch[0].ndim)
         geometry.check_type(batch[0].dtype)
+        call.warn_of_unit_scale(batch[0].dtype)
         values = {name: PerSample(v) for name, v in zip(names, operands, strict=True)}
         outputs = evaluate(computed.with_operands(values), batch, layouts[0].tobytes().decode())
         return *outputs, [np.array(y.shape, dtype=np.int64) for y in outputs[0]]

@@ -26,10 +26,9 @@ std::optional<Strips> plan_strips(const LrnSample &sample, const LrnSettings &se
   int last = first + count - 1;
   if (!suits_float32(settings) || count > 2 || !sample.has_window(last)) return {};
   int64_t inner = sample.volume(last + 1), plane_size = sample.volume(first);
-  // Offsets within a strip are 32-bit, and so are the block counts.
-  if (sample.volume(last) > INT_MAX / 2 / kMaxWindow && (count == 2 || inner < kMinRowSize))
-    return {};
-  if (inner > INT_MAX / 2 / kMaxWindow || sample.volume() / plane_size > INT_MAX) return {};
+  // Offsets within a row are 32-bit, and so are the block counts.
+  if (sample.volume(last) > INT_MAX / 2 && (count == 2 || inner < kMinRowSize)) return {};
+  if (inner > INT_MAX / 2 || sample.volume() / plane_size > INT_MAX) return {};
 
   Strips plan{};
   auto reach = [&](int axis, int &back, int &ahead) {

@@ -83,6 +83,7 @@ void NormalizeJob::read_range(const dali::OpSpec &spec) {
 void NormalizeJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   input_ = Batch::data(workspace);
   settings.type[kInput] = data_type(input_.type(), "x");
+  warn_of_unit_scale();
   layout_ = input_.layout();
   channel_axis_ = channel_axis(layout_, input_.rank());
   region_.bind(workspace, input_, layout_);
@@ -112,6 +113,22 @@ void NormalizeJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
     }
     lower(sample, reduced);
   }
+}
+
+// torchvision's statistics on undivided pixels give values near 1000, and nothing else complains.
+void NormalizeJob::warn_of_unit_scale() {
+  auto is_unit_rgb = [](const Argument &parameter) {
+    return parameter.floats().size() == 3 &&
+           std::ranges::all_of(parameter.floats(),
+                               [](float value) { return value > 0 && value < 1; });
+  };
+  if (has_warned_ || settings.type[kInput] != Type::kU8 || is_norm() || !is_unit_rgb(mean_) ||
+      !is_unit_rgb(spread_))
+    return;
+  has_warned_ = true;
+  DALI_WARN(
+      "`mean` and `stddev` seem to be on the 0-1 scale, but `x` is uint8, on the 0-255 scale. "
+      "Multiply both by 255.");
 }
 
 // Whether a sample lowers as another did. Most of a batch does, and this is far cheaper.

@@ -24,6 +24,7 @@ class NormalizeJob {
   bool is_norm() const { return kind_ == Kind::kInstanceNorm || kind_ == Kind::kBatchNorm; }
   void read_settings(const dali::OpSpec &spec);
   void read_range(const dali::OpSpec &spec);
+  void warn_of_unit_scale();
   unsigned reduced_axes() const;
   unsigned varying_axes(const Argument &parameter, int sample, Strides &strides) const;
   bool repeats(int sample, int previous) const;
@@ -41,6 +42,7 @@ class NormalizeJob {
   Batch input_;
   std::string layout_;
   int channel_axis_ = kNoAxis;
+  bool has_warned_ = false;
   std::vector<int> indices_;
 };
 

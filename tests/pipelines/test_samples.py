@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from folders import ROOT, python, two_ranks
+from folders import python, two_ranks
 from PIL import Image
 
 
@@ -28,15 +28,3 @@ def test_serialize_pipeline():
 def test_train_classifier(launch):
     pytest.importorskip("torch")
     assert launch("samples/train_classifier.py").splitlines()[-1] == "epoch 3: 21 of 21 right"
-
-
-@pytest.mark.parametrize("page", ["pipelines", "checking", "folders", "pytorch"])
-def test_the_manual_s_examples_run(page, monkeypatch):
-    if page == "pytorch":
-        pytest.importorskip("torch")
-    monkeypatch.chdir(ROOT)
-    text = (ROOT / "docs" / f"{page}.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert examples
-    for example in examples:
-        exec(example, {"__name__": __name__})

@@ -34,6 +34,7 @@ class Graph:
     def __init__(self, x: Any, call: Call, dtype: Any, layout: str, common: dict[str, Any]) -> None:
         self.call, self.dtype, self.layout, self.common = call, dtype, layout, common
         self.planner = Planner(call, dtype, layout)
+        call.warn_of_unit_scale(DATA_TYPES[dtype])
         flat = fn.reshape(x, shape=[-1])
         self.bytes = fn.reinterpret(flat, dtype=types.UINT8)
         self.description = [x.shape(), fn.get_property(x, key="layout"), flat[:0]]
