@@ -56,6 +56,7 @@ CASES = [
     case("epsilon with supplied stddev", "normalize", [[3]], [[1]], mean=0, stddev=2, epsilon=5),
     case("parameters are float32", "normalize", [[2**24 + 1]], [[1]], of="int32",
          mean=PerSample([2.0**24 + 1]), stddev=1),
+    case("shift along a reduced C", "normalize", [[1, 3]], [[9, 21]], layout="C", shift=[10, 20]),
     case("RPP axis mask", "normalize", [PIXELS], [[[[-1] * 3, [1] * 3]]], axis_mask=3),
     case("statistics cover the crop", "normalize", [[99, 1, 3, 99]], [[-1, 1]],
          roi_start=[1], roi_shape=[2]),

@@ -76,7 +76,9 @@ def _accumulate(plan: Any, base: int, data: Any, moments: Any, guesses: bool) ->
             read(plan.input_type, address, values[:channels])
         for channel in range(channels):
             group = at[GROUP] + channel * walk[GROUP, CHANNELS]
-            if guesses and moments[WEIGHT, group] == 0:
+            # Channels that share a group must share its pivot too.
+            opens_group = channel == 0 or walk[GROUP, CHANNELS] != 0
+            if guesses and opens_group and moments[WEIGHT, group] == 0:
                 usable = np.isfinite(values[channel]) and not (as_bytes or weighted)
                 moments[PIVOT, group] = values[channel] if usable else 0.0
             pivot = moments[PIVOT, group]
