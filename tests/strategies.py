@@ -17,6 +17,7 @@ SMALL_EXTENTS = st.sampled_from([2, 3, 1, 3, 4, 5, 7, 8, 9, 16, 17])
 LARGE_EXTENTS = st.sampled_from([32, 64, 127, 224, 256, 257, 1024, 4099, 2**16, 100_003])
 TYPE_NAMES = st.sampled_from(["float32", "uint8", "float32", "float16", *TYPES])
 OPERAND_TYPES = st.sampled_from(["float32", "float32", *TYPES])
+MAGNITUDES = st.sampled_from([1] * 8 + [1e-30, 1e-10, 1e10, 1e25])
 EPSILONS = st.sampled_from([0, 1e-5, 0.5, 1e-30, 100])
 BOUNDS = st.sampled_from([(-1, 1), (0, None), (None, 0.5), (2, 2), (-300.5, 70000)])
 
@@ -173,6 +174,8 @@ class _Builder:
         form = self.draw(st.sampled_from(forms))
         varying = full or {"array": self.subset(free, 0), "channels": [self.channels]}.get(form, [])
 
+        magnitude = self.draw(MAGNITUDES)
+
         def make(extents, dtype):
             shape = {
                 "number": (),
@@ -180,7 +183,8 @@ class _Builder:
                 "channels": tuple(extents[axis] for axis in varying),
                 "array": tuple(n if axis in varying else 1 for axis, n in enumerate(extents)),
             }[form]
-            return self._parameter_values(name, shape, dtype)
+            values = self._parameter_values(name, shape, dtype)
+            return np.array(values * magnitude, dtype) if dtype == "float32" else values
 
         wrapper = self.draw(st.sampled_from([None, None, PerSample, OnHost]))
         if wrapper:
@@ -201,13 +205,15 @@ class _Builder:
         broadcast = self.subset(self.every) if self.draw(one_in(3)) else []
         drops_channels = self.channels is not None and self.rank > 1 and self.draw(one_in(3))
 
+        magnitude = self.draw(MAGNITUDES) if dtype == "float32" else 1
+
         def make(whole, start, crop):
             shape = [1 if axis in broadcast else n for axis, n in enumerate(whole)]
             if drops_channels:
                 del shape[self.channels]
             selected = self.rng.random(shape) < self.rng.choice([0.7, 0.7, 0.7, 0.05, 0, 1])
             least = 0.01 if np.dtype(dtype).kind == "f" else 1
-            return (selected * self.rng.uniform(least, 9, shape)).astype(dtype)
+            return (selected * self.rng.uniform(least, 9, shape) * magnitude).astype(dtype)
 
         self.per_sample[name] = self.draw(st.sampled_from([PerSample, OnHost])), make
 

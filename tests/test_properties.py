@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass, field
 
 import numpy as np
 import pytest
-from hypothesis import event, given
+from hypothesis import given
 from hypothesis import strategies as st
 from nvidia.dali import fn, types
 
@@ -132,7 +132,7 @@ def raw_calls(draw, operator):
 @pytest.mark.parametrize("operator", SCHEMAS)
 def test_raw_arguments_are_refused_or_run(plugin_target, operator):
     """A crash takes the test run down with it; a sanitizer build also sees stray accesses."""
-    device, outcomes = plugin_target.device, set()
+    device, accepted = plugin_target.device, []
 
     @examples(150)
     @given(raw_calls(operator))
@@ -149,14 +149,11 @@ def test_raw_arguments_are_refused_or_run(plugin_target, operator):
             results = [arrays(batch) for batch in plugin_target.pipeline(graph, len(x)).run()]
         except (ValueError, TypeError, RuntimeError) as error:
             assert "CUDA" not in str(error)
-            outcome = "refused"
         else:
             for result in results:
                 assert [y.ndim <= x[0].ndim for y in result] == [True] * len(x)
-            outcome = "ran"
-        event(outcome)
-        outcomes.add(outcome)
+            accepted.append(keywords)
 
     survives()
-    assert "ran" in outcomes
+    assert accepted
     plugin_target.check("normalize", [np.float32([1, 3, 8])])
