@@ -6,6 +6,8 @@ CXX_SOURCES := $(PLUGIN_SOURCES) $(wildcard tests/*.cc)
 # The suites that exercise the kernels' addressing, on inputs small enough for a sanitizer.
 SANITIZED_TESTS ?= tests/test_normalize.py tests/test_masks.py tests/test_lrn.py \
 	tests/test_means.py tests/test_refusals.py tests/test_properties.py
+SANITIZER := compute-sanitizer --error-exitcode 1 --kernel-name kns=dali_norm --tool
+GPU_PYTEST := $(BIN)/python -m pytest -q -m gpu --require-gpu
 
 .PHONY: demo test test-gpu test-install lint format sanitize-cpu sanitize-gpu benchmark
 
@@ -42,11 +44,8 @@ sanitize-cpu: $(VENV)/.tools
 
 # With DALI's memory pool off, each batch is an allocation of its own, whose ends are checked.
 sanitize-gpu: $(VENV)/.tools
-	for tool in memcheck racecheck; do \
-		DALI_USE_DEVICE_MEM_POOL=0 compute-sanitizer --tool $$tool --error-exitcode 1 \
-			--kernel-name kns=dali_norm \
-			$(BIN)/pytest -q -m gpu --require-gpu $(SANITIZED_TESTS) || exit; \
-	done
+	DALI_USE_DEVICE_MEM_POOL=0 $(SANITIZER) memcheck $(GPU_PYTEST) $(SANITIZED_TESTS)
+	$(SANITIZER) racecheck $(GPU_PYTEST) tests/test_gpu_kernels.py
 
 benchmark: $(VENV)/.tools
 	$(BIN)/python benchmarks/gpu.py

@@ -20,7 +20,10 @@ echo "== From a wheel, built with the nvcc from PyPI"
 mkdir no-nvcc
 IFS=: read -ra folders <<<"$PATH"
 for folder in "${folders[@]}"; do
-  [[ -d $folder ]] && find "$folder/" -maxdepth 1 ! -type d ! -name nvcc -exec cp -sn -t no-nvcc {} +
+  for program in "$folder"/*; do
+    name=${program##*/}
+    [[ ! -f $program || $name == nvcc || -e no-nvcc/$name ]] || ln -s "$program" no-nvcc/
+  done
 done
 PATH="$scratch/no-nvcc" venv/bin/pip wheel -q --no-deps -w wheels ./source
 pip install -q wheels/dali_norm-*.whl

@@ -45,6 +45,8 @@ CASES = [
       for v in (1e20, 1e-25, 3e38, 1e-42)),
     case("distance past float32", "normalize", [[-3e38] * 4 + [3e38]], [[-0.5] * 4 + [2]]),
     case("tiny stddev", "normalize", [[0, 2.0**-140]], [[0, 1]], mean=0, stddev=2.0**-140),
+    case("bytes at their largest", "normalize", [[255, 253] * 200_000], [[1, -1] * 200_000],
+         of="uint8"),
     case("float16 sums", "normalize", [[-400, 400] * 2048], [[-1, 1] * 2048], of="float16"),
     case("pooled", "normalize", [[0, 0, 0], [8]], [[-(3**-0.5)] * 3, [3**0.5]], batch=True),
     case("pooled about own means", "normalize", [[2], [17]], [[0.2], [1.4]], batch=True,

@@ -86,30 +86,70 @@ const T *interleaved_pixels(const Slabs &slabs, Tile tile) {
   return pixels;
 }
 
-// Bytes are summed exactly: a tile is too short to overflow a 32-bit lane.
-template <typename In>
-using Sum = std::conditional_t<std::is_same_v<In, uint8_t>, uint32_t, double>;
+// Each lane's sums of x - pivot and of its square.
+struct FloatLanes {
+  double *pivots, *sums, *squares;
 
-template <int kRows, typename In>
-void add_rows(const In *__restrict values, int lanes, const double *__restrict pivots,
-              Sum<In> *__restrict sums, Sum<In> *__restrict squares) {
-  for (int64_t lane = 0; lane < lanes; ++lane) {
-    Sum<In> sum = 0, square = 0;
-    for (int64_t row = 0; row < kRows; ++row) {
-      In value = values[row * lanes + lane];
-      if constexpr (std::is_same_v<In, uint8_t>) {
-        sum += value;
-        square += uint16_t(value * value);
-      } else {
-        double distance = widen<double>(value) - pivots[lane];
+  template <typename In>
+  FloatLanes(const In *values, int lanes, int channels)
+      : pivots(buffer<double, FloatLanes>(3 * lanes)), sums(pivots + lanes), squares(sums + lanes) {
+    std::fill_n(sums, 2 * lanes, 0);
+    for (int lane = 0; lane < lanes; ++lane) {
+      pivots[lane] =
+          lane < channels ? pivot_from(widen<double>(values[lane])) : pivots[lane - channels];
+    }
+  }
+
+  template <int kRows, typename In>
+  void add(const In *values, int lanes) const {
+#pragma GCC ivdep
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      double sum = 0, square = 0;
+      for (int64_t row = 0; row < kRows; ++row) {
+        double distance = widen<double>(values[row * lanes + lane]) - pivots[lane];
         sum += distance;
         square += distance * distance;
       }
+      sums[lane] += sum, squares[lane] += square;
     }
-    sums[lane] += sum;
-    squares[lane] += square;
   }
-}
+
+  double squares_of(int lane) const { return squares[lane]; }
+  Moments moments(int channel, double count, double sum, double square) const {
+    return moments_from_sums(count, pivots[channel], sum, square);
+  }
+};
+
+// Exact sums in 16-bit lanes, which a tile's fewer than 257 rows cannot overflow. A square takes
+// two: one for its high byte, and one that wraps around, from which the low bytes' sum follows.
+struct ByteLanes {
+  uint16_t *sums, *highs, *wrapped;
+
+  ByteLanes(const uint8_t *, int lanes, int)
+      : sums(buffer<uint16_t, ByteLanes>(3 * lanes)), highs(sums + lanes), wrapped(highs + lanes) {
+    std::fill_n(sums, 3 * lanes, 0);
+  }
+
+  template <int kRows>
+  void add(const uint8_t *values, int lanes) const {
+#pragma GCC ivdep
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      uint16_t sum = 0, high = 0, wrap = 0;
+      for (int64_t row = 0; row < kRows; ++row) {
+        uint16_t value = values[row * lanes + lane], square = value * value;
+        sum += value, high += square >> 8, wrap += square;
+      }
+      sums[lane] += sum, highs[lane] += high, wrapped[lane] += wrap;
+    }
+  }
+
+  double squares_of(int lane) const {
+    return 256 * highs[lane] + uint16_t(wrapped[lane] - 256 * highs[lane]);
+  }
+  Moments moments(int, double count, double sum, double square) const {
+    return moments_from_integer_sums(count, sum, square);
+  }
+};
 
 // Asks for the `bytes` that follow those at `current`.
 void prefetch(const void *current, int64_t bytes) {
@@ -124,45 +164,59 @@ void reduce(const Slabs &slabs, Tile tile, const Settings &settings, Moments *mo
   const In *values = interleaved_pixels<In>(slabs, tile);
   int channels = slabs.channels, count = tile.pixels * channels;
   int lanes = std::min(lanes_for(channels), count);
-  double *pivots = buffer<double, struct Pivots>(lanes);
-  Sum<In> *sums = buffer<Sum<In>, struct Sums>(2 * lanes), *squares = sums + lanes;
-  std::fill_n(sums, 2 * lanes, 0);
-  for (int lane = 0; lane < lanes; ++lane) {
-    pivots[lane] =
-        lane < channels ? pivot_from(widen<double>(values[lane])) : pivots[lane - channels];
-  }
-  vectorized([&] {
+  std::conditional_t<std::is_same_v<In, uint8_t>, ByteLanes, FloatLanes> totals(values, lanes,
+                                                                                channels);
+  vectorized([=] {
     int done = 0;
     for (; done + kRows * lanes <= count; done += kRows * lanes) {
       // Reading several rows at once hides the stream from the hardware's prefetcher.
       prefetch(values + done, kRows * lanes * sizeof(In));
-      add_rows<kRows>(values + done, lanes, pivots, sums, squares);
+      totals.template add<kRows>(values + done, lanes);
     }
     for (; done < count; done += lanes) {
-      add_rows<1>(values + done, std::min(lanes, count - done), pivots, sums, squares);
+      totals.template add<1>(values + done, std::min(lanes, count - done));
     }
   });
   std::fill_n(moments, slabs.groups_per_slab(), Moments{});
   for (int channel = 0; channel < channels; ++channel) {
     double sum = 0, square = 0;
     for (int lane = channel; lane < lanes; lane += channels) {
-      sum += sums[lane];
-      square += squares[lane];
+      sum += totals.sums[lane];
+      square += totals.squares_of(lane);
     }
-    Moments own = std::is_same_v<In, uint8_t>
-                      ? moments_from_integer_sums(tile.pixels, sum, square)
-                      : moments_from_sums(tile.pixels, pivots[channel], sum, square);
+    Moments own = totals.moments(channel, tile.pixels, sum, square);
     Moments &group = moments[slabs.pools_channels ? 0 : channel];
     group = merge(group, partial_of(own, settings, slabs.locate(tile.slab, channel)));
   }
 }
 
 template <typename In, typename Out, typename AffineAt>
-void apply_run(const In *__restrict input, Out *__restrict output, int count, float low, float high,
+void apply_row(const In *__restrict input, Out *__restrict output, int count, float low, float high,
                const AffineAt &affine_at) {
   for (int i = 0; i < count; ++i) {
     output[i] = narrow<Out>(clamp(affine_at(i)(widen<float>(input[i])), low, high));
   }
+}
+
+// `affine_at` repeats after `lanes`, and is defined a little beyond that.
+template <typename In, typename Out, typename AffineAt>
+void apply_run(const In *input, Out *output, int count, int lanes, const Settings &settings,
+               bool streams, AffineAt affine_at) {
+  streams &= lanes * sizeof(Out) % kStreamBytes == 0;
+  Out *row = buffer<Out, struct Row>(lanes);
+  int head =
+      std::min<int>(streams ? (-address_of(output) & (kStreamBytes - 1)) / sizeof(Out) : 0, count);
+  vectorized([=, low = settings.low, high = settings.high] {
+    apply_row(input, output, head, low, high, affine_at);
+    for (int done = head; done < count; done += lanes) {
+      int length = std::min(lanes, count - done);
+      bool through_row = streams && length == lanes;
+      apply_row(input + done, through_row ? row : output + done, length, low, high,
+                [=](int i) { return affine_at(head + i); });
+      if (through_row) stream(output + done, row, lanes * sizeof(Out));
+    }
+  });
+  if (streams) finish_streaming();
 }
 
 template <typename In>
@@ -184,10 +238,10 @@ template <typename T>
 using Bits = std::conditional_t<std::is_same_v<T, Half>, uint16_t, T>;
 
 template <typename In, typename Out>
-void apply(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments) {
+void apply(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments,
+           bool streams) {
   const auto *bits = interleaved_pixels<Bits<In>>(slabs, tile);
   int channels = slabs.channels;
-  float low = settings.low, high = settings.high;
   auto affine_for = [&](int channel) {
     return affine_of(moments[slabs.pools_channels ? 0 : channel], settings,
                      slabs.locate(tile.slab, channel));
@@ -198,29 +252,26 @@ void apply(const Slabs &slabs, Tile tile, const Settings &settings, const Moment
       const In *input = reinterpret_cast<const In *>(bits) + channel * tile.pixels;
       Out *output = pointer_to<Out>(slabs.locate(tile.slab, channel)[kOutput]) + tile.first_pixel;
       Affine affine = affine_for(channel);
-      vectorized(
-          [=] { apply_run(input, output, tile.pixels, low, high, [=](int) { return affine; }); });
+      apply_run(input, output, tile.pixels, lanes_for(1), settings, streams,
+                [=](int) { return affine; });
     }
     return;
   }
   int count = tile.pixels * channels, lanes = std::min(lanes_for(channels), count);
-  float *prescale = buffer<float, struct Coefficients>(4 * lanes);
-  float *center = prescale + lanes, *gain = center + lanes, *bias = gain + lanes;
+  int size = lanes + kStreamBytes;
+  float *prescale = buffer<float, struct Coefficients>(4 * size);
+  float *center = prescale + size, *gain = center + size, *bias = gain + size;
   for (int channel = 0; channel < channels; ++channel) {
     Affine affine = affine_for(channel);
-    for (int lane = channel; lane < lanes; lane += channels) {
+    for (int lane = channel; lane < size; lane += channels) {
       prescale[lane] = affine.prescale, center[lane] = affine.center;
       gain[lane] = affine.gain, bias[lane] = affine.bias;
     }
   }
   const In *input = reinterpret_cast<const In *>(bits);
   Out *output = pointer_to<Out>(slabs.locate(tile.slab, 0)[kOutput]) + tile.first_pixel * channels;
-  vectorized([=] {
-    for (int done = 0; done < count; done += lanes) {
-      apply_run(input + done, output + done, std::min(lanes, count - done), low, high,
-                [=](int i) { return Affine{prescale[i], center[i], gain[i], bias[i]}; });
-    }
-  });
+  apply_run(input, output, count, lanes, settings, streams,
+            [=](int i) { return Affine{prescale[i], center[i], gain[i], bias[i]}; });
 }
 
 }  // namespace
@@ -230,9 +281,10 @@ void reduce_tile(const Slabs &slabs, Tile tile, const Settings &settings, Moment
                     [&](auto in, auto) { reduce<decltype(in)>(slabs, tile, settings, moments); });
 }
 
-void apply_tile(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments) {
+void apply_tile(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments,
+                bool streams) {
   visit_tuned_types(settings, [&](auto in, auto out) {
-    apply<decltype(in), decltype(out)>(slabs, tile, settings, moments);
+    apply<decltype(in), decltype(out)>(slabs, tile, settings, moments, streams);
   });
 }
 
