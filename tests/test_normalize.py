@@ -212,9 +212,3 @@ def test_large_samples_with_many_channels(target, dtype, channels):
     samples, scale = noise([(120, 101, channels)] * 6, dtype), np.linspace(1, 2, channels)
     for output_type in types.FLOAT16, types.FLOAT:
         target.check("normalize", samples * 3, "HWC", axes=(0, 1), scale=scale, dtype=output_type)
-
-
-@pytest.mark.parametrize("output_layout", ["HWC", "CHW"])
-def test_an_output_too_large_for_the_cache(backend_target, output_layout):
-    samples = noise([(227, 227, 3)] * 57 + [(1, 2, 3), (9, 11, 5)], "uint8")
-    backend_target.check("normalize", samples, "HWC", axes=(0, 1), output_layout=output_layout)

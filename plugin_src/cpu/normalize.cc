@@ -12,11 +12,9 @@ namespace dali_norm::cpu {
 namespace {
 
 constexpr int64_t kMinTaskElements = 1 << 16;
-constexpr int64_t kCacheBytes = 32 << 20;
 
 struct SlabParts {
   Slabs view;
-  bool streams;
 
   int groups_per_part() const { return view.groups_per_slab(); }
   int64_t part_size() const { return view.pixels * view.channels; }
@@ -30,7 +28,7 @@ struct SlabParts {
     reduce_tile(view, tile(part, slice), settings, moments);
   }
   void apply(int64_t part, int64_t slice, const Settings &settings, const Moments *moments) const {
-    apply_tile(view, tile(part, slice), settings, moments, streams);
+    apply_tile(view, tile(part, slice), settings, moments);
   }
 };
 
@@ -204,10 +202,7 @@ void run(std::span<const Sample> samples, const Settings &settings, Workers &wor
   bool plain = !settings.nonzero && !settings.extrema;
   if (plain && view_as_slabs(samples, settings, kMaxSlabChannels, slabs)) {
     std::vector<SlabParts> parts;
-    int64_t bytes = 0;
-    for (const Slabs &view : slabs)
-      bytes += view.count * view.pixels * view.channels * size_of(settings.type[kOutput]);
-    for (const Slabs &view : slabs) parts.push_back({view, bytes > kCacheBytes});
+    for (const Slabs &view : slabs) parts.push_back({view});
     return schedule(parts, settings, workers);
   }
   std::vector<GroupParts> parts;

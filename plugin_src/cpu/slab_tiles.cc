@@ -191,32 +191,11 @@ void reduce(const Slabs &slabs, Tile tile, const Settings &settings, Moments *mo
 }
 
 template <typename In, typename Out, typename AffineAt>
-void apply_row(const In *__restrict input, Out *__restrict output, int count, float low, float high,
+void apply_run(const In *__restrict input, Out *__restrict output, int count, float low, float high,
                const AffineAt &affine_at) {
   for (int i = 0; i < count; ++i) {
     output[i] = narrow<Out>(clamp(affine_at(i)(widen<float>(input[i])), low, high));
   }
-}
-
-// `affine_at` repeats after `lanes`, and is defined a little beyond that.
-template <typename In, typename Out, typename AffineAt>
-void apply_run(const In *input, Out *output, int count, int lanes, const Settings &settings,
-               bool streams, AffineAt affine_at) {
-  streams &= lanes * sizeof(Out) % kStreamBytes == 0;
-  Out *row = buffer<Out, struct Row>(lanes);
-  int head =
-      std::min<int>(streams ? (-address_of(output) & (kStreamBytes - 1)) / sizeof(Out) : 0, count);
-  vectorized([=, low = settings.low, high = settings.high] {
-    apply_row(input, output, head, low, high, affine_at);
-    for (int done = head; done < count; done += lanes) {
-      int length = std::min(lanes, count - done);
-      bool through_row = streams && length == lanes;
-      apply_row(input + done, through_row ? row : output + done, length, low, high,
-                [=](int i) { return affine_at(head + i); });
-      if (through_row) stream(output + done, row, lanes * sizeof(Out));
-    }
-  });
-  if (streams) finish_streaming();
 }
 
 template <typename In>
@@ -238,10 +217,10 @@ template <typename T>
 using Bits = std::conditional_t<std::is_same_v<T, Half>, uint16_t, T>;
 
 template <typename In, typename Out>
-void apply(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments,
-           bool streams) {
+void apply(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments) {
   const auto *bits = interleaved_pixels<Bits<In>>(slabs, tile);
   int channels = slabs.channels;
+  float low = settings.low, high = settings.high;
   auto affine_for = [&](int channel) {
     return affine_of(moments[slabs.pools_channels ? 0 : channel], settings,
                      slabs.locate(tile.slab, channel));
@@ -252,26 +231,29 @@ void apply(const Slabs &slabs, Tile tile, const Settings &settings, const Moment
       const In *input = reinterpret_cast<const In *>(bits) + channel * tile.pixels;
       Out *output = pointer_to<Out>(slabs.locate(tile.slab, channel)[kOutput]) + tile.first_pixel;
       Affine affine = affine_for(channel);
-      apply_run(input, output, tile.pixels, lanes_for(1), settings, streams,
-                [=](int) { return affine; });
+      vectorized(
+          [=] { apply_run(input, output, tile.pixels, low, high, [=](int) { return affine; }); });
     }
     return;
   }
   int count = tile.pixels * channels, lanes = std::min(lanes_for(channels), count);
-  int size = lanes + kStreamBytes;
-  float *prescale = buffer<float, struct Coefficients>(4 * size);
-  float *center = prescale + size, *gain = center + size, *bias = gain + size;
+  float *prescale = buffer<float, struct Coefficients>(4 * lanes);
+  float *center = prescale + lanes, *gain = center + lanes, *bias = gain + lanes;
   for (int channel = 0; channel < channels; ++channel) {
     Affine affine = affine_for(channel);
-    for (int lane = channel; lane < size; lane += channels) {
+    for (int lane = channel; lane < lanes; lane += channels) {
       prescale[lane] = affine.prescale, center[lane] = affine.center;
       gain[lane] = affine.gain, bias[lane] = affine.bias;
     }
   }
   const In *input = reinterpret_cast<const In *>(bits);
   Out *output = pointer_to<Out>(slabs.locate(tile.slab, 0)[kOutput]) + tile.first_pixel * channels;
-  apply_run(input, output, count, lanes, settings, streams,
-            [=](int i) { return Affine{prescale[i], center[i], gain[i], bias[i]}; });
+  vectorized([=] {
+    for (int done = 0; done < count; done += lanes) {
+      apply_run(input + done, output + done, std::min(lanes, count - done), low, high,
+                [=](int i) { return Affine{prescale[i], center[i], gain[i], bias[i]}; });
+    }
+  });
 }
 
 }  // namespace
@@ -281,10 +263,9 @@ void reduce_tile(const Slabs &slabs, Tile tile, const Settings &settings, Moment
                     [&](auto in, auto) { reduce<decltype(in)>(slabs, tile, settings, moments); });
 }
 
-void apply_tile(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments,
-                bool streams) {
+void apply_tile(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments) {
   visit_tuned_types(settings, [&](auto in, auto out) {
-    apply<decltype(in), decltype(out)>(slabs, tile, settings, moments, streams);
+    apply<decltype(in), decltype(out)>(slabs, tile, settings, moments);
   });
 }
 

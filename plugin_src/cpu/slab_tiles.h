@@ -19,8 +19,6 @@ inline int pixels_per_tile(const Slabs &slabs) {
 
 // `moments` has one entry per group of the slab.
 void reduce_tile(const Slabs &slabs, Tile tile, const Settings &settings, Moments *moments);
-// An output that `streams` is too large to stay in the cache, and is written past it.
-void apply_tile(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments,
-                bool streams);
+void apply_tile(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments);
 
 }  // namespace dali_norm::cpu

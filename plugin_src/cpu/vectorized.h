@@ -1,10 +1,5 @@
-// Vector instructions: chosen at run time for loops, and explicit for streaming stores.
+// Chooses vector instructions at run time.
 #pragma once
-
-#include <cstring>
-#ifdef __x86_64__
-#include <emmintrin.h>
-#endif
 
 namespace dali_norm::cpu {
 
@@ -22,27 +17,6 @@ void vectorized(const Loop &loop) {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return with_avx2(loop);
 #endif
   loop();
-}
-
-constexpr int kStreamBytes = 16;
-
-// Copies without first reading the target into the cache. The target and the size are multiples of
-// kStreamBytes. Other threads see the data after `finish_streaming`.
-inline void stream(void *target, const void *source, size_t bytes) {
-#ifdef __x86_64__
-  for (size_t i = 0; i < bytes / kStreamBytes; ++i) {
-    _mm_stream_si128(static_cast<__m128i *>(target) + i,
-                     _mm_loadu_si128(static_cast<const __m128i *>(source) + i));
-  }
-#else
-  std::memcpy(target, source, bytes);
-#endif
-}
-
-inline void finish_streaming() {
-#ifdef __x86_64__
-  _mm_sfence();
-#endif
 }
 
 }  // namespace dali_norm::cpu
