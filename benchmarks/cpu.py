@@ -115,18 +115,19 @@ def measure(workload: Workload, threads: int) -> dict[str, float]:
         calls["ONNX Runtime"] = _onnx_lrn(data, workload.keywords["alpha"], threads)
 
     (expected,) = workload.reference([data[-1]])
-    allowed, row = dn.reference.allowed_error(expected, np.float32), {}
+    allowed = dn.reference.allowed_error(expected, np.float32)
     for name, call in calls.items():
         error = dn.reference.absolute_error(np.array(call()[len(data) - 1]), expected)
         if (error > allowed * (1 if name in ("plugin", "Numba") else PEER_SLACK)).any():
             raise RuntimeError(f"{workload.name}: {name} is wrong.")
-        times = []
-        for _ in range(CALLS):
+    # In turns, so that a drift in the machine's speed touches all alike.
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(CALLS):
+        for name, call in calls.items():
             start = time.perf_counter()
             call()
-            times.append(time.perf_counter() - start)
-        row[name] = 1e3 * statistics.median(times)
-    return row
+            times[name].append(time.perf_counter() - start)
+    return {name: 1e3 * statistics.median(own) for name, own in times.items()}
 
 
 def main() -> None:
