@@ -48,10 +48,12 @@ void MomentsJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   for (int index = 0; index < input.size(); ++index) {
     Shape shape = input.shape(index);
     if (settings.pooled) check_poolable(input.shape(0), 0, shape, index, reduced);
-    auto output_shape = outputs.shapes.tensor_shape_span(index);
+    // Not `tensor_shape_span`, which indexes an empty vector at rank 0.
+    std::span output_shape(outputs.shapes.shapes.data() + index * output_axes.size(),
+                           output_axes.size());
     std::ranges::transform(output_axes, output_shape.begin(),
                            [&](int axis) { return reduced >> axis & 1 ? 1 : shape[axis]; });
-    if (outputs.shapes.tensor_size(index) == 0) continue;
+    if (volume(output_shape) == 0) continue;
 
     Strides data = strides_of(shape, size_of(settings.type[kInput])), weights{};
     if (settings.weighted && volume(shape) > 0) {
