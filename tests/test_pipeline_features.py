@@ -16,7 +16,9 @@ OPERATORS = ["normalize", "min_max", "instance_norm", "batch_norm", "lrn", "mean
 def reader(folder, prefix, samples, device="cpu", **options):
     names = [f"{prefix}{index}.npy" for index in range(len(samples))]
     for name, sample in zip(names, samples, strict=True):
-        np.save(folder / name, sample)
+        # Rewriting a file that another pipeline has mapped is a bus error.
+        if not (folder / name).exists():
+            np.save(folder / name, sample)
     node = fn.readers.numpy(file_root=str(folder), files=names, **options)
     return node.gpu() if device == "gpu" else node
 
