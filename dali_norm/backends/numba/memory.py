@@ -4,6 +4,8 @@ The kernels take addresses and type codes rather than typed arrays, so one compi
 copy of each serves every combination of types and ranks.
 """
 
+import zlib
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -14,7 +16,17 @@ from numba.extending import intrinsic
 
 UINT8, INT8, UINT16, INT16, UINT32, INT32, FLOAT16, FLOAT32 = range(8)
 
-jit = numba.njit(cache=True, error_model="numpy")
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+def versioned(function: Any) -> Any:
+    """Numba's cache watches only a function's own file, so all the others go into its name."""
+    function.__qualname__ = f"{function.__name__}_{_SOURCES:08x}"
+    return function
+
+
+def jit(function: Any) -> Any:
+    return numba.njit(cache=True, error_model="numpy")(versioned(function))
 
 
 @intrinsic
@@ -49,6 +61,11 @@ def call_kernel(typing_context: Any, kernel: Any, plan: Any, source: Any, target
         return builder.call(function, arguments[1:])
 
     return types.int64(*[types.int64] * 4), generate
+
+
+@jit
+def address_of(array: Any) -> Any:
+    return np.int64(array.ctypes.data)
 
 
 @jit

@@ -33,6 +33,7 @@ PLAN = np.dtype(
         ("spread_is_variance", "i8"),
         ("extrema", "i8"),  # the minimum and the range stand in for the mean and the stddev
         ("nonzero", "i8"),
+        ("streams", "i8"),  # the output is too large to be worth keeping in the cache
         ("min_stddev", "f8"),
         ("epsilon", "f8"),
         ("ddof", "f8"),

@@ -17,6 +17,7 @@ from . import kernels
 from .plan import AXES, CENTER, GROUP, OFFSET, PLAN, ROWS, SCALE, SHIFT, SPREAD, WEIGHTS
 
 _ROW_OF = {"mean": CENTER, "spread": SPREAD, "scale": SCALE, "shift": SHIFT}
+_CACHE_BYTES = 32 << 20
 _TABLES_WORD = PLAN.fields["tables"][1] // 8  # type: ignore[index]
 
 
@@ -146,6 +147,8 @@ class Planner:
         blank["computes_mean"] = "mean" not in fit.names and not fit.pooled
         blank["computes_spread"] = "spread" not in fit.names and not fit.pooled
         blank["spread_is_variance"] = fit.names.get("spread") != "stddev"
+        item_size = DATA_TYPES[self.output_type].itemsize
+        blank["streams"] = sum(math.prod(s.shape) for s in fit.samples) * item_size > _CACHE_BYTES
         computes = blank["computes_mean"] or blank["computes_spread"]
         rows = {name: _ROW_OF[role] for role, name in fit.names.items()}
         own = {rows[name]: value.values for name, value in call.per_sample.items() if name in rows}
@@ -163,9 +166,7 @@ class Planner:
                 plan, sample, tables, fit.output_axes, fit.mirror_axis if sample.mirrored else None
             )
             shape = tuple(sample.shape[axis] for axis in fit.output_axes)
-            return self._template(
-                plan, kernels.normalize_kernel, shape, DATA_TYPES[self.output_type].itemsize
-            )
+            return self._template(plan, kernels.normalize_kernel, shape, item_size)
 
         plans = Plans()
         for index, sample in enumerate(fit.samples):

@@ -6,46 +6,64 @@ import numpy as np
 from numba import carray
 
 from .blocks import CHANNELS, PIXELS, is_weighted, lanes_for, locate, weight_of
-from .memory import FLOAT16, FLOAT32, UINT8, jit, pointer, read, size_of
+from .lines import LINE, ROWS_AT_ONCE, add_bytes, add_floats, prefetch
+from .memory import FLOAT16, FLOAT32, UINT8, address_of, jit, pointer, read, size_of
 from .plan import EXTENT, GROUP, M2, PIVOT, REST, ROWS, WEIGHT, WEIGHTS
 
 # Rows of bytes that a 32-bit lane can sum the squares of.
 _MAX_BYTE_ROWS = 1 << 15
+_PREFETCH_BYTES = 4096
+
+
+@jit
+def _taken_by_lines(count: int, lanes: int) -> int:
+    return 0 if lanes % LINE else count - count % (ROWS_AT_ONCE * lanes)
 
 
 @jit
 def _add_bytes(address: int, count: int, narrow: Any, sums: Any, squares: Any) -> None:
     narrow_sums, narrow_squares, lanes = narrow[0], narrow[1], sums.size
-    for first in range(0, count, lanes * _MAX_BYTE_ROWS):
-        for lane in range(lanes):
-            narrow_sums[lane] = narrow_squares[lane] = 0
-        for done in range(first, min(first + lanes * _MAX_BYTE_ROWS, count), lanes):
-            row = carray(pointer(address + done), min(lanes, count - done), np.uint8)
+    sums_at, squares_at = address_of(narrow_sums), address_of(narrow_squares)
+    for first in range(address, address + count, lanes * _MAX_BYTE_ROWS):
+        narrow[:] = 0
+        length = min(lanes * _MAX_BYTE_ROWS, address + count - first)
+        rest = first + _taken_by_lines(length, lanes)
+        for block in range(first, rest, ROWS_AT_ONCE * lanes):
+            for lane in range(0, lanes, LINE):
+                prefetch((block + _PREFETCH_BYTES + ROWS_AT_ONCE * lane,))
+                add_bytes((block + lane, lanes, sums_at + 4 * lane, squares_at + 4 * lane))
+        for start in range(rest, first + length, lanes):
+            row = carray(pointer(start), min(lanes, first + length - start), np.uint8)
             for lane in range(row.size):
                 value = np.uint32(row[lane])
                 narrow_sums[lane] += value
-                narrow_squares[lane] += np.uint16(value * value)
+                narrow_squares[lane] += value * value
         for lane in range(lanes):
             sums[lane] += narrow_sums[lane]
             squares[lane] += narrow_squares[lane]
 
 
 @jit
-def _add_rows(values: Any, pivots: Any, sums: Any, squares: Any) -> None:
-    lanes, done = sums.size, 0
-    while done + 2 * lanes <= values.size:
-        upper, lower = values[done:], values[done + lanes :]
-        for lane in range(lanes):
-            first, second = upper[lane] - pivots[lane], lower[lane] - pivots[lane]
-            sums[lane] += first + second
-            squares[lane] += first * first + second * second
-        done += 2 * lanes
-    for start in range(done, values.size, lanes):
-        row = values[start : start + lanes]
-        for lane in range(row.size):
-            distance = row[lane] - pivots[lane]
-            sums[lane] += distance
-            squares[lane] += distance * distance
+def _add_row(row: Any, pivots: Any, sums: Any, squares: Any) -> None:
+    for lane in range(row.size):
+        distance = row[lane] - pivots[lane]
+        sums[lane] += distance
+        squares[lane] += distance * distance
+
+
+@jit
+def _add_floats(address: int, count: int, pivots: Any, sums: Any, squares: Any) -> int:
+    """Adds all but the last few rows, and returns how many values that was."""
+    lanes, taken = sums.size, _taken_by_lines(count, sums.size)
+    pivots_at, sums_at, squares_at = address_of(pivots), address_of(sums), address_of(squares)
+    block_bytes = 4 * ROWS_AT_ONCE * lanes
+    for block in range(address, address + 4 * taken, block_bytes):
+        for lane in range(0, lanes, LINE):
+            for row in range(ROWS_AT_ONCE):
+                prefetch((block + block_bytes + 4 * (ROWS_AT_ONCE * lane + row * LINE),))
+            at = 8 * lane
+            add_floats((block + 4 * lane, 4 * lanes, pivots_at + at, sums_at + at, squares_at + at))
+    return taken
 
 
 @jit
@@ -71,7 +89,7 @@ def _accumulate(plan: Any, base: int, data: Any, moments: Any, guesses: bool) ->
         moments[WEIGHT, group] = moments[REST, group] = moments[M2, group] = 0
     for block in range(plan.size // count):
         locate(plan, block, at)
-        address = np.int64(data.ctypes.data) + block * count * size
+        address = address_of(data) + block * count * size
         if guesses:
             read(plan.input_type, address, values[:channels])
         for channel in range(channels):
@@ -85,15 +103,17 @@ def _accumulate(plan: Any, base: int, data: Any, moments: Any, guesses: bool) ->
             for lane in range(channel, lanes, channels):
                 pivots[lane] = pivot
                 sums[lane] = squares[lane] = totals[lane] = 0
+        taken = 0
         if as_bytes:
             _add_bytes(address, count, narrow, sums, squares)
+            taken = count
         if as_floats:
-            _add_rows(carray(pointer(address), count, np.float32), pivots, sums, squares)
-        for done in range(0, 0 if as_bytes or as_floats else count, lanes):
+            taken = _add_floats(address, count, pivots, sums, squares)
+        for done in range(taken, count, lanes):
             row = values[: min(lanes, count - done)]
             read(plan.input_type, address + done * size, row)
             if not weighted:
-                _add_rows(row, pivots, sums, squares)
+                _add_row(row, pivots, sums, squares)
                 continue
             first = done // channels
             for pixel in range(row.size // channels):
@@ -127,7 +147,7 @@ def _extrema(plan: Any, base: int, data: Any, moments: Any) -> None:
         locate(plan, block, at)
         for done in range(0, count, lanes):
             row, first = values[: min(lanes, count - done)], done // channels
-            read(plan.input_type, np.int64(data.ctypes.data) + (block * count + done) * size, row)
+            read(plan.input_type, address_of(data) + (block * count + done) * size, row)
             for channel in range(channels):
                 group = at[GROUP] + channel * walk[GROUP, CHANNELS]
                 lowest, highest = moments[PIVOT, group], moments[M2, group]
