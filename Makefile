@@ -5,7 +5,7 @@ PLUGIN_SOURCES := $(shell find plugin_src -type f)
 CXX_SOURCES := $(PLUGIN_SOURCES) $(wildcard tests/*.cc)
 # The suites that exercise the kernels' addressing, on inputs small enough for a sanitizer.
 SANITIZED_TESTS ?= tests/test_normalize.py tests/test_masks.py tests/test_lrn.py \
-	tests/test_means.py tests/test_refusals.py tests/test_properties.py
+	tests/test_means.py tests/test_refusals.py tests/test_properties.py tests/test_batch_shapes.py
 SANITIZER := compute-sanitizer --error-exitcode 1 --kernel-name kns=dali_norm --tool
 GPU_PYTEST := $(BIN)/python -m pytest -q -m gpu --require-gpu
 

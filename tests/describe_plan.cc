@@ -22,14 +22,9 @@ int main(int, char **arguments) {
     return std::puts("{\"path\": \"general\"}") < 0;
   }
   gpu::SlabPlan plan = gpu::plan_slabs(slabs, settings, limits);
-  std::vector<gpu::Link> chain = gpu::plan_chain(slabs, plan, settings, limits);
-  const char *path = plan.cluster ? "one_read" : chain.empty() ? "two_pass" : "chained";
+  const char *path = plan.cluster ? "one_read" : plan.chained ? "chained" : "two_pass";
   std::printf(
-      R"({"path": "%s", "cluster": %d, "threads": %d, "tile_bytes": %d, "tile_pixels": %ld, "chain": [)",
-      path, plan.cluster, plan.threads, plan.tile_bytes,
-      gpu::tile_pixels(slabs[0], plan, settings));
-  for (const gpu::Link &link : chain) {
-    std::printf("%s[%d, %d]", &link == chain.data() ? "" : ", ", link.sample, link.applies);
-  }
-  std::puts("]}");
+      R"({"path": "%s", "cluster": %d, "threads": %d, "tile_bytes": %d, "tile_pixels": %ld, "shared_bytes": %d})",
+      path, plan.cluster, plan.threads, plan.tile_bytes, gpu::tile_pixels(slabs[0], plan, settings),
+      plan.shared_bytes() + gpu::kReservedSharedBytes);
 }

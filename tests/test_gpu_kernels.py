@@ -19,6 +19,14 @@ def test_reduce_and_apply(path, dtype):
     target.check("min_max", samples, "HWC", dtype=types.FLOAT16, **PER_CHANNEL)
 
 
+@pytest.mark.parametrize("dtype, mirror", [("uint8", False), ("float16", False), ("uint8", True)])
+def test_a_chain_of_more_blocks_than_fit(dtype, mirror):
+    target, samples = Target("plugin", "gpu", "chained"), noise([(1300, 1301, 3)], dtype)
+    (first,) = target.check("normalize", samples, "HWC", mirror=mirror, **PER_CHANNEL)
+    (second,) = target.run("normalize", samples, "HWC", mirror=mirror, **PER_CHANNEL)
+    assert first.tobytes() == second.tobytes()
+
+
 @pytest.mark.parametrize("path", ["", "general"])
 def test_pooling(path):
     target = Target("plugin", "gpu", path)

@@ -42,14 +42,17 @@ def plan(tmp_path_factory):
     [
         (H100, 256, 224 * 224, 3, "one_read"),
         (H100, 64, 1000 * 1000, 3, "chained"),
-        (H100, 1, 2160 * 3840, 3, "two_pass"),
-        (H100, 1, 500 * 500, 3, "two_pass"),  # it would fit, but on only eight multiprocessors
+        (H100, 1, 2160 * 3840, 3, "chained"),
+        (H100, 1, 500 * 500, 3, "chained"),  # a cluster would use only eight multiprocessors
+        (H100, 1, 4320 * 7680, 3, "two_pass"),  # far more than the chip holds
+        (H100, 1, 500 * 500, 64, "two_pass"),  # too many partials for each block to merge
         (H100, 8, 64 * 64, 256, "two_pass"),
         (H100, 8, 64 * 64, 257, "general"),
         (A100, 256, 128 * 128, 3, "one_read"),
         (A100, 256, 224 * 224, 3, "chained"),
         (T4, 256, 64 * 64, 3, "one_read"),
         (T4, 256, 224 * 224, 3, "chained"),
+        (T4, 8, 2160 * 3840, 3, "two_pass"),
     ],
 )
 def test_the_path_suits_the_device(plan, device, samples, pixels, channels, path):
@@ -65,22 +68,28 @@ def test_every_plan_is_within_the_device(plan, device):
         assert chosen["cluster"] <= device[3]
         assert channels <= chosen["threads"] <= 512 and chosen["threads"] % 32 == 0
         assert min(chosen["tile_pixels"], pixels) * channels * size <= chosen["tile_bytes"]
-        # A block's other shared memory is largest with many channels: 29 KB.
-        assert chosen["tile_bytes"] + (30 << 10) <= device[1]
+        assert chosen["shared_bytes"] <= min(device[1], 128 << 10)
         assert not chosen["cluster"] or chosen["cluster"] * chosen["tile_pixels"] >= pixels
 
 
-def test_a_chain_applies_each_slab_once_after_reducing_it(plan):
-    chain = [tuple(link) for link in plan(H100, 64, 1000 * 1000)["chain"]]
-    assert sorted(chain) == [(sample, applies) for sample in range(64) for applies in (0, 1)]
-    assert all(0 < chain.index((sample, 1)) - chain.index((sample, 0)) < 8 for sample in range(64))
+def test_the_forced_chain_has_more_tiles_than_can_be_resident(plan):
+    """As tests/test_gpu_kernels.py relies on. A multiprocessor holds at most 2,048 threads."""
+    chosen = plan((16 * H100[0], *H100[1:3], 0), 1, 1300 * 1301)
+    assert chosen["path"] == "chained"
+    assert 1300 * 1301 / chosen["tile_pixels"] > H100[0] * (2048 // chosen["threads"])
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    "samples, dtype, size", [(1, "uint8", 1), (10, "uint8", 1), (10, "float32", 4)]
+    "samples, dtype, size, largest",
+    [
+        (1, "uint8", 1, 1_000_000),
+        (10, "uint8", 1, 1_000_000),
+        (10, "float32", 4, 250_000),
+        (1, "float32", 4, 5_000_000),
+    ],
 )
-def test_both_sides_of_each_threshold(plan, samples, dtype, size):
+def test_both_sides_of_each_threshold(plan, samples, dtype, size, largest):
     def choice(pixels):
         chosen = plan(H100, samples, pixels, 3, size)
         return chosen["path"], chosen["cluster"]
@@ -91,7 +100,7 @@ def test_both_sides_of_each_threshold(plan, samples, dtype, size):
         middle = (low + high) // 2
         return [high] if middle == low else thresholds(low, middle) + thresholds(middle, high)
 
-    found = thresholds(2, 1_000_000 // size)
+    found = thresholds(2, largest)
     assert len(found) >= 4
     for pixels in (edge + side for edge in found for side in (-1, 0)):
         Target("plugin", "gpu").check("normalize", noise([(pixels, 3)] * samples, dtype), axes=0)

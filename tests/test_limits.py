@@ -149,10 +149,11 @@ def test_gpu_memory_stays_flat():
     "shapes",
     [
         [(224, 224, 3)] * 32,
-        # 40 MB, in samples too large to stay on chip: both passes share one launch.
+        # Too large for a cluster, so blocks wait for each other.
         [(700 + 60 * index, 1500 - 53 * index, 3) for index in range(11)],
+        [(2160, 3840, 3)],  # they would fill an idle GPU
     ],
-    ids=["uniform", "large ragged"],
+    ids=["uniform", "large ragged", "one huge"],
 )
 def test_a_busy_gpu_changes_no_bit(shapes):
     torch = pytest.importorskip("torch")

@@ -1,4 +1,5 @@
 // From a group's moments and parameters to the numbers that are applied to its elements.
+// `At` is where the parameters are (`PerOperand`), or their values (`Parameters`).
 #pragma once
 
 #include <cfloat>
@@ -10,8 +11,8 @@ namespace dali_norm {
 
 // Readies a part of a group for merging. A supplied mean is taken in here, before the parts are
 // merged, because each sample of a pooled batch may have its own.
-DN_SHARED Moments partial_of(const Moments &moments, const Settings &settings,
-                             const PerOperand &at) {
+template <typename At>
+DN_SHARED Moments partial_of(const Moments &moments, const Settings &settings, const At &at) {
   return settings.computes_mean ? moments : about(moments, settings.parameter(kMean, at));
 }
 
@@ -22,8 +23,9 @@ struct Standardizer {
   DN_SHARED double operator()(double x) const { return (x - pivot - offset) * inverse_stddev; }
 };
 
+template <typename At>
 DN_SHARED Standardizer standardizer_of(const Moments &moments, const Settings &settings,
-                                       const PerOperand &at) {
+                                       const At &at) {
   double spread;
   if (settings.extrema) {
     spread = is_finite(moments.m2) ? moments.m2 * moments.m2 : NAN;
@@ -70,7 +72,8 @@ DN_SHARED Affine affine_of(const Standardizer &standardizer, double scale, doubl
   return {float(prescale), float(center * prescale), float(gain), float(bias)};
 }
 
-DN_SHARED Affine affine_of(const Moments &moments, const Settings &settings, const PerOperand &at) {
+template <typename At>
+DN_SHARED Affine affine_of(const Moments &moments, const Settings &settings, const At &at) {
   return affine_of(standardizer_of(moments, settings, at), settings.parameter(kScale, at),
                    settings.parameter(kShift, at));
 }

@@ -1,6 +1,9 @@
 // The general path: any sample, walked group by group, in double.
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "core/coefficients.h"
 
 namespace dali_norm {
@@ -8,7 +11,7 @@ namespace dali_norm {
 // A sample with its kept axes first. It has at least one reduced axis.
 struct Groups {
   PerOperand start;
-  Address stddev_output;
+
   int64_t count, size;  // groups, and elements in each
   int kept_rank, rank;
   Axis axes[kMaxRank + 1];
@@ -32,18 +35,24 @@ struct Groups {
   }
 };
 
-inline Groups groups_of(const Sample &sample) {
-  Groups groups{sample.start, sample.stddev_output, 1, 1, 0, 0, {}};
-  for (bool reduced : {false, true}) {
-    groups.kept_rank = groups.rank;
-    for (int axis = 0; axis < sample.rank; ++axis) {
-      if (sample.is_reduced(axis) != reduced) continue;
-      groups.axes[groups.rank++] = sample.axes[axis];
-      (reduced ? groups.size : groups.count) *= sample.axes[axis].extent;
+// One for each copy of each sample.
+inline std::vector<Groups> view_as_groups(std::span<const Sample> samples) {
+  std::vector<Groups> views;
+  for (const Sample &sample : samples) {
+    Groups groups{sample.start, 1, 1, 0, 0, {}};
+    for (bool reduced : {false, true}) {
+      groups.kept_rank = groups.rank;
+      for (int axis = 0; axis < sample.rank; ++axis) {
+        if (sample.is_reduced(axis) != reduced) continue;
+        groups.axes[groups.rank++] = sample.axes[axis];
+        (reduced ? groups.size : groups.count) *= sample.axes[axis].extent;
+      }
     }
+    if (groups.kept_rank == groups.rank) groups.axes[groups.rank++] = {1, {}};
+    for (int copy = 0; copy < sample.copies; ++copy)
+      views.emplace_back(groups).start = sample.start_of(copy);
   }
-  if (groups.kept_rank == groups.rank) groups.axes[groups.rank++] = {1, {}};
-  return groups;
+  return views;
 }
 
 // The elements begin, begin + step, ... before `end`, of one group.

@@ -8,7 +8,7 @@ namespace dali_norm {
 constexpr int kMaxRank = 6;
 
 // Everything that is indexed along a sample's axes. The spread is a stddev or a variance, and the
-// weights may be a mask.
+// weights may be a mask. Where statistics are the output, the stddevs go to the spread, if any.
 enum Operand { kInput, kOutput, kWeights, kMean, kSpread, kScale, kShift, kOperands };
 
 // One number per operand: addresses, or strides in bytes.
@@ -17,10 +17,16 @@ struct PerOperand {
 
   DN_SHARED int64_t &operator[](int operand) { return of[operand]; }
   DN_SHARED int64_t operator[](int operand) const { return of[operand]; }
+  bool operator==(const PerOperand &) const = default;
 
   DN_SHARED void advance(const PerOperand &stride, int64_t steps) {
     for (int operand = 0; operand < kOperands; ++operand) of[operand] += stride[operand] * steps;
   }
+};
+
+// A channel's mean, spread, scale and shift, read ahead of their use.
+struct alignas(16) Parameters {
+  float of[kOperands - kMean];
 };
 
 struct Settings {
@@ -45,6 +51,10 @@ struct Settings {
 
   DN_SHARED bool clamps() const { return low > -HUGE_VALF || high < HUGE_VALF; }
 
+  DN_SHARED bool has_parameter(Operand operand) const {
+    return operand == kMean ? !computes_mean : operand == kSpread ? !computes_spread : normalizes;
+  }
+
   // How much the element `x` counts.
   DN_SHARED double weight(double x, Address at) const {
     if (!weighted) return !nonzero || x != 0;
@@ -52,9 +62,17 @@ struct Settings {
     return normalizes ? value != 0 : value;
   }
 
+  DN_SHARED float parameter(Operand operand, Address at) const {
+    if (embedded[operand]) return constants[uint32_t(at) / sizeof(float)];
+    return static_cast<float>(load(at, type[operand]));
+  }
+
   DN_SHARED double parameter(Operand operand, const PerOperand &at) const {
-    if (embedded[operand]) return constants[uint32_t(at[operand]) / sizeof(float)];
-    return static_cast<float>(load(at[operand], type[operand]));
+    return parameter(operand, at[operand]);
+  }
+
+  DN_SHARED double parameter(Operand operand, const Parameters &read) const {
+    return read.of[operand - kMean];
   }
 };
 
@@ -68,17 +86,20 @@ struct Axis {
 // along every kept (not reduced) axis; groups are numbered in row-major order.
 struct Sample {
   PerOperand start;
-  Address stddev_output;  // where statistics are the output; the means go to start[kOutput]
+
   int rank;
   unsigned reduced_axes;
   Axis axes[kMaxRank];
+  // Like samples at evenly spaced addresses are one `Sample`.
+  int copies = 1;
+  PerOperand copy_stride{};
 
   bool is_reduced(int axis) const { return reduced_axes >> axis & 1; }
 
-  // Whether the two differ in their addresses alone.
-  bool is_like(const Sample &other) const {
-    return rank == other.rank && reduced_axes == other.reduced_axes &&
-           memcmp(axes, other.axes, rank * sizeof(Axis)) == 0;
+  PerOperand start_of(int copy) const {
+    PerOperand at = start;
+    at.advance(copy_stride, copy);
+    return at;
   }
 
   // Adds the next inner axis, joined to the previous one if no operand can tell them apart.

@@ -9,7 +9,7 @@ namespace dali_norm {
 // make the offset of a flat group exactly zero.
 //
 // Extrema travel in the same record: the minimum in `pivot`, and the range in `m2`.
-struct Moments {
+struct alignas(16) Moments {
   double weight, pivot, offset;
   double m2;  // weighted sum of squared distances from the mean
 };

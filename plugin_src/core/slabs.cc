@@ -39,7 +39,7 @@ bool match(const Sample &sample, const Settings &settings, int channel_axis, int
   slabs = {.start = sample.start,
            .slab_stride = outer->stride,
            .channel_stride = channels.stride,
-           .stddev_output = sample.stddev_output,
+
            .count = outer->extent,
            .pixels = rows->extent * columns->extent,
            .columns = columns->extent,
@@ -94,27 +94,44 @@ bool view_sample(const Sample &sample, const Settings &settings, int max_channel
   return false;
 }
 
+// Appends `view` for each of the sample's copies.
+void append_copies(const Sample &sample, Slabs view, std::vector<Slabs> &slabs) {
+  for (int copy = 0; copy < sample.copies; ++copy, view.start.advance(sample.copy_stride, 1))
+    slabs.push_back(view);
+}
+
+// Makes the sample's copies more slabs of `view`, if they continue its steps.
+bool absorb_copies(const Sample &sample, Slabs &view) {
+  PerOperand whole{};
+  whole.advance(view.slab_stride, view.count);
+  if (view.count > 1 && whole != sample.copy_stride) return false;
+  if (view.count == 1) view.slab_stride = sample.copy_stride;
+  view.count *= sample.copies;
+  return true;
+}
+
 }  // namespace
 
 bool view_as_slabs(std::span<const Sample> samples, const Settings &settings, int max_channels,
                    std::vector<Slabs> &slabs) {
   if (!has_tuned_kernels(settings)) return false;
-  slabs.resize(samples.size());
-  int64_t count = 0, elements = 0;
-  for (size_t i = 0; i < samples.size(); ++i) {
-    if (i > 0 && samples[i].is_like(samples[i - 1])) {
-      slabs[i] = slabs[i - 1];
-      slabs[i].start.advance(samples[i - 1].start, -1);
-      slabs[i].start.advance(samples[i].start, 1);
-      slabs[i].stddev_output = samples[i].stddev_output;
-    } else if (!view_sample(samples[i], settings, max_channels, slabs[i])) {
-      return false;
+  slabs.clear();
+  int64_t copies = 0, count = 0, elements = 0;
+  for (const Sample &sample : samples) {
+    Slabs view;
+    if (!view_sample(sample, settings, max_channels, view)) return false;
+    if (settings.pooled && !slabs.empty() && view.count != slabs[0].count) return false;
+    copies += sample.copies;
+    count += sample.copies * view.count;
+    elements += sample.copies * view.count * view.pixels * view.channels;
+    // Pooling, and writing statistics, go sample by sample.
+    if (settings.normalizes && !settings.pooled && absorb_copies(sample, view)) {
+      slabs.push_back(view);
+    } else {
+      append_copies(sample, view, slabs);
     }
-    if (settings.pooled && slabs[i].count != slabs[0].count) return false;
-    count += slabs[i].count;
-    elements += slabs[i].count * slabs[i].pixels * slabs[i].channels;
   }
-  return count == std::ssize(samples) || elements >= count * kMinSlabElements;
+  return count == copies || elements >= count * kMinSlabElements;
 }
 
 bool view_as_pixels(std::span<const Sample> samples, const Settings &settings, int max_channels,
@@ -122,15 +139,16 @@ bool view_as_pixels(std::span<const Sample> samples, const Settings &settings, i
   bool plain = settings.normalizes && settings.computes_mean && settings.computes_spread &&
                !settings.pooled && !settings.extrema && !settings.nonzero;
   if (!plain || !has_tuned_kernels(settings)) return false;
-  slabs.resize(samples.size());
-  for (size_t i = 0; i < samples.size(); ++i) {
-    unsigned reduced = samples[i].reduced_axes;
-    int axis = reduced ? std::countr_zero(reduced) : kNone;
-    if (std::popcount(reduced) > 1 ||
-        !match(samples[i], settings, axis, max_channels, true, slabs[i]) || slabs[i].count > 1 ||
-        slabs[i].channels <= settings.ddof) {
+  slabs.clear();
+  for (const Sample &sample : samples) {
+    int axis = sample.reduced_axes ? std::countr_zero(sample.reduced_axes) : kNone;
+    Slabs view;
+    if (std::popcount(sample.reduced_axes) > 1 ||
+        !match(sample, settings, axis, max_channels, true, view) || view.count > 1 ||
+        view.channels <= settings.ddof) {
       return false;
     }
+    append_copies(sample, view, slabs);
   }
   return true;
 }

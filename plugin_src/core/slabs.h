@@ -11,7 +11,7 @@ namespace dali_norm {
 
 struct Slabs {
   PerOperand start, slab_stride, channel_stride;
-  Address stddev_output;
+
   int64_t count;
   // Pixels are numbered in output order, so a mirror is a negative column stride.
   int64_t pixels, columns;

@@ -12,9 +12,12 @@ namespace dali_norm::cpu {
 namespace {
 
 constexpr int64_t kMinTaskElements = 1 << 16;
+// The next operator would not find more output than this in the cache anyway.
+constexpr int64_t kCacheBytes = 32 << 20;
 
 struct SlabParts {
   Slabs view;
+  bool streams;
 
   int groups_per_part() const { return view.groups_per_slab(); }
   int64_t part_size() const { return view.pixels * view.channels; }
@@ -28,7 +31,7 @@ struct SlabParts {
     reduce_tile(view, tile(part, slice), settings, moments);
   }
   void apply(int64_t part, int64_t slice, const Settings &settings, const Moments *moments) const {
-    apply_tile(view, tile(part, slice), settings, moments);
+    apply_tile(view, tile(part, slice), settings, moments, streams);
   }
 };
 
@@ -158,7 +161,7 @@ class Pool {
     for (const Parts &sample : samples_) {
       for (int group = 0; group < groups_; ++group) {
         write_statistics(merged[group], settings_.ddof, sample.view.start[kOutput],
-                         sample.view.stddev_output, part * groups_ + group);
+                         sample.view.start[kSpread], part * groups_ + group);
       }
     }
   }
@@ -202,11 +205,14 @@ void run(std::span<const Sample> samples, const Settings &settings, Workers &wor
   bool plain = !settings.nonzero && !settings.extrema;
   if (plain && view_as_slabs(samples, settings, kMaxSlabChannels, slabs)) {
     std::vector<SlabParts> parts;
-    for (const Slabs &view : slabs) parts.push_back({view});
+    int64_t elements = 0;
+    for (const Slabs &view : slabs) elements += view.count * view.pixels * view.channels;
+    bool streams = elements * size_of(settings.type[kOutput]) > kCacheBytes;
+    for (const Slabs &view : slabs) parts.push_back({view, streams});
     return schedule(parts, settings, workers);
   }
   std::vector<GroupParts> parts;
-  for (const Sample &sample : samples) parts.push_back({groups_of(sample)});
+  for (const Groups &view : view_as_groups(samples)) parts.push_back({view});
   schedule(parts, settings, workers);
 }
 

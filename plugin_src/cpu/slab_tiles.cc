@@ -11,16 +11,22 @@
 namespace dali_norm::cpu {
 namespace {
 
-// A thread's reusable buffer; `Purpose` tells buffers of one type apart.
+constexpr int kLineBytes = 64, kChunk = 32, kPrefetchBytes = 4096;
+
+// A thread's reusable buffer, which starts on a cache line; `Purpose` tells buffers of one type
+// apart.
 template <typename T, typename Purpose>
 T *buffer(size_t count) {
-  thread_local std::vector<T> values;
-  if (values.size() < count) values.resize(count);
-  return values.data();
+  struct alignas(kLineBytes) Line {
+    char bytes[kLineBytes];
+  };
+  thread_local std::vector<Line> lines;
+  lines.resize(std::max(lines.size(), divide_up(count * sizeof(T), kLineBytes)));
+  return reinterpret_cast<T *>(lines.data());
 }
 
 int lanes_for(int channels) {
-  int whole_vectors = std::lcm(channels, 32);
+  int whole_vectors = std::lcm(channels, kChunk);
   return round_up(192, whole_vectors <= 1024 ? whole_vectors : channels);
 }
 
@@ -101,9 +107,10 @@ struct FloatLanes {
   }
 
   template <int kRows, typename In>
-  void add(const In *values, int lanes) const {
+  void add(const In *values, int lanes, int first, int count) const {
 #pragma GCC ivdep
-    for (int64_t lane = 0; lane < lanes; ++lane) {
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t lane = first + i;
       double sum = 0, square = 0;
       for (int64_t row = 0; row < kRows; ++row) {
         double distance = widen<double>(values[row * lanes + lane]) - pivots[lane];
@@ -131,9 +138,10 @@ struct ByteLanes {
   }
 
   template <int kRows>
-  void add(const uint8_t *values, int lanes) const {
+  void add(const uint8_t *values, int lanes, int first, int count) const {
 #pragma GCC ivdep
-    for (int64_t lane = 0; lane < lanes; ++lane) {
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t lane = first + i;
       uint16_t sum = 0, high = 0, wrap = 0;
       for (int64_t row = 0; row < kRows; ++row) {
         uint16_t value = values[row * lanes + lane], square = value * value;
@@ -151,13 +159,6 @@ struct ByteLanes {
   }
 };
 
-// Asks for the `bytes` that follow those at `current`.
-void prefetch(const void *current, int64_t bytes) {
-  for (int64_t offset = bytes; offset < 2 * bytes; offset += 64) {
-    __builtin_prefetch(pointer_to<const char>(address_of(current) + offset));
-  }
-}
-
 template <typename In>
 void reduce(const Slabs &slabs, Tile tile, const Settings &settings, Moments *moments) {
   constexpr int kRows = 4;
@@ -168,13 +169,18 @@ void reduce(const Slabs &slabs, Tile tile, const Settings &settings, Moments *mo
                                                                                 channels);
   vectorized([=] {
     int done = 0;
-    for (; done + kRows * lanes <= count; done += kRows * lanes) {
-      // Reading several rows at once hides the stream from the hardware's prefetcher.
-      prefetch(values + done, kRows * lanes * sizeof(In));
-      totals.template add<kRows>(values + done, lanes);
+    for (; lanes % kChunk == 0 && done + kRows * lanes <= count; done += kRows * lanes) {
+      for (int lane = 0; lane < lanes; lane += kChunk) {
+        // Reading several rows at once hides the stream from the hardware's prefetcher.
+        Address ahead = address_of(values + done) + kRows * lane * sizeof(In) +
+                        std::max<size_t>(kRows * lanes * sizeof(In), kPrefetchBytes);
+        for (size_t line = 0; line < kRows * kChunk * sizeof(In); line += kLineBytes)
+          __builtin_prefetch(pointer_to<const char>(ahead + line));
+        totals.template add<kRows>(values + done, lanes, lane, kChunk);
+      }
     }
     for (; done < count; done += lanes) {
-      totals.template add<1>(values + done, std::min(lanes, count - done));
+      totals.template add<1>(values + done, lanes, 0, std::min(lanes, count - done));
     }
   });
   std::fill_n(moments, slabs.groups_per_slab(), Moments{});
@@ -190,12 +196,33 @@ void reduce(const Slabs &slabs, Tile tile, const Settings &settings, Moments *mo
   }
 }
 
-template <typename In, typename Out, typename AffineAt>
-void apply_run(const In *__restrict input, Out *__restrict output, int count, float low, float high,
-               const AffineAt &affine_at) {
-  for (int i = 0; i < count; ++i) {
-    output[i] = narrow<Out>(clamp(affine_at(i)(widen<float>(input[i])), low, high));
+template <typename Out>
+int elements_before_line(const Out *output) {
+  return (-address_of(output) & (kLineBytes - 1)) / sizeof(Out);
+}
+
+// `affine_at` repeats after `lanes`, and is defined for a further `kLineBytes`. All is passed by
+// value, since the compiler would otherwise read it again after each store.
+template <typename Instructions, typename In, typename Out, typename AffineAt>
+void apply_rows(Instructions, const In *input, Out *output, int count, int lanes, float low,
+                float high, bool streams, AffineAt affine_at) {
+  auto apply = [=](const In *__restrict from, Out *__restrict to, int64_t first_lane, int length) {
+    for (int64_t i = 0; i < length; ++i)
+      to[i] = narrow<Out>(clamp(affine_at(first_lane + i)(widen<float>(from[i])), low, high));
+  };
+  int head = std::min(elements_before_line(output), count), done = head;
+  apply(input, output, 0, head);
+  for (; streams && lanes % kChunk == 0 && done + lanes <= count; done += lanes) {
+    for (int64_t lane = 0; lane < lanes; lane += kChunk) {
+      // Few enough to stay in registers. By way of memory, streaming gains nothing.
+      Out results[kChunk];
+      apply(input + done + lane, results, head + lane, kChunk);
+      Instructions::stream(output + done + lane, results, sizeof results);
+    }
   }
+  for (; done < count; done += lanes)
+    apply(input + done, output + done, head, std::min(lanes, count - done));
+  if (streams) Instructions::finish_streaming();
 }
 
 template <typename In>
@@ -217,10 +244,10 @@ template <typename T>
 using Bits = std::conditional_t<std::is_same_v<T, Half>, uint16_t, T>;
 
 template <typename In, typename Out>
-void apply(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments) {
+void apply(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments,
+           bool streams) {
   const auto *bits = interleaved_pixels<Bits<In>>(slabs, tile);
   int channels = slabs.channels;
-  float low = settings.low, high = settings.high;
   auto affine_for = [&](int channel) {
     return affine_of(moments[slabs.pools_channels ? 0 : channel], settings,
                      slabs.locate(tile.slab, channel));
@@ -231,28 +258,31 @@ void apply(const Slabs &slabs, Tile tile, const Settings &settings, const Moment
       const In *input = reinterpret_cast<const In *>(bits) + channel * tile.pixels;
       Out *output = pointer_to<Out>(slabs.locate(tile.slab, channel)[kOutput]) + tile.first_pixel;
       Affine affine = affine_for(channel);
-      vectorized(
-          [=] { apply_run(input, output, tile.pixels, low, high, [=](int) { return affine; }); });
+      vectorized([&](auto instructions) {
+        apply_rows(instructions, input, output, tile.pixels, lanes_for(1), settings.low,
+                   settings.high, streams, [=](int64_t) { return affine; });
+      });
     }
     return;
   }
   int count = tile.pixels * channels, lanes = std::min(lanes_for(channels), count);
-  float *prescale = buffer<float, struct Coefficients>(4 * lanes);
-  float *center = prescale + lanes, *gain = center + lanes, *bias = gain + lanes;
+  Out *output = pointer_to<Out>(slabs.locate(tile.slab, 0)[kOutput]) + tile.first_pixel * channels;
+  // Placed so that the coefficients start a cache line where the output does.
+  int size = lanes + kLineBytes, lead = kLineBytes - elements_before_line(output);
+  float *prescale = buffer<float, struct Coefficients>(lead + 4 * size) + lead;
+  float *center = prescale + size, *gain = center + size, *bias = gain + size;
   for (int channel = 0; channel < channels; ++channel) {
     Affine affine = affine_for(channel);
-    for (int lane = channel; lane < lanes; lane += channels) {
+    for (int lane = channel; lane < size; lane += channels) {
       prescale[lane] = affine.prescale, center[lane] = affine.center;
       gain[lane] = affine.gain, bias[lane] = affine.bias;
     }
   }
   const In *input = reinterpret_cast<const In *>(bits);
-  Out *output = pointer_to<Out>(slabs.locate(tile.slab, 0)[kOutput]) + tile.first_pixel * channels;
-  vectorized([=] {
-    for (int done = 0; done < count; done += lanes) {
-      apply_run(input + done, output + done, std::min(lanes, count - done), low, high,
-                [=](int i) { return Affine{prescale[i], center[i], gain[i], bias[i]}; });
-    }
+
+  vectorized([&](auto instructions) {
+    apply_rows(instructions, input, output, count, lanes, settings.low, settings.high, streams,
+               [=](int64_t i) { return Affine{prescale[i], center[i], gain[i], bias[i]}; });
   });
 }
 
@@ -263,9 +293,10 @@ void reduce_tile(const Slabs &slabs, Tile tile, const Settings &settings, Moment
                     [&](auto in, auto) { reduce<decltype(in)>(slabs, tile, settings, moments); });
 }
 
-void apply_tile(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments) {
+void apply_tile(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments,
+                bool streams) {
   visit_tuned_types(settings, [&](auto in, auto out) {
-    apply<decltype(in), decltype(out)>(slabs, tile, settings, moments);
+    apply<decltype(in), decltype(out)>(slabs, tile, settings, moments, streams);
   });
 }
 

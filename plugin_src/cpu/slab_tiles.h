@@ -17,8 +17,9 @@ inline int pixels_per_tile(const Slabs &slabs) {
   return round_up(divide_up(32768, slabs.channels), 32);
 }
 
-// `moments` has one entry per group of the slab.
+// `moments` has one entry per group of the slab. Output that `streams` bypasses the cache.
 void reduce_tile(const Slabs &slabs, Tile tile, const Settings &settings, Moments *moments);
-void apply_tile(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments);
+void apply_tile(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments,
+                bool streams);
 
 }  // namespace dali_norm::cpu

@@ -1,61 +1,81 @@
-// Lets one launch hold both passes. Blocks take their work in the order in which they start, and
-// wait only for earlier ones, which are running or done. So nothing assumes that all are resident.
+// Lets a slab's blocks exchange their moments through global memory, and so keep their tiles.
+//
+// A block claims and reduces tiles until the slab has none left, and holds only its last. It then
+// waits for tiles that running blocks have claimed, so nothing assumes that all are resident.
+// Each tile that was dropped for another goes to a block that came too late to claim one.
 #pragma once
 
 #include <cuda/atomic>
 
-#include "gpu/merge_lanes.cuh"
 #include "gpu/work.h"
 
 namespace dali_norm::gpu {
 
-using Counter = cuda::atomic_ref<unsigned, cuda::thread_scope_device>;
+// The whole block calls each method. Tiles have the indices that `Tile` takes.
+class Chain {
+ public:
+  static constexpr unsigned kNone = ~0u;
 
-// Counts a slab's reduced tiles, and one more when they have been merged.
-__device__ inline Counter finished(const Table<SlabWork> &table, const SlabWork &work) {
-  return Counter(const_cast<SlabWork *>(table.items)[work.reducing_item].finished);
-}
+  __device__ Chain(const SlabWork &work, unsigned slab) : work_(work), slab_(slab) {}
 
-// L1 does not see what other blocks of the same launch write.
-__device__ inline Moments load_past_l1(const Moments &moments) {
-  const auto *halves = reinterpret_cast<const double2 *>(&moments);
-  double2 first = __ldcg(halves), second = __ldcg(halves + 1);
-  return {first.x, first.y, second.x, second.y};
-}
-
-__device__ inline unsigned take_ticket(const Table<SlabWork> &table) {
-  __shared__ unsigned ticket;
-  if (threadIdx.x == 0) ticket = atomicAdd(&const_cast<SlabWork *>(table.items)->tickets, 1);
-  __syncthreads();
-  return ticket;
-}
-
-// Called by a block that has written its partials. The slab's last one merges them all, in an
-// order that does not depend on which block that is.
-__device__ __noinline__ inline void merge_if_last(const Table<SlabWork> &table,
-                                                  const SlabWork &work, bool extrema,
-                                                  Moments *exchange) {
-  __syncthreads();
-  bool last = threadIdx.x == 0 &&
-              finished(table, work).fetch_add(1, cuda::memory_order_acq_rel) == work.slices - 1;
-  if (!__syncthreads_or(last)) return;
-  int groups = work.view.groups_per_slab(),
-      lanes = 1 << (31 - __clz(lesser<int>(blockDim.x / groups, divide_up(work.slices, 4))));
-  int lane = threadIdx.x % lanes, group = threadIdx.x / lanes;
-  Moments moments =
-      merge_parts(lane, group < groups ? int(work.slices) : 0, lanes, extrema,
-                  [&](int slice) { return load_past_l1(work.scratch.partial(group, slice)); });
-  moments = merge_lanes(moments, group < groups ? lane : lanes, lanes, 1, extrema, exchange);
-  if (group < groups && lane == 0) work.scratch.total(group) = moments;
-  __syncthreads();
-  if (threadIdx.x == 0) finished(table, work).fetch_add(1, cuda::memory_order_release);
-}
-
-__device__ inline void await_merge(const Table<SlabWork> &table, const SlabWork &work) {
-  if (threadIdx.x == 0) {
-    while (finished(table, work).load(cuda::memory_order_acquire) <= work.slices) __nanosleep(100);
+  __device__ unsigned claim() const {
+    return from_first_thread([&] { return next_tile(atomicAdd(&state().claims, 1)); });
   }
-  __syncthreads();
-}
+
+  // A tile's groups lie together, since the threads that merge them do.
+  __device__ Moments *partials(int slice) const {
+    return pointer_to<Moments>(work_.scratch.partials) +
+           int64_t{slab_ * slices() + slice} * work_.view.groups_per_slab();
+  }
+
+  // Publishes the partials that the block wrote for `tile`, and claims the next.
+  __device__ unsigned finish(unsigned tile) const {
+    __syncthreads();
+    return from_first_thread([&] {
+      unsigned claimed = atomicAdd(&state().claims, 1);
+      Counter(state().finished).fetch_add(1, cuda::memory_order_release);
+      if (claimed < slices()) dropped(atomicAdd(&state().drops, 1)) = tile;
+      return next_tile(claimed);
+    });
+  }
+
+  __device__ void await_partials() const {
+    if (threadIdx.x == 0) {
+      while (Counter(state().finished).load(cuda::memory_order_relaxed) < slices()) __nanosleep(50);
+      cuda::atomic_thread_fence(cuda::memory_order_acquire, cuda::thread_scope_device);
+    }
+    __syncthreads();
+  }
+
+  // For a block that got no tile to reduce. The latest comes first, since L2 is most likely to have
+  // it.
+  __device__ unsigned await_dropped() const {
+    await_partials();
+    return from_first_thread([&] { return dropped(atomicSub(&state().drops, 1) - 1); });
+  }
+
+ private:
+  using Counter = cuda::atomic_ref<unsigned, cuda::thread_scope_device>;
+
+  __device__ unsigned slices() const { return unsigned(work_.slices); }
+  __device__ ChainState &state() const { return pointer_to<ChainState>(work_.chains)[slab_]; }
+  __device__ unsigned &dropped(unsigned index) const {
+    return pointer_to<unsigned>(work_.dropped)[slab_ * slices() + index];
+  }
+  __device__ unsigned next_tile(unsigned claimed) const {
+    return claimed < slices() ? slab_ * slices() + claimed : kNone;
+  }
+
+  template <typename Task>
+  __device__ static unsigned from_first_thread(const Task &task) {
+    __shared__ unsigned result;
+    if (threadIdx.x == 0) result = task();
+    __syncthreads();
+    return result;
+  }
+
+  const SlabWork &work_;
+  unsigned slab_;
+};
 
 }  // namespace dali_norm::gpu

@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(kGroupThreads, 2)
   } else if (settings.normalizes) {
     apply_span<In>(work.view, work.view.locate(group), span, moments, settings);
   } else if (lane == 0) {
-    write_statistics(moments, settings.ddof, work.view.start[kOutput], work.view.stddev_output,
+    write_statistics(moments, settings.ddof, work.view.start[kOutput], work.view.start[kSpread],
                      group);
   }
 }

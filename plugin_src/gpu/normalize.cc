@@ -1,6 +1,7 @@
 // Turns a batch into launches: one that is fused, or reduce, merge and apply.
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "gpu/kernels.h"
 #include "gpu/work.h"
@@ -61,31 +62,37 @@ void merge_partials(std::vector<MergeWork> &merges, const std::vector<Item> &ite
   }
   for (size_t i = 0; i < items.size(); ++i) {
     merges[i].means = items[i].view.start[kOutput];
-    merges[i].stddevs = items[i].view.stddev_output;
+    merges[i].stddevs = items[i].view.start[kSpread];
   }
   launch(make_table(merges, context), settings, context);
 }
 
-// One item for each link, with a view of its slab alone.
-std::vector<SlabWork> chained(std::span<const SlabWork> samples, std::span<const Link> chain) {
-  std::vector<SlabWork> items;
-  items.reserve(chain.size());
-  // Slabs are applied in the order in which they were begun.
-  std::vector<int> begun;
-  size_t applied = 0;
-  for (const Link &link : chain) {
-    if (!link.applies) begun.push_back(int(items.size()));
-    SlabWork &item = items.emplace_back(samples[link.sample]);
-    int64_t first_group = link.slab * item.view.groups_per_slab();
-    item.scratch.partials = address_of(&item.scratch.partial(first_group, 0));
-    item.scratch.merged = address_of(&item.scratch.total(first_group));
-    item.view.start = item.view.locate(link.slab, 0);
-    item.view.count = 1;
-    item.blocks = item.slices;
-    item.reducing_item = link.applies ? begun[applied++] : begun.back();
-    item.applies = link.applies;
+void place_chains(std::vector<SlabWork> &items, Context &context) {
+  int64_t slabs = 0, tiles = 0, groups = 0;
+  for (const SlabWork &item : items)
+    slabs += item.view.count, tiles += item.blocks, groups += group_count(item) * item.slices;
+  auto *chains = context.allocate<ChainState>(slabs);
+  auto *dropped = context.allocate<unsigned>(tiles);
+  auto *partials = context.allocate<Moments>(groups);
+  check(cudaMemsetAsync(chains, 0, slabs * sizeof(ChainState), context.stream));
+  for (SlabWork &item : items) {
+    item.chains = address_of(chains), item.dropped = address_of(dropped),
+    item.scratch.partials = address_of(partials);
+    chains += item.view.count, dropped += item.blocks, partials += group_count(item) * item.slices;
   }
-  return items;
+}
+
+// A block may prefetch past its own sample, as far as the samples lie back to back.
+void find_input_ends(std::vector<SlabWork> &items, const Settings &settings) {
+  Address next_start = 0, next_end = 0;
+  for (SlabWork &item : items | std::views::reverse) {
+    const Slabs &view = item.view;
+    int64_t slab_bytes = view.pixels * view.channels * size_of(settings.type[kInput]);
+    if (!view.dense || (view.count > 1 && view.slab_stride[kInput] != slab_bytes)) continue;
+    Address end = view.start[kInput] + view.count * slab_bytes;
+    item.input_end = next_end = end == next_start ? next_end : end;
+    next_start = view.start[kInput];
+  }
 }
 
 void run_slabs(std::span<const Slabs> batch, const Settings &settings, Context &context) {
@@ -95,19 +102,21 @@ void run_slabs(std::span<const Slabs> batch, const Settings &settings, Context &
   for (const Slabs &slabs : batch) {
     int64_t pixels = tile_pixels(slabs, plan, settings);
     int64_t slices = plan.cluster ? plan.cluster : divide_up(slabs.pixels, pixels);
-    items.push_back({{slabs.count * slices, 0, slices, {}}, slabs, pixels, 0, 0, 0, 0});
+    items.push_back({{slabs.count * slices, 0, slices, {}}, slabs, pixels, 0, 0, 0});
   }
+  if (plan.prefetch_percent) find_input_ends(items, settings);
   if (batch[0].per_pixel)
     return launch_per_pixel(make_table(items, context), plan, settings, context);
   if (plan.cluster || !settings.reduces()) {
     Pass pass = plan.cluster ? Pass::kFused : Pass::kApply;
     return launch(make_table(items, context), pass, plan, settings, context);
   }
-  std::vector<MergeWork> merges = place_moments(items, settings.pooled, context);
-  if (std::vector<Link> chain = plan_chain(batch, plan, settings, context.limits); !chain.empty()) {
-    std::vector<SlabWork> links = chained(items, chain);
-    return launch(make_table(links, context, true), Pass::kChained, plan, settings, context);
+
+  if (plan.chained) {
+    place_chains(items, context);
+    return launch(make_table(items, context), Pass::kChained, plan, settings, context);
   }
+  std::vector<MergeWork> merges = place_moments(items, settings.pooled, context);
   Table<SlabWork> table = make_table(items, context);
   launch(table, Pass::kReduce, plan, settings, context);
   merge_partials(merges, items, settings, context);
@@ -133,11 +142,11 @@ std::vector<GroupWork> stack_samples(std::vector<GroupWork> items) {
 }
 
 void run_groups(std::span<const Sample> samples, const Settings &settings, Context &context) {
-  std::vector<GroupWork> items(samples.size());
+  std::vector<GroupWork> items;
   int64_t elements = 0;
-  for (size_t i = 0; i < samples.size(); ++i) {
-    items[i].view = groups_of(samples[i]);
-    elements += items[i].view.count * items[i].view.size;
+  for (const Groups &view : view_as_groups(samples)) {
+    items.emplace_back().view = view;
+    elements += view.count * view.size;
   }
   // Samples with one slice per group need no scratch, however many groups they have.
   std::vector<GroupWork> whole, sliced;

@@ -85,18 +85,19 @@ __global__ void __launch_bounds__(kPixelThreads, 4)
   __shared__ SlabWork work;
   __shared__ float2 scale_and_shift[kSlots < kMaxSlots ? kSlots : kMaxSlabChannels];
   __shared__ float staging[kPixelThreads / 32][32 * kSlots];
+  Copier copier(buffer, false);
   table.fetch_owner(blockIdx.x, work);
   const Slabs &slabs = work.view;
-  Tile<In> tile(work, blockIdx.x - unsigned(work.first_block));
+  Tile<In> tile(work, blockIdx.x - unsigned(work.first_block), buffer);
   int channels = tile.channels, lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-  start_load(tile, slabs, buffer, true);
+  start_load(tile, slabs, copier, true);
   for (int channel = threadIdx.x; channel < channels; channel += kPixelThreads) {
     PerOperand at = slabs.locate(0, channel);
     scale_and_shift[channel] = {float(settings.parameter(kScale, at)),
                                 float(settings.parameter(kShift, at))};
   }
   PixelTeam<In, kSlots> team(slabs, settings);
-  finish_load();
+  copier.sync();
 
   int per_warp = 32 >> team.size_bits(), own = lane >> team.size_bits();
   int64_t plane_stride = slabs.planar_output ? slabs.channel_stride[kOutput] : 0;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <climits>
 #include <cstdlib>
-#include <deque>
 #include <numeric>
 #include <optional>
 
@@ -13,18 +13,18 @@ namespace {
 // Tiles start at multiples of this, which keeps aligned samples' loads and stores aligned.
 constexpr int kPixelMultiple = 32;
 
-// Setting up costs a thread as much as some 50 elements, so few threads on large tiles win.
-// On an H100, uint8 224x224x3 to float16 CHW took 58 us with 192 threads on 21 KB tiles, 50 with
-// 96 on the same, and 46 with 288 to 480 on 75 KB.
-constexpr int kBytesPerThread = 200;
+// Setting up and merging cost a thread as much as some 50 elements, so few threads on large tiles
+// win. On an H100, uint8 224x224x3 to float16 CHW took 58 us with 192 threads on 21 KB tiles, 50
+// with 96 on the same, and 46 with 288 to 480 on 75 KB.
+constexpr int kHeldBytesPerThread = 300, kStreamedBytesPerThread = 200;
 constexpr int kHeldTileBytes = 80 << 10;
 constexpr int kStreamedTileBytes = 32 << 10;
 constexpr int kPixelTileBytes = 16 << 10;
 constexpr int kMinTileBytes = 4 << 10;
 
 // Threads stay on one channel, so whole warps work where the channel count divides the block.
-int threads_for(int channels, int64_t tile_bytes, bool gpu_is_full) {
-  int wanted = int(std::max<int64_t>(tile_bytes / kBytesPerThread, gpu_is_full ? 128 : 256));
+int threads_for(int channels, int64_t ideal, bool gpu_is_full) {
+  int wanted = int(std::max<int64_t>(ideal, gpu_is_full ? 128 : 256));
   int unit = std::lcm(channels, 32);
   if (unit > kMaxSlabThreads) return round_up(std::clamp(wanted, channels, kMaxSlabThreads), 32);
   return std::clamp((wanted + unit / 2) / unit, 1, kMaxSlabThreads / unit) * unit;
@@ -86,8 +86,51 @@ std::optional<SlabPlan> plan_held(std::span<const Slabs> batch, const Settings &
   bool spread_out = totals.slabs * cluster >= limits.multiprocessors / 2;
   bool balanced = totals.largest * totals.slabs <= 4 * totals.bytes;
   if (tile_bytes > most || !(quick || (spread_out && balanced))) return {};
-  return SlabPlan{cluster, threads_for(totals.channels, tile_bytes, totals.fills(limits)),
-                  int(tile_bytes), totals.channels};
+  return SlabPlan{
+      cluster, threads_for(totals.channels, tile_bytes / kHeldBytesPerThread, totals.fills(limits)),
+      int(tile_bytes), totals.channels};
+}
+
+// One read of as much of each slab as the whole GPU's shared memory holds.
+std::optional<SlabPlan> plan_chained(std::span<const Slabs> batch, const Settings &settings,
+                                     const DeviceLimits &limits) {
+  Totals totals(batch, settings);
+  // Where most of a slab is dropped, two passes do better: 112 us against 117 for 100 MB on an
+  // H100.
+  if (2 * totals.largest > int64_t{3} * limits.multiprocessors * limits.shared_bytes) return {};
+  int least = kPixelMultiple * totals.channels * size_of(settings.type[kInput]);
+  // The fewer tiles a slab has, the sooner they merge: 64 channels of float16 took 65 us with two
+  // blocks to a multiprocessor, and 80 with three. Gathering needs the third.
+  int blocks = totals.dense ? 2 : 3;
+  int room = std::min(limits.shared_bytes / blocks - kReservedSharedBytes, kMaxTileBytes);
+  int64_t wanted =
+      std::clamp<int64_t>(totals.tile_bytes(room, blocks, limits), least, totals.largest + least);
+  SlabPlan plan{0, threads_for(totals.channels, wanted / kHeldBytesPerThread, totals.fills(limits)),
+                0, totals.channels, true};
+  plan.tile_bytes = int(std::min<int64_t>(wanted, room - plan.shared_bytes()));
+
+  if (plan.tile_bytes < least) return {};
+  // Every block merges all of its slab's partials.
+  constexpr int kMaxPartialsPerThread = 32;
+  int64_t partials = divide_up(totals.largest, plan.tile_bytes) * totals.channels;
+  if (partials > kMaxPartialsPerThread * plan.threads) return {};
+  return plan;
+}
+
+// Memory idles while blocks that run in step all merge, so they prefetch for their successors. On
+// an H100 that took two 113 MB volumes from 219 us to 197. The blocks of a chain stay in step.
+// Clusters drift apart, and then it only crowds L2: 558 us against 521 for 1,024 float32 images.
+SlabPlan with_prefetch(SlabPlan plan, const DeviceLimits &limits) {
+  constexpr int kWavesInStep = 4, kPercentOfL2 = 30;
+  int resident = limits.multiprocessors *
+                 std::clamp(limits.shared_bytes / (plan.shared_bytes() + kReservedSharedBytes), 1,
+                            2 * kMaxSlabThreads / plan.threads);
+  plan.prefetching_blocks = plan.chained ? INT_MAX : kWavesInStep * resident;
+  // A successor is a little less far ahead than the resident blocks could hold.
+  plan.lookahead_bytes = int(divide_up(int64_t{resident} * plan.tile_bytes * 9, 10));
+  plan.prefetch_percent =
+      int(std::min<int64_t>(100, int64_t{kPercentOfL2} * limits.l2_bytes / plan.lookahead_bytes));
+  return plan;
 }
 
 }  // namespace
@@ -95,9 +138,11 @@ std::optional<SlabPlan> plan_held(std::span<const Slabs> batch, const Settings &
 SlabPlan plan_slabs(std::span<const Slabs> batch, const Settings &settings,
                     const DeviceLimits &limits) {
   bool per_pixel = batch[0].per_pixel;
-  if (settings.reduces() && settings.normalizes && !settings.pooled && !per_pixel &&
-      limits.max_cluster > 0) {
-    if (auto plan = plan_held(batch, settings, limits)) return *plan;
+  if (settings.reduces() && settings.normalizes && !settings.pooled && !per_pixel) {
+    std::optional<SlabPlan> plan;
+    if (limits.max_cluster > 0) plan = plan_held(batch, settings, limits);
+    if (!plan && limits.chains) plan = plan_chained(batch, settings, limits);
+    if (plan) return with_prefetch(*plan, limits);
   }
   Totals totals(batch, settings);
   int input_size = size_of(settings.type[kInput]);
@@ -105,47 +150,15 @@ SlabPlan plan_slabs(std::span<const Slabs> batch, const Settings &settings,
   int64_t tile_bytes =
       totals.tile_bytes(per_pixel ? kPixelTileBytes : kStreamedTileBytes, 4, limits);
   tile_bytes = std::clamp(tile_bytes, least, totals.largest + least);
-  return {0, threads_for(totals.channels, tile_bytes, totals.fills(limits)), int(tile_bytes),
-          totals.channels};
+  return {0,
+          threads_for(totals.channels, tile_bytes / kStreamedBytesPerThread, totals.fills(limits)),
+          int(tile_bytes), totals.channels};
 }
 
 int64_t tile_pixels(const Slabs &slabs, const SlabPlan &plan, const Settings &settings) {
   if (plan.cluster) return pixels_per_block(slabs, plan.cluster);
   int64_t most = plan.tile_bytes / pixel_bytes(slabs, settings) / kPixelMultiple * kPixelMultiple;
   return round_up(divide_up(slabs.pixels, divide_up(slabs.pixels, most)), kPixelMultiple);
-}
-
-std::vector<Link> plan_chain(std::span<const Slabs> batch, const SlabPlan &plan,
-                             const Settings &settings, const DeviceLimits &limits) {
-  Totals totals(batch, settings);
-  // It takes several slabs in L2 at once, and few partials each, since one block merges them.
-  // On an H100, 64 ragged uint8 images went from 370 us to 322. But 28 MB slabs went from 238 to
-  // 251, and 64 channels of float16 from 84 to 87.
-  constexpr int kMaxChannels = 8;
-  bool exceeds_l2 = totals.bytes > limits.l2_bytes / 2;
-  bool suits = totals.largest <= std::max(limits.l2_bytes / 6, 1 << 20) &&
-               totals.channels <= kMaxChannels &&
-               totals.bytes >= totals.slabs * 4 * plan.tile_bytes;
-  if (!settings.normalizes || settings.pooled || !exceeds_l2 || !suits) return {};
-  // The tiles to reduce between a slab's last one and its apply: time for its merge to finish.
-  int64_t lag = divide_up(limits.l2_bytes / 10, plan.tile_bytes);
-  std::vector<Link> chain;
-  std::deque<std::pair<int64_t, Link>> waiting;
-  int64_t reduced = 0;
-  for (int sample = 0; sample < std::ssize(batch); ++sample) {
-    int64_t slices = divide_up(batch[sample].pixels, tile_pixels(batch[sample], plan, settings));
-
-    for (int64_t slab = 0; slab < batch[sample].count; ++slab) {
-      chain.push_back({sample, slab, false});
-      for (reduced += slices; !waiting.empty() && waiting.front().first <= reduced;
-           waiting.pop_front()) {
-        chain.push_back(waiting.front().second);
-      }
-      waiting.push_back({reduced + lag, {sample, slab, true}});
-    }
-  }
-  for (const auto &[due, link] : waiting) chain.push_back(link);
-  return chain;
 }
 
 GroupTiling plan_groups(const Groups &groups, int64_t batch_elements, const DeviceLimits &limits) {

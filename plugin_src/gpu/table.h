@@ -16,7 +16,6 @@ namespace dali_norm::gpu {
 template <typename Item>
 struct Table {
   static constexpr int kWords = sizeof(Item) / sizeof(uint64_t);
-  static_assert(std::has_unique_object_representations_v<Item> && alignof(Item) == 8);
 
   const Item *items;  // null for a progression
   int count;
@@ -24,32 +23,31 @@ struct Table {
   uint64_t first[kWords], step[kWords];
 
 #ifdef __CUDACC__
-  // Called by the whole block. Copies the item that owns `block`, and returns the item's index to
-  // the first warp.
+  // Called by the whole block. Copies the item that owns `block`, and returns the item's index.
   __device__ int fetch_owner(unsigned block, Item &item) const {
-    return fetch(threadIdx.x < 32 ? owner_of(block) : 0, item);
+    return fetch(owner_of(block), item);
   }
 
   __device__ int fetch(int index, Item &item) const {
-    if (threadIdx.x < 32) {
-      for (int word = threadIdx.x; word < kWords; word += 32) {
-        reinterpret_cast<uint64_t *>(&item)[word] =
-            items ? reinterpret_cast<const uint64_t *>(items + index)[word]
-                  : first[word] + index * step[word];
-      }
+    // A warp reads launch parameters one address at a time, so all warps share the words.
+    for (int word = threadIdx.x / 32 + threadIdx.x % 32 * (blockDim.x / 32); word < kWords;
+         word += blockDim.x) {
+      reinterpret_cast<uint64_t *>(&item)[word] =
+          items ? reinterpret_cast<const uint64_t *>(items + index)[word]
+                : first[word] + index * step[word];
     }
     __syncthreads();
     return index;
   }
 
  private:
-  // The last item that starts at or before `block`, by a 32-way search.
+  // The last item that starts at or before `block`, by a 32-way search in each warp.
   __device__ int owner_of(unsigned block) const {
     if (!items) return block / blocks_per_item;
     int low = 0;
     for (int range = count; range > 1;) {
       range = divide_up(range, 32);
-      int probe = low + threadIdx.x * range;
+      int probe = low + threadIdx.x % 32 * range;
       bool started = probe < count && items[probe].first_block <= block;
       low += (__popc(__ballot_sync(~0u, started)) - 1) * range;
     }
@@ -60,7 +58,8 @@ struct Table {
 
 // Numbers the items' blocks, and uploads the items unless they form a progression.
 template <typename Item>
-Table<Item> make_table(std::vector<Item> &items, Context &context, bool always_upload = false) {
+Table<Item> make_table(std::vector<Item> &items, Context &context) {
+  static_assert(std::has_unique_object_representations_v<Item> && alignof(Item) == 8);
   Table<Item> table{};
   int64_t blocks = 0;
   uint64_t differences = 0, previous[table.kWords] = {};
@@ -83,7 +82,7 @@ Table<Item> make_table(std::vector<Item> &items, Context &context, bool always_u
   table.count = int(items.size());
   table.blocks = unsigned(blocks);
   table.blocks_per_item = unsigned(items[0].blocks);
-  if (differences || always_upload) table.items = context.upload(items.data(), items.size());
+  if (differences) table.items = context.upload(items.data(), items.size());
   return table;
 }
 

@@ -54,14 +54,15 @@ __device__ void apply_interleaved(const Tile<In> &tile, const FormulaOf &formula
     if (++channel == tile.channels) channel = 0;
   }
   auto sweep = [&]<typename Loaded>(Loaded) {
-#pragma unroll 2
-    for (int at = first; at < run.tail; at += tile.stride * kCount) {
-      Loaded input = *reinterpret_cast<const Loaded *>(tile.values + at);
-      float results[kCount];
+    for_each_loaded<2>(
+        first, run.tail, tile.stride * kCount,
+        [&](int at) { return *reinterpret_cast<const Loaded *>(tile.values + at); },
+        [&](int at, const Loaded &input) {
+          float results[kCount];
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) results[i] = own[i](input.values[i]);
-      store_vector(output + at, results);
-    }
+          for (int i = 0; i < kCount; ++i) results[i] = own[i](input.values[i]);
+          store_vector(output + at, results);
+        });
   };
   struct Unaligned {
     In values[kCount];
@@ -102,14 +103,14 @@ __device__ void apply_planar(const Tile<In> &tile, const FormulaOf &formula_of, 
 
 template <typename In, typename Out>
 __device__ void apply_tile(const Tile<In> &tile, const Slabs &slabs, const Affine *affines,
-                           const float *shifts, const Settings &settings) {
+                           const Parameters *parameters, const Settings &settings) {
   Out *output = pointer_to<Out>(slabs.start[kOutput] + tile.slab * slabs.slab_stride[kOutput] +
                                 tile.first_pixel * slabs.output_pixel_stride);
   auto apply = [&](auto has_edges) {
     auto formula_of = [&](int channel) {
-      return Formula<decltype(has_edges)::value>{affines[channel], shifts[channel],
-                                                 settings.nonzero ? 0 : NAN, settings.low,
-                                                 settings.high};
+      return Formula<decltype(has_edges)::value>{
+          affines[channel], float(settings.parameter(kShift, parameters[channel])),
+          settings.nonzero ? 0 : NAN, settings.low, settings.high};
     };
     if (slabs.planar_output) {
       apply_planar(tile, formula_of, output, slabs.channel_stride[kOutput]);

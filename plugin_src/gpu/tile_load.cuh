@@ -1,8 +1,7 @@
 // Brings a tile of a slab into shared memory as dense interleaved pixels, in output order.
 #pragma once
 
-#include <cuda_pipeline_primitives.h>
-
+#include "gpu/copier.cuh"
 #include "gpu/divisor.cuh"
 #include "gpu/work.h"
 
@@ -18,63 +17,59 @@ struct Tile {
   // it stays on one channel.
   int stride;
 
-  // `block` counts from the first of `work`'s.
-  __device__ Tile(const SlabWork &work, unsigned block) : channels(work.view.channels) {
-    slab = work.view.count == 1 ? 0 : block / unsigned(work.slices);
-    slice = block - unsigned(slab) * unsigned(work.slices);
+  // `index` counts from the first of `work`'s tiles. A dense tile keeps its global address modulo
+  // 16 in `buffer`, so that all but its ends move in 16-byte copies.
+  __device__ Tile(const SlabWork &work, unsigned index, char *buffer)
+      : channels(work.view.channels) {
+    slab = work.view.count == 1 ? 0 : index / unsigned(work.slices);
+    slice = index - unsigned(slab) * unsigned(work.slices);
     first_pixel = slice * work.tile_pixels;
     pixels = int(clamp<int64_t>(work.view.pixels - first_pixel, 0, work.tile_pixels));
     stride = channels.divide(blockDim.x) * channels;
+    values = reinterpret_cast<In *>(buffer + (work.view.dense ? dense_source(work.view) & 15 : 0));
+  }
+
+  __device__ Address dense_source(const Slabs &slabs) const {
+    return slabs.start[kInput] + slab * slabs.slab_stride[kInput] +
+           first_pixel * channels * sizeof(In);
   }
 
   __device__ int size() const { return pixels * channels; }
 };
 
-// Bytes that a tile's buffer needs beyond the tile itself.
-constexpr int kTileSlack = 32;
-
-// On its last read, input is marked to leave L2 before input that will be read again.
-class Copier {
- public:
-  __device__ explicit Copier(bool last_read) {
-#if __CUDA_ARCH__ >= 800
-    if (last_read) {
-      asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy_));
-    } else {
-      asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy_));
-    }
-#endif
-  }
-
-  __device__ void start_16_bytes(void *shared, const void *global) const {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(
-                     unsigned(__cvta_generic_to_shared(shared))),
-                 "l"(global), "l"(policy_)
-                 : "memory");
-#else
-    __pipeline_memcpy_async(shared, global, 16);
-#endif
-  }
-
- private:
-  uint64_t policy_ = 0;
+struct NoWait {
+  __device__ void operator()(int) const {}
 };
 
-// The tile keeps its global address modulo 16, so all but its ends move in 16-byte copies.
+// Calls `use(i, load(i))` for `i` from `first` to `end`, with `kBatch` loads in flight. A plain
+// unrolled loop tests `i` after each element, and so waits for each load. `await(i)` comes before
+// the loads up to `i`.
+template <int kBatch, typename Load, typename Use, typename Await = NoWait>
+__device__ void for_each_loaded(int first, int end, int step, const Load &load, const Use &use,
+                                Await await = {}) {
+#pragma unroll 1
+  for (; first + (kBatch - 1) * step < end; first += kBatch * step) {
+    await(first + (kBatch - 1) * step);
+    decltype(load(0)) loaded[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) loaded[i] = load(first + i * step);
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) use(first + i * step, loaded[i]);
+  }
+  if (first < end) await(end - 1);
+#pragma unroll 1
+  for (; first < end; first += step) use(first, load(first));
+}
+
 template <typename In>
-__device__ void start_dense_load(Tile<In> &tile, const Slabs &slabs, char *buffer, Copier copier) {
-  const In *source =
-      pointer_to<const In>(slabs.start[kInput] + tile.slab * slabs.slab_stride[kInput]) +
-      tile.first_pixel * tile.channels;
+__device__ void start_dense_load(const Tile<In> &tile, const Slabs &slabs, Copier &copier,
+                                 bool last_read) {
+  const In *source = pointer_to<const In>(tile.dense_source(slabs));
   constexpr int kPerCopy = 16 / sizeof(In);
   int lead = int(address_of(source) & 15) / sizeof(In);
-  tile.values = reinterpret_cast<In *>(buffer) + lead;
   int head = lesser((kPerCopy - lead) % kPerCopy, tile.size());
   int tail = head + (tile.size() - head) / kPerCopy * kPerCopy;
-  for (int i = head + threadIdx.x * kPerCopy; i < tail; i += blockDim.x * kPerCopy) {
-    copier.start_16_bytes(tile.values + i, source + i);
-  }
+  copier.start(tile.values + head, source + head, (tail - head) * sizeof(In), last_read);
   int end = threadIdx.x < head ? threadIdx.x : tail + threadIdx.x - head;
   if (end < tile.size()) tile.values[end] = source[end];
 }
@@ -121,7 +116,7 @@ __device__ void gather(Unit *target, int count, PixelWalk walk) {
     // Too narrow for asynchronous copies, so registers keep the loads in flight.
     constexpr int kInFlight = 24;
     for (int first = threadIdx.x; first < count; first += kInFlight * walk.stride) {
-      Unit values[kInFlight];
+      Unit values[kInFlight] = {};
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
         const Unit *source = walk.next<Unit>();
@@ -137,8 +132,7 @@ __device__ void gather(Unit *target, int count, PixelWalk walk) {
 
 // Crops, mirrors and planar input move in the widest units that divide a pixel.
 template <typename In>
-__device__ void start_strided_load(Tile<In> &tile, const Slabs &slabs, char *buffer) {
-  tile.values = reinterpret_cast<In *>(buffer);
+__device__ void start_strided_load(const Tile<In> &tile, const Slabs &slabs) {
   Address slab = slabs.start[kInput] + tile.slab * slabs.slab_stride[kInput];
   int pixel_bytes = tile.channels * sizeof(In);
   int offsets = int(slab | slabs.row_stride | slabs.column_stride) | pixel_bytes;
@@ -148,28 +142,35 @@ __device__ void start_strided_load(Tile<In> &tile, const Slabs &slabs, char *buf
   PixelWalk walk(slabs, slab, int(tile.first_pixel), units,
                  unit == sizeof(In) ? slabs.channel_stride[kInput] : unit);
   if (unit == 16) {
-    gather(reinterpret_cast<uint4 *>(buffer), tile.pixels * units, walk);
+    gather(reinterpret_cast<uint4 *>(tile.values), tile.pixels * units, walk);
   } else if (unit == 4) {
-    gather(reinterpret_cast<uint32_t *>(buffer), tile.pixels * units, walk);
+    gather(reinterpret_cast<uint32_t *>(tile.values), tile.pixels * units, walk);
   } else if constexpr (sizeof(In) < 4) {
     using Bits = std::conditional_t<sizeof(In) == 1, uint8_t, uint16_t>;
-    gather(reinterpret_cast<Bits *>(buffer), tile.size(), walk);
+    gather(reinterpret_cast<Bits *>(tile.values), tile.size(), walk);
   }
 }
 
 template <typename In>
-__device__ void start_load(Tile<In> &tile, const Slabs &slabs, char *buffer, bool last_read) {
+__device__ void start_load(const Tile<In> &tile, const Slabs &slabs, Copier &copier,
+                           bool last_read) {
   if (slabs.dense) {
-    start_dense_load(tile, slabs, buffer, Copier(last_read));
+    start_dense_load(tile, slabs, copier, last_read);
   } else {
-    start_strided_load(tile, slabs, buffer);
+    start_strided_load(tile, slabs);
   }
-  __pipeline_commit();
 }
 
-__device__ inline void finish_load() {
-  __pipeline_wait_prior(0);
-  __syncthreads();
+// Asks L2 for input that a block which is yet to start will read.
+template <typename In>
+__device__ void prefetch_ahead(const Tile<In> &tile, const SlabWork &work, const SlabPlan &plan) {
+#if __CUDA_ARCH__ >= 900
+  if (threadIdx.x != blockDim.x - 1 || blockIdx.x >= plan.prefetching_blocks) return;
+  Address first = (tile.dense_source(work.view) + plan.lookahead_bytes) & ~15;
+  int bytes = tile.size() * sizeof(In) * plan.prefetch_percent / 100 & ~15;
+  if (bytes == 0 || first + bytes > work.input_end) return;
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(bytes));
+#endif
 }
 
 }  // namespace dali_norm::gpu

@@ -49,11 +49,7 @@ struct ChannelTotals {
   uint32_t sum_or_pivot, count, squares_low, squares_high;
 };
 
-// The workspace is the totals, then the results of each warp.
-inline int reduce_workspace_bytes(int threads, int channels) {
-  return channels * sizeof(ChannelTotals) + threads / 32 * lesser(channels, 32) * sizeof(FloatSums);
-}
-
+// The workspace is the totals, then the sums of each warp.
 template <typename In>
 __device__ void prepare_reduce(const Tile<In> &tile, void *workspace) {
   if (threadIdx.x < tile.channels) static_cast<ChannelTotals *>(workspace)[threadIdx.x] = {};
@@ -83,24 +79,30 @@ __device__ Sums add_over_block(Sums sums, SmallDivisor channels, void *workspace
   __syncthreads();
   Sums total{};
   if (threadIdx.x >= channels) return total;
-  int back = channels.remainder(32);
-  for (int warp = 0, holder = threadIdx.x; warp < blockDim.x / 32; ++warp) {
-    if (holder < 32) total.add(per_warp[warp * width + holder]);
-    holder += holder < back ? channels - back : -back;
-  }
+  int back = channels.remainder(32), holder = threadIdx.x;
+  for_each_loaded<4>(
+      0, blockDim.x / 32, 1,
+      [&](int warp) {
+        Sums own = holder < 32 ? per_warp[warp * width + holder] : Sums{};
+        holder += holder < back ? channels - back : -back;
+        return own;
+      },
+      [&](int, const Sums &own) { total.add(own); });
   return total;
 }
 
 // Calls `visitor(x)` for the thread's elements, which are all of one channel.
 template <typename In, typename Visitor>
-__device__ void for_each_own(const Tile<In> &tile, bool nonzero, Visitor &&visitor) {
+__device__ void for_each_own(const Tile<In> &tile, Copier &copier, bool nonzero,
+                             Visitor &&visitor) {
   if (threadIdx.x >= tile.stride) return;
   auto sweep = [&](auto selects) {
-#pragma unroll 8
-    for (int i = threadIdx.x; i < tile.size(); i += tile.stride) {
-      float x = widen<float>(tile.values[i]);
-      if (selects(x)) visitor(x);
-    }
+    for_each_loaded<8>(
+        threadIdx.x, tile.size(), tile.stride, [&](int i) { return widen<float>(tile.values[i]); },
+        [&](int, float x) {
+          if (selects(x)) visitor(x);
+        },
+        [&](int i) { copier.await(tile.values + i); });
   };
   if (nonzero) {
     sweep([](float x) { return x != 0; });
@@ -110,21 +112,25 @@ __device__ void for_each_own(const Tile<In> &tile, bool nonzero, Visitor &&visit
 }
 
 template <typename In>
-__device__ Moments channel_extrema(const Tile<In> &tile, bool nonzero, void *workspace) {
+__device__ Moments channel_extrema(const Tile<In> &tile, Copier &copier, bool nonzero,
+                                   void *workspace) {
   FloatExtrema own;
-  for_each_own(tile, nonzero, [&](float x) { own.add({x, x, 0}), own.count = 1; });
+  for_each_own(tile, copier, nonzero, [&](float x) { own.add({x, x, 0}), own.count = 1; });
   FloatExtrema total = add_over_block(own, tile.channels, workspace);
   return extrema_of(total.count, total.lowest, total.highest);
 }
 
 // A value that counts, the same for all of a channel's threads.
 template <typename In>
-__device__ double channel_pivot(const Tile<In> &tile, bool nonzero, void *workspace) {
+__device__ double channel_pivot(const Tile<In> &tile, Copier &copier, bool nonzero,
+                                void *workspace) {
   int channel = tile.channels.remainder(threadIdx.x);
+  copier.await(tile.values);
   if (!nonzero) return tile.pixels > 0 ? pivot_from(widen<double>(tile.values[channel])) : 0;
   float first = 0;
   for (int i = threadIdx.x; threadIdx.x < tile.stride && first == 0 && i < tile.size();
        i += tile.stride) {
+    copier.await(tile.values + i);
     first = widen<float>(tile.values[i]);
   }
   uint32_t &pivot = static_cast<ChannelTotals *>(workspace)[channel].sum_or_pivot;
@@ -134,10 +140,11 @@ __device__ double channel_pivot(const Tile<In> &tile, bool nonzero, void *worksp
 }
 
 template <typename In>
-__device__ Moments channel_moments(const Tile<In> &tile, bool nonzero, void *workspace) {
-  double pivot = channel_pivot(tile, nonzero, workspace);
+__device__ Moments channel_moments(const Tile<In> &tile, Copier &copier, bool nonzero,
+                                   void *workspace) {
+  double pivot = channel_pivot(tile, copier, nonzero, workspace);
   FloatSums own{};
-  for_each_own(tile, nonzero, [&](float x) {
+  for_each_own(tile, copier, nonzero, [&](float x) {
     double distance = x - pivot;
     own.add({distance, distance * distance, 1});
   });
@@ -173,8 +180,9 @@ __device__ ByteSums sum_words(const uint32_t *words, int first, int end, int str
 }
 
 // Bytes are summed exactly, so the order does not matter. Zeros change nothing but the count.
+// Their copy is never staged.
 template <>
-__device__ inline Moments channel_moments(const Tile<uint8_t> &tile, bool nonzero,
+__device__ inline Moments channel_moments(const Tile<uint8_t> &tile, Copier &, bool nonzero,
                                           void *workspace) {
   int lead = int(address_of(tile.values) & 3);
   const auto *words = reinterpret_cast<const uint32_t *>(tile.values - lead);
@@ -213,9 +221,10 @@ __device__ inline Moments channel_moments(const Tile<uint8_t> &tile, bool nonzer
 }
 
 template <typename In>
-__device__ Moments reduce_tile(const Tile<In> &tile, const Settings &settings, void *workspace) {
-  if (settings.extrema) return channel_extrema(tile, settings.nonzero, workspace);
-  return channel_moments(tile, settings.nonzero, workspace);
+__device__ Moments reduce_tile(const Tile<In> &tile, Copier &copier, const Settings &settings,
+                               void *workspace) {
+  if (settings.extrema) return channel_extrema(tile, copier, settings.nonzero, workspace);
+  return channel_moments(tile, copier, settings.nonzero, workspace);
 }
 
 }  // namespace dali_norm::gpu

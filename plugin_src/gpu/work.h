@@ -11,7 +11,7 @@ enum class Pass {
   kFused,    // reduce and apply in one launch
   kReduce,   // write a partial for each slice of each group
   kApply,    // read the merged moments, if any are needed
-  kChained,  // each item says which of the last two it is
+  kChained,  // like kFused, but the blocks meet in global memory
 };
 
 // Where a sample's moments lie in scratch memory.
@@ -31,14 +31,17 @@ struct Work {
   Scratch scratch;
 };
 
+// Starts as zeros.
+struct alignas(32) ChainState {
+  unsigned claims, finished, drops;
+};
+
 // A block takes one tile of one slab.
 struct SlabWork : Work {
   Slabs view;
   int64_t tile_pixels;
-  // In a chain an item is a `Link`. The counters are used in the table itself, which arrives with
-  // them at zero: the tickets of item 0, and the finished tiles of each item that reduces.
-  int reducing_item, applies;
-  unsigned tickets, finished;
+  Address input_end;        // of the run of dense samples that this is part of; else 0
+  Address chains, dropped;  // where chained: a `ChainState` per slab, and an int per tile
 };
 
 // A block takes one slice of a few groups, with `lanes` threads on each.

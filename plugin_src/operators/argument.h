@@ -37,6 +37,7 @@ class Argument {
   void bind(const dali::Workspace &workspace);
   Type type() const { return type_; }
   Shape shape(int sample) const { return per_sample() ? batch_.shape(sample) : Shape(shape_); }
+  bool is_uniform() const { return !per_sample() || batch_.is_uniform(); }
   Address address(int sample) const;
 
   void require_cpu() const;

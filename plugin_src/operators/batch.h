@@ -1,6 +1,7 @@
 // DALI's batches, types and errors, in the terms that the jobs use.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <variant>
@@ -53,6 +54,10 @@ class Batch {
 
   Shape shape(int sample) const {
     return {shapes_->shapes.data() + size_t(sample) * rank(), size_t(rank())};
+  }
+  bool is_uniform() const {
+    const std::vector<int64_t> &extents = shapes_->shapes;
+    return size() < 2 || std::equal(extents.begin() + rank(), extents.end(), extents.begin());
   }
   std::string layout() const {
     return std::visit([](auto *list) { return list->GetLayout().str(); }, list_);

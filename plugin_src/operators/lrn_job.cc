@@ -38,21 +38,22 @@ void LrnJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   }
   settings.c = alpha_ / std::pow(divisor_per_axis_, std::popcount(*axes));
 
-  samples.clear();
+  samples_.clear();
   indices_.clear();
   for (int index = 0; index < input.size(); ++index) {
     Shape shape = input.shape(index);
     if (volume(shape) == 0) continue;
     indices_.push_back(index);
-    LrnSample &sample = samples.emplace_back();
+    LrnSample &sample = samples_.emplace_back();
     sample.input = input.address(index);
     for (size_t axis = 0; axis < shape.size(); ++axis)
       sample.append(shape[axis], *axes >> axis & 1);
   }
 }
 
-void LrnJob::place(std::span<const Batch> outputs, gpu::Context *) {
-  for (size_t i = 0; i < samples.size(); ++i) samples[i].output = outputs[0].address(indices_[i]);
+std::span<const LrnSample> LrnJob::place(std::span<const Batch> outputs, gpu::Context *) {
+  for (size_t i = 0; i < samples_.size(); ++i) samples_[i].output = outputs[0].address(indices_[i]);
+  return samples_;
 }
 
 }  // namespace dali_norm

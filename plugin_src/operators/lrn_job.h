@@ -12,15 +12,16 @@ class LrnJob {
   explicit LrnJob(const dali::OpSpec &spec);
 
   void setup(const dali::Workspace &workspace, Outputs &outputs);
-  void place(std::span<const Batch> outputs, gpu::Context *context);
+  // Leaves out the empty samples.
+  std::span<const LrnSample> place(std::span<const Batch> outputs, gpu::Context *context);
 
-  std::vector<LrnSample> samples;  // the empty ones are left out
   LrnSettings settings{};
 
  private:
   AxesArgument axes_;
   dali::DALIDataType output_type_;
   double alpha_, divisor_per_axis_;
+  std::vector<LrnSample> samples_;
   std::vector<int> indices_;
 };
 

@@ -26,7 +26,7 @@ MomentsJob::MomentsJob(const dali::OpSpec &spec)
 }
 
 void MomentsJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
-  Batch input = Batch::data(workspace);
+  const Batch &input = input_ = Batch::data(workspace);
   settings.type[kInput] = data_type(input.type(), "x");
   weights_.bind(workspace);
   std::string layout = input.layout();
@@ -43,8 +43,7 @@ void MomentsJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   outputs.type = DALI_FLOAT;
   outputs.shapes.resize(input.size(), output_axes.size());
 
-  samples.clear();
-  indices_.clear();
+  lowering_.clear();
   for (int index = 0; index < input.size(); ++index) {
     Shape shape = input.shape(index);
     if (settings.pooled) check_poolable(input.shape(0), 0, shape, index, reduced);
@@ -54,14 +53,17 @@ void MomentsJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
     std::ranges::transform(output_axes, output_shape.begin(),
                            [&](int axis) { return reduced >> axis & 1 ? 1 : shape[axis]; });
     if (volume(output_shape) == 0) continue;
+    if (!settings.weighted && !lowering_.empty() &&
+        std::ranges::equal(shape, input.shape(lowering_.last_index()))) {
+      lowering_.repeat(index);
+      continue;
+    }
 
     Strides data = strides_of(shape, size_of(settings.type[kInput])), weights{};
     if (settings.weighted && volume(shape) > 0) {
       weights = weight_strides(weights_, index, shape, channel_axis(layout, rank));
     }
-    indices_.push_back(index);
-    Sample &sample = samples.emplace_back();
-    sample.start[kInput] = input.address(index);
+    Sample &sample = lowering_.add(index);
     for (int axis = 0; axis < rank; ++axis) {
       Axis next{shape[axis], {}};
       next.stride[kInput] = data[axis];
@@ -71,13 +73,13 @@ void MomentsJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   }
 }
 
-void MomentsJob::place(std::span<const Batch> outputs, gpu::Context *context) {
-  for (size_t i = 0; i < samples.size(); ++i) {
-    samples[i].start[kOutput] = outputs[0].address(indices_[i]);
-    if (outputs.size() > 1) samples[i].stddev_output = outputs[1].address(indices_[i]);
-  }
+std::span<const Sample> MomentsJob::place(std::span<const Batch> outputs, gpu::Context *context) {
+  lowering_.place(kInput, input_);
+  lowering_.place(kOutput, outputs[0]);
+  if (outputs.size() > 1) lowering_.place(kSpread, outputs[1]);
   Binding weights[] = {{kWeights, &weights_}};
-  place_arguments(weights, indices_, samples, settings, context);
+  lowering_.place(weights, settings, context);
+  return lowering_.samples();
 }
 
 }  // namespace dali_norm

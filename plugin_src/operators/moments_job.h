@@ -2,7 +2,7 @@
 #pragma once
 
 #include "operators/axes.h"
-#include "operators/placement.h"
+#include "operators/lowering.h"
 
 namespace dali_norm {
 
@@ -11,16 +11,17 @@ class MomentsJob {
   explicit MomentsJob(const dali::OpSpec &spec);
 
   void setup(const dali::Workspace &workspace, Outputs &outputs);
-  void place(std::span<const Batch> outputs, gpu::Context *context);
+  // Leaves out the samples with no groups.
+  std::span<const Sample> place(std::span<const Batch> outputs, gpu::Context *context);
 
-  std::vector<Sample> samples;  // those with no groups are left out
   Settings settings;
 
  private:
   AxesArgument axes_;
   Argument weights_;
   bool keeps_axes_ = true;
-  std::vector<int> indices_;
+  Batch input_;
+  Lowering lowering_;
 };
 
 }  // namespace dali_norm

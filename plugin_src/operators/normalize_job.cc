@@ -90,21 +90,13 @@ void NormalizeJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   for (Argument *parameter : {&mean_, &spread_, &scale_, &shift_, &mask_})
     parameter->bind(workspace);
 
-  outputs.type = output_type_;
-  outputs.layout = region_.output_layout();
-  outputs.shapes.resize(input_.size(), input_.rank());
-  indices_.clear();
-  for (int sample = 0; sample < input_.size(); ++sample) {
-    region_.write_output_shape(sample, outputs.shapes.tensor_shape_span(sample).data());
-    if (volume(region_.shape(sample)) > 0) indices_.push_back(sample);
-  }
+  describe_output(outputs);
+  bool uniform = is_uniform();
   unsigned reduced = reduced_axes();
-  samples.clear();
-  samples.reserve(indices_.size());
+  lowering_.clear();
   for (int sample : indices_) {
-    if (int previous = samples.empty() ? -1 : indices_[samples.size() - 1];
-        previous >= 0 && repeats(sample, previous)) {
-      samples.push_back(samples.back());
+    if (!lowering_.empty() && (uniform || repeats(sample, lowering_.last_index()))) {
+      lowering_.repeat(sample);
       continue;
     }
     if (settings.pooled) {
@@ -112,6 +104,18 @@ void NormalizeJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
                      reduced);
     }
     lower(sample, reduced);
+  }
+}
+
+// Also lists the samples that are not empty.
+void NormalizeJob::describe_output(Outputs &outputs) {
+  outputs.type = output_type_;
+  outputs.layout = region_.output_layout();
+  outputs.shapes.resize(input_.size(), input_.rank());
+  indices_.clear();
+  for (int sample = 0; sample < input_.size(); ++sample) {
+    region_.write_output_shape(sample, outputs.shapes.tensor_shape_span(sample).data());
+    if (volume(region_.shape(sample)) > 0) indices_.push_back(sample);
   }
 }
 
@@ -129,6 +133,12 @@ void NormalizeJob::warn_of_unit_scale() {
   DALI_WARN(
       "`mean` and `stddev` seem to be on the 0-1 scale, but `x` is uint8, on the 0-255 scale. "
       "Multiply both by 255.");
+}
+
+bool NormalizeJob::is_uniform() const {
+  return input_.is_uniform() && region_.is_constant() &&
+         std::ranges::all_of(std::array{&mean_, &spread_, &scale_, &shift_, &mask_},
+                             &Argument::is_uniform);
 }
 
 // Whether a sample lowers as another did. Most of a batch does, and this is far cheaper.
@@ -210,7 +220,7 @@ void NormalizeJob::lower(int index, unsigned reduced) {
   // With nothing to compute, a group is simply the elements that share a mean and a spread.
   if (!settings.reduces()) reduced = ~statistics_vary;
 
-  Sample &sample = samples.emplace_back();
+  Sample &sample = lowering_.add(index);
   strides[kInput] = strides_of(input_.shape(index), size_of(settings.type[kInput]));
   if (mask_.given())
     strides[kWeights] = weight_strides(mask_, index, input_.shape(index), channel_axis_);
@@ -228,14 +238,13 @@ void NormalizeJob::lower(int index, unsigned reduced) {
   }
 }
 
-void NormalizeJob::place(std::span<const Batch> outputs, gpu::Context *context) {
-  for (size_t i = 0; i < samples.size(); ++i) {
-    samples[i].start[kInput] += input_.address(indices_[i]);
-    samples[i].start[kOutput] += outputs[0].address(indices_[i]);
-  }
+std::span<const Sample> NormalizeJob::place(std::span<const Batch> outputs, gpu::Context *context) {
+  lowering_.place(kInput, input_);
+  lowering_.place(kOutput, outputs[0]);
   std::vector<Binding> bindings = {{kWeights, &mask_}};
   for (Binding parameter : parameters()) bindings.push_back(parameter);
-  place_arguments(bindings, indices_, samples, settings, context);
+  lowering_.place(bindings, settings, context);
+  return lowering_.samples();
 }
 
 }  // namespace dali_norm

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "operators/axes.h"
-#include "operators/placement.h"
+#include "operators/lowering.h"
 #include "operators/region.h"
 
 namespace dali_norm {
@@ -12,9 +12,9 @@ class NormalizeJob {
   explicit NormalizeJob(const dali::OpSpec &spec);
 
   void setup(const dali::Workspace &workspace, Outputs &outputs);
-  void place(std::span<const Batch> outputs, gpu::Context *context);
+  // Leaves out the empty samples.
+  std::span<const Sample> place(std::span<const Batch> outputs, gpu::Context *context);
 
-  std::vector<Sample> samples;  // the empty ones are left out
   Settings settings;
 
  private:
@@ -27,8 +27,10 @@ class NormalizeJob {
   void warn_of_unit_scale();
   unsigned reduced_axes() const;
   unsigned varying_axes(const Argument &parameter, int sample, Strides &strides) const;
+  bool is_uniform() const;
   bool repeats(int sample, int previous) const;
   void lower(int sample, unsigned reduced);
+  void describe_output(Outputs &outputs);
   std::array<Binding, 4> parameters() const {
     return {{{kMean, &mean_}, {kSpread, &spread_}, {kScale, &scale_}, {kShift, &shift_}}};
   }
@@ -44,6 +46,7 @@ class NormalizeJob {
   int channel_axis_ = kNoAxis;
   bool has_warned_ = false;
   std::vector<int> indices_;
+  Lowering lowering_;
 };
 
 }  // namespace dali_norm

@@ -19,7 +19,9 @@ class JobOperator : public dali::StatelessOperator<Backend> {
   bool SetupImpl(std::vector<dali::OutputDesc> &descriptions,
                  const dali::Workspace &workspace) override {
     job_.setup(workspace, outputs_);
-    descriptions.assign(workspace.NumOutput(), {outputs_.shapes, outputs_.type});
+    descriptions.resize(workspace.NumOutput());
+    for (dali::OutputDesc &output : descriptions)
+      output.shape = outputs_.shapes, output.type = outputs_.type;
     return true;
   }
 
@@ -37,15 +39,14 @@ class JobOperator : public dali::StatelessOperator<Backend> {
       }
       outputs.emplace_back(output);
     }
-    if (job_.samples.empty()) return;
     if constexpr (kOnGpu) {
       ScratchpadContext context(workspace.stream(), limits_);
-      job_.place(outputs, &context);
-      gpu::run(job_.samples, job_.settings, context);
+      auto samples = job_.place(outputs, &context);
+      if (!samples.empty()) gpu::run(samples, job_.settings, context);
     } else {
       PoolWorkers workers(workspace.GetThreadPool());
-      job_.place(outputs, nullptr);
-      cpu::run(job_.samples, job_.settings, workers);
+      auto samples = job_.place(outputs, nullptr);
+      if (!samples.empty()) cpu::run(samples, job_.settings, workers);
     }
   }
 

@@ -15,6 +15,9 @@ class Region {
   Shape start(int sample) const { return {&starts_[size_t(sample) * rank_], size_t(rank_)}; }
   Shape shape(int sample) const { return {&shapes_[size_t(sample) * rank_], size_t(rank_)}; }
   bool is_mirrored(int sample) const { return mirrored_[sample]; }
+  bool is_constant() const {
+    return !start_.per_sample() && !shape_.per_sample() && !mirror_.per_sample();
+  }
   const std::string &output_layout() const { return resolved_layout_; }
   void write_output_shape(int sample, int64_t *output_shape) const;
 

@@ -52,9 +52,11 @@ inline gpu::DeviceLimits narrowed_device_limits() {
     limits.shared_bytes = 64 << 10;
   } else if (path == "two_pass") {
     limits.max_cluster = 0;
+    limits.chains = false;
   } else if (path == "chained") {
     limits.max_cluster = 0;
-    limits.l2_bytes = 64 << 10;
+    limits.multiprocessors *= 16;  // so that chains are planned with more blocks than fit
+
   } else if (path == "general") {
     limits.tuned_kernels = false;
   } else if (!path.empty()) {
