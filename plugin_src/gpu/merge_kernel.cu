@@ -5,6 +5,30 @@
 namespace dali_norm::gpu {
 namespace {
 
+// Merges `part(first)`, `part(first + step)` and so on before `end`, with several loads in flight.
+template <typename Part>
+__device__ Moments merge_parts(int first, int end, int step, bool extrema, const Part &part) {
+  constexpr int kInFlight = 4;
+  WeightedAccumulator accumulator;
+  Moments range{};
+  for (; first < end; first += kInFlight * step) {
+    Moments parts[kInFlight] = {};
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      if (first + i * step < end) parts[i] = part(first + i * step);
+    }
+#pragma unroll
+    for (const Moments &next : parts) {
+      if (extrema) {
+        range = merge_extrema(range, next);
+      } else {
+        accumulator.add(next);
+      }
+    }
+  }
+  return extrema ? range : accumulator.moments();
+}
+
 __global__ void __launch_bounds__(kMergeThreads)
     merge_kernel(const __grid_constant__ Table<MergeWork> table, double ddof, bool extrema) {
   __shared__ MergeWork work;

@@ -13,10 +13,12 @@ namespace {
 // Tiles start at multiples of this, which keeps aligned samples' loads and stores aligned.
 constexpr int kPixelMultiple = 32;
 
-// Setting up and merging cost a thread as much as some 50 elements, so few threads on large tiles
+// Setting up costs a thread as much as some 50 elements, so few threads on large tiles
 // win. On an H100, uint8 224x224x3 to float16 CHW took 58 us with 192 threads on 21 KB tiles, 50
 // with 96 on the same, and 46 with 288 to 480 on 75 KB.
-constexpr int kHeldBytesPerThread = 300, kStreamedBytesPerThread = 200;
+constexpr int kBytesPerThread = 200;
+// Where merging weighs more: in a chain, and where the copy engine loads the tile.
+constexpr int kBytesPerMergingThread = 300;
 constexpr int kHeldTileBytes = 80 << 10;
 constexpr int kStreamedTileBytes = 32 << 10;
 constexpr int kPixelTileBytes = 16 << 10;
@@ -86,8 +88,11 @@ std::optional<SlabPlan> plan_held(std::span<const Slabs> batch, const Settings &
   bool spread_out = totals.slabs * cluster >= limits.multiprocessors / 2;
   bool balanced = totals.largest * totals.slabs <= 4 * totals.bytes;
   if (tile_bytes > most || !(quick || (spread_out && balanced))) return {};
+  bool staged = totals.dense && size_of(settings.type[kInput]) > 1;
   return SlabPlan{
-      cluster, threads_for(totals.channels, tile_bytes / kHeldBytesPerThread, totals.fills(limits)),
+      cluster,
+      threads_for(totals.channels, tile_bytes / (staged ? kBytesPerMergingThread : kBytesPerThread),
+                  totals.fills(limits)),
       int(tile_bytes), totals.channels};
 }
 
@@ -105,7 +110,8 @@ std::optional<SlabPlan> plan_chained(std::span<const Slabs> batch, const Setting
   int room = std::min(limits.shared_bytes / blocks - kReservedSharedBytes, kMaxTileBytes);
   int64_t wanted =
       std::clamp<int64_t>(totals.tile_bytes(room, blocks, limits), least, totals.largest + least);
-  SlabPlan plan{0, threads_for(totals.channels, wanted / kHeldBytesPerThread, totals.fills(limits)),
+  SlabPlan plan{0,
+                threads_for(totals.channels, wanted / kBytesPerMergingThread, totals.fills(limits)),
                 0, totals.channels, true};
   plan.tile_bytes = int(std::min<int64_t>(wanted, room - plan.shared_bytes()));
 
@@ -150,8 +156,7 @@ SlabPlan plan_slabs(std::span<const Slabs> batch, const Settings &settings,
   int64_t tile_bytes =
       totals.tile_bytes(per_pixel ? kPixelTileBytes : kStreamedTileBytes, 4, limits);
   tile_bytes = std::clamp(tile_bytes, least, totals.largest + least);
-  return {0,
-          threads_for(totals.channels, tile_bytes / kStreamedBytesPerThread, totals.fills(limits)),
+  return {0, threads_for(totals.channels, tile_bytes / kBytesPerThread, totals.fills(limits)),
           int(tile_bytes), totals.channels};
 }
 

@@ -107,25 +107,32 @@ class PixelWalk {
 template <typename Unit>
 __device__ void gather(Unit *target, int count, PixelWalk walk) {
   if (threadIdx.x >= walk.stride) return;
-  if constexpr (sizeof(Unit) >= 4) {
 #pragma unroll 4
-    for (int i = threadIdx.x; i < count; i += walk.stride) {
-      __pipeline_memcpy_async(target + i, walk.next<Unit>(), sizeof(Unit));
+  for (int i = threadIdx.x; i < count; i += walk.stride) {
+    __pipeline_memcpy_async(target + i, walk.next<Unit>(), sizeof(Unit));
+  }
+}
+
+// Units of `kWidth` values too narrow for asynchronous copies. Registers keep the loads in flight.
+template <int kWidth, typename Bits>
+__device__ void gather_narrow(Bits *target, int count, PixelWalk walk) {
+  if (threadIdx.x >= walk.stride) return;
+  constexpr int kInFlight = 24 / kWidth;
+  for (int first = threadIdx.x; first < count; first += kInFlight * walk.stride) {
+    Bits values[kInFlight][kWidth] = {};
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      const Bits *source = walk.next<Bits>();
+      if (first + i * walk.stride >= count) continue;
+#pragma unroll
+      for (int j = 0; j < kWidth; ++j) values[i][j] = __ldg(source + j);
     }
-  } else {
-    // Too narrow for asynchronous copies, so registers keep the loads in flight.
-    constexpr int kInFlight = 24;
-    for (int first = threadIdx.x; first < count; first += kInFlight * walk.stride) {
-      Unit values[kInFlight] = {};
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        const Unit *source = walk.next<Unit>();
-        if (first + i * walk.stride < count) values[i] = __ldg(source);
-      }
+    for (int i = 0; i < kInFlight; ++i) {
+      if (first + i * walk.stride >= count) continue;
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        if (first + i * walk.stride < count) target[first + i * walk.stride] = values[i];
-      }
+      for (int j = 0; j < kWidth; ++j)
+        target[(first + i * walk.stride) * kWidth + j] = values[i][j];
     }
   }
 }
@@ -136,9 +143,12 @@ __device__ void start_strided_load(const Tile<In> &tile, const Slabs &slabs) {
   Address slab = slabs.start[kInput] + tile.slab * slabs.slab_stride[kInput];
   int pixel_bytes = tile.channels * sizeof(In);
   int offsets = int(slab | slabs.row_stride | slabs.column_stride) | pixel_bytes;
-  if (slabs.channel_stride[kInput] != sizeof(In)) offsets = 1;
+  bool interleaved = slabs.channel_stride[kInput] == sizeof(In);
+  if (!interleaved) offsets = 1;
   int unit = offsets % 16 == 0 ? 16 : offsets % 4 == 0 ? 4 : sizeof(In);
-  SmallDivisor units(pixel_bytes >> (__ffs(unit) - 1));
+  // Stepping costs more than loading, so narrow RGB pixels take one step each.
+  bool rgb = unit < 4 && interleaved && tile.channels == 3;
+  SmallDivisor units(rgb ? 1 : pixel_bytes >> (__ffs(unit) - 1));
   PixelWalk walk(slabs, slab, int(tile.first_pixel), units,
                  unit == sizeof(In) ? slabs.channel_stride[kInput] : unit);
   if (unit == 16) {
@@ -147,7 +157,8 @@ __device__ void start_strided_load(const Tile<In> &tile, const Slabs &slabs) {
     gather(reinterpret_cast<uint32_t *>(tile.values), tile.pixels * units, walk);
   } else if constexpr (sizeof(In) < 4) {
     using Bits = std::conditional_t<sizeof(In) == 1, uint8_t, uint16_t>;
-    gather(reinterpret_cast<Bits *>(tile.values), tile.size(), walk);
+    auto *target = reinterpret_cast<Bits *>(tile.values);
+    rgb ? gather_narrow<3>(target, tile.pixels, walk) : gather_narrow<1>(target, tile.size(), walk);
   }
 }
 
