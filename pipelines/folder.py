@@ -7,6 +7,8 @@ from typing import Any
 
 from nvidia.dali import types
 
+from dali_norm._arguments import DATA_TYPES
+
 from . import ranks
 from .listing import EXTENSIONS, list_files
 from .runtime import require_at_least
@@ -14,10 +16,7 @@ from .scan import Findings, scan_files
 from .terminal import printable
 
 MAX_PIXELS = {"images": 100_000_000, "arrays": 1_000_000_000}
-_OPERATOR_TYPES = {
-    "uint8": types.UINT8, "int8": types.INT8, "uint16": types.UINT16, "int16": types.INT16,
-    "uint32": types.UINT32, "int32": types.INT32, "float16": types.FLOAT16,
-}  # fmt: skip
+_OPERATOR_TYPES = {dtype.name: dali_type for dali_type, dtype in DATA_TYPES.items()}
 
 
 class Folder:

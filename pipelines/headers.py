@@ -9,6 +9,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from dali_norm._arguments import MAX_RANK
 from dali_norm.reference._images import bits_per_channel
 
 _DECODED_FORMATS = ("JPEG", "MPO", "PNG", "TIFF", "BMP", "WEBP", "PPM", "JPEG2000")
@@ -85,8 +86,8 @@ def _array_header(file: BinaryIO, max_pixels: int) -> Header:
     size = math.prod(shape)
     if dtype.kind not in "uif" or dtype.itemsize > 8:
         raise UnusableFileError(f"type {dtype}; expected integers or floats of up to 64 bits")
-    if size == 0 or not 1 <= len(shape) <= 6:
-        raise UnusableFileError(f"shape {shape}; expected 1 to 6 axes, none of them empty")
+    if size == 0 or not 1 <= len(shape) <= MAX_RANK:
+        raise UnusableFileError(f"shape {shape}; expected 1 to {MAX_RANK} axes, none of them empty")
     if size > max_pixels:
         raise UnusableFileError(f"shape {shape}, over the limit of {max_pixels:,} elements")
     if os.fstat(file.fileno()).st_size < file.tell() + size * dtype.itemsize:
