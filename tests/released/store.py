@@ -1,0 +1,67 @@
+"""Stores what this release writes, for every later one to open.
+
+python tests/released/store.py NAME, from the top folder. Never rewrite a stored file.
+"""
+
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import dali_norm.pipelines as dp
+import surface
+from nvidia.dali._utils import dali_trace
+
+STORED = Path(__file__).with_name("stored")
+PHOTOS = "samples/photos"
+# The loader's options, and how many batches were taken before saving.
+PLACES = {
+    "at the start": ({}, 0),
+    "within an epoch": ({}, 1),
+    "at an epoch's last batch": ({}, 3),
+    "in a later epoch": ({"seed": 2**40 + 1}, 5),
+    "on the second rank": ({"rank": 1, "world_size": 2, "batch_size": 1}, 1),
+    "unshuffled, with no short batch": ({"shuffle": False, "drop_last": True}, 3),
+}
+
+
+def endless(loader):
+    while True:
+        yield from loader
+
+
+def loader_state(options, taken):
+    options = {"batch_size": 2, "device": "cpu"} | options
+    loader = dp.Loader(PHOTOS, dp.train(8), **options)
+    batches = endless(loader)
+    for _ in range(taken):
+        next(batches)
+    state = loader.state_dict()
+    following = [next(batches).indices.tolist() for _ in range(7)]
+    return {"options": options, "state": state, "following": following}
+
+
+def write_json(path, entries):
+    """One entry to a line."""
+    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in sorted(entries.items()))
+    with open(path, "x") as file:
+        file.write("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def store(name):
+    for part in surface.names, surface.flags, surface.schemas:
+        write_json(STORED / f"{name}.{part.__name__}.json", part())
+    states = {place: loader_state(*arguments) for place, arguments in PLACES.items()}
+    write_json(STORED / f"{name}.loaders.json", states)
+    statistics = dp.compute_statistics(PHOTOS)
+    statistics.save(STORED / f"{name}.statistics.json")
+    # Lightning's save_hyperparameters, for one, puts such objects in checkpoints.
+    objects = dp.Folder(PHOTOS), dp.train(8), dp.validation(8), dp.volumes(), statistics
+    with open(STORED / f"{name}.pickle", "xb") as file:
+        pickle.dump(objects, file)
+
+
+if __name__ == "__main__":
+    # DALI would store this machine's paths, for its error messages.
+    dali_trace.set_tracing(enabled=False)
+    store(sys.argv[1])
