@@ -54,7 +54,7 @@ add_library(dali_norm MODULE
   plugin_src/cpu/slab_tiles.cc)
 
 # One translation unit, because DALI's headers take longer to compile than these files do.
-file(GLOB operator_sources CONFIGURE_DEPENDS plugin_src/operators/*.cc)
+file(GLOB_RECURSE operator_sources CONFIGURE_DEPENDS plugin_src/operators/*.cc)
 target_sources(dali_norm PRIVATE ${operator_sources})
 set_source_files_properties(${operator_sources} PROPERTIES UNITY_GROUP operators)
 

@@ -1,28 +1,15 @@
-#include "operators/moments_job.h"
+#include "operators/jobs/moments_job.h"
 
 #include <algorithm>
 
 namespace dali_norm {
-namespace {
 
-const dali::OpSpec &with_checked_inputs(const dali::OpSpec &spec) {
-  check_input_names(spec, {"weights"});
-  return spec;
-}
-
-}  // namespace
-
-MomentsJob::MomentsJob(const dali::OpSpec &spec)
-    : axes_(with_checked_inputs(spec)), weights_(spec, "weights") {
+MomentsJob::MomentsJob(const dali::OpSpec &spec, bool keeps_axes)
+    : axes_(spec), weights_(spec, "weights"), keeps_axes_(keeps_axes) {
   settings.normalizes = false;
   settings.type[kOutput] = Type::kF32;
   settings.weighted = weights_.given();
   settings.pooled = spec.GetArgument<bool>("batch");
-  if (spec.SchemaName().ends_with("Moments")) {
-    settings.ddof = spec.GetArgument<int64_t>("ddof");
-  } else {
-    keeps_axes_ = spec.GetArgument<bool>("keep_dims");
-  }
 }
 
 void MomentsJob::setup(const dali::Workspace &workspace, Outputs &outputs) {

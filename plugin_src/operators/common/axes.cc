@@ -1,4 +1,4 @@
-#include "operators/axes.h"
+#include "operators/common/axes.h"
 
 namespace dali_norm {
 

@@ -1,8 +1,8 @@
-#include "operators/argument.h"
+#include "operators/common/argument.h"
 
 #include <algorithm>
 
-#include "operators/axes.h"
+#include "operators/common/axes.h"
 
 namespace dali_norm {
 namespace {

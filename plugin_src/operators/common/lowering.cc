@@ -1,4 +1,4 @@
-#include "operators/lowering.h"
+#include "operators/common/lowering.h"
 
 #include <algorithm>
 

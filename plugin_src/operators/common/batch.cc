@@ -1,4 +1,4 @@
-#include "operators/batch.h"
+#include "operators/common/batch.h"
 
 #include <optional>
 

@@ -1,8 +1,8 @@
-#include "operators/lrn_job.h"
+#include "operators/jobs/lrn_job.h"
 
 #include <bit>
 
-#include "operators/argument.h"
+#include "operators/common/argument.h"
 
 namespace dali_norm {
 

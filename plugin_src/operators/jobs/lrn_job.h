@@ -3,7 +3,7 @@
 
 #include "core/lrn.h"
 #include "gpu/context.h"
-#include "operators/axes.h"
+#include "operators/common/axes.h"
 
 namespace dali_norm {
 

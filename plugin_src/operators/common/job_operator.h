@@ -1,18 +1,17 @@
-// The DALI operators: each is a job, run by the kernels of one device.
+// A DALI operator: the job that a factory makes of its arguments, run by one device's kernels.
+#pragma once
+
 #include "cpu/kernels.h"
 #include "dali/pipeline/operator/checkpointing/stateless_operator.h"
-#include "operators/lrn_job.h"
-#include "operators/moments_job.h"
-#include "operators/normalize_job.h"
-#include "operators/resources.h"
+#include "operators/common/resources.h"
 
 namespace dali_norm {
 
-template <typename Job, typename Backend>
+template <auto make_job, typename Backend>
 class JobOperator : public dali::StatelessOperator<Backend> {
  public:
   explicit JobOperator(const dali::OpSpec &spec)
-      : dali::StatelessOperator<Backend>(spec), job_(spec) {
+      : dali::StatelessOperator<Backend>(spec), job_(make_job(spec)) {
     if constexpr (kOnGpu) limits_ = narrowed_device_limits();
   }
 
@@ -52,35 +51,14 @@ class JobOperator : public dali::StatelessOperator<Backend> {
 
  private:
   static constexpr bool kOnGpu = std::is_same_v<Backend, dali::GPUBackend>;
-  Job job_;
+  std::invoke_result_t<decltype(make_job), const dali::OpSpec &> job_;
   Outputs outputs_;
   gpu::DeviceLimits limits_{};
 };
 
-template <typename Job>
-using OnCpu = JobOperator<Job, dali::CPUBackend>;
-template <typename Job>
-using OnGpu = JobOperator<Job, dali::GPUBackend>;
+template <auto make_job>
+using OnCpu = JobOperator<make_job, dali::CPUBackend>;
+template <auto make_job>
+using OnGpu = JobOperator<make_job, dali::GPUBackend>;
 
 }  // namespace dali_norm
-
-namespace dali {
-
-using namespace dali_norm;
-
-DALI_REGISTER_OPERATOR(plugin__norm__Normalize, OnCpu<NormalizeJob>, CPU);
-DALI_REGISTER_OPERATOR(plugin__norm__Normalize, OnGpu<NormalizeJob>, GPU);
-DALI_REGISTER_OPERATOR(plugin__norm__InstanceNorm, OnCpu<NormalizeJob>, CPU);
-DALI_REGISTER_OPERATOR(plugin__norm__InstanceNorm, OnGpu<NormalizeJob>, GPU);
-DALI_REGISTER_OPERATOR(plugin__norm__BatchNorm, OnCpu<NormalizeJob>, CPU);
-DALI_REGISTER_OPERATOR(plugin__norm__BatchNorm, OnGpu<NormalizeJob>, GPU);
-DALI_REGISTER_OPERATOR(plugin__norm__MinMax, OnCpu<NormalizeJob>, CPU);
-DALI_REGISTER_OPERATOR(plugin__norm__MinMax, OnGpu<NormalizeJob>, GPU);
-DALI_REGISTER_OPERATOR(plugin__norm__Mean, OnCpu<MomentsJob>, CPU);
-DALI_REGISTER_OPERATOR(plugin__norm__Mean, OnGpu<MomentsJob>, GPU);
-DALI_REGISTER_OPERATOR(plugin__norm__Moments, OnCpu<MomentsJob>, CPU);
-DALI_REGISTER_OPERATOR(plugin__norm__Moments, OnGpu<MomentsJob>, GPU);
-DALI_REGISTER_OPERATOR(plugin__norm__LRN, OnCpu<LrnJob>, CPU);
-DALI_REGISTER_OPERATOR(plugin__norm__LRN, OnGpu<LrnJob>, GPU);
-
-}  // namespace dali

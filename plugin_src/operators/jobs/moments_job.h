@@ -1,14 +1,14 @@
-// Checks a Mean or Moments call and lowers it to the kernels' terms.
+// Checks a call for a weighted mean, or for the stddev too, and lowers it for the kernels.
 #pragma once
 
-#include "operators/axes.h"
-#include "operators/lowering.h"
+#include "operators/common/axes.h"
+#include "operators/common/lowering.h"
 
 namespace dali_norm {
 
 class MomentsJob {
  public:
-  explicit MomentsJob(const dali::OpSpec &spec);
+  MomentsJob(const dali::OpSpec &spec, bool keeps_axes);
 
   void setup(const dali::Workspace &workspace, Outputs &outputs);
   // Leaves out the samples with no groups.
@@ -19,7 +19,7 @@ class MomentsJob {
  private:
   AxesArgument axes_;
   Argument weights_;
-  bool keeps_axes_ = true;
+  bool keeps_axes_;
   Batch input_;
   Lowering lowering_;
 };

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "dali/pipeline/operator/op_spec.h"
-#include "operators/batch.h"
+#include "operators/common/batch.h"
 
 namespace dali_norm {
 

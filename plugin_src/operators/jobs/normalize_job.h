@@ -1,15 +1,26 @@
-// Checks a Normalize, InstanceNorm, BatchNorm or MinMax call and lowers it to the kernels' terms.
+// Checks a call of the form `scale * (x - mean) / spread + shift`, and lowers it for the kernels.
 #pragma once
 
-#include "operators/axes.h"
-#include "operators/lowering.h"
-#include "operators/region.h"
+#include "operators/common/axes.h"
+#include "operators/common/lowering.h"
+#include "operators/common/region.h"
 
 namespace dali_norm {
 
 class NormalizeJob {
  public:
-  explicit NormalizeJob(const dali::OpSpec &spec);
+  struct Parameters {
+    Argument mean, spread, scale, shift;
+  };
+  // For operators whose reduced axes follow from the layout, which is not empty.
+  using AxesOfLayout = unsigned (*)(const std::string &layout);
+
+  NormalizeJob(const dali::OpSpec &spec, Parameters parameters,
+               AxesOfLayout axes_of_layout = nullptr);
+
+  // Each reads arguments that only some of the schemas have.
+  void read_batch_and_nonzero(const dali::OpSpec &spec);
+  void read_epsilon_and_clip(const dali::OpSpec &spec);
 
   void setup(const dali::Workspace &workspace, Outputs &outputs);
   // Leaves out the empty samples.
@@ -18,12 +29,6 @@ class NormalizeJob {
   Settings settings;
 
  private:
-  enum class Kind { kNormalize, kInstanceNorm, kBatchNorm, kMinMax };
-  static Kind checked_kind(const dali::OpSpec &spec);
-
-  bool is_norm() const { return kind_ == Kind::kInstanceNorm || kind_ == Kind::kBatchNorm; }
-  void read_settings(const dali::OpSpec &spec);
-  void read_range(const dali::OpSpec &spec);
   void warn_of_unit_scale();
   unsigned reduced_axes() const;
   unsigned varying_axes(const Argument &parameter, int sample, Strides &strides) const;
@@ -35,7 +40,7 @@ class NormalizeJob {
     return {{{kMean, &mean_}, {kSpread, &spread_}, {kScale, &scale_}, {kShift, &shift_}}};
   }
 
-  Kind kind_;
+  AxesOfLayout axes_of_layout_;
   AxesArgument axes_;
   Region region_;
   Argument mean_, spread_, scale_, shift_, mask_;

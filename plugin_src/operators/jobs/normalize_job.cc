@@ -1,83 +1,45 @@
-#include "operators/normalize_job.h"
+#include "operators/jobs/normalize_job.h"
 
 #include <algorithm>
 #include <bit>
 
 namespace dali_norm {
 
-NormalizeJob::Kind NormalizeJob::checked_kind(const dali::OpSpec &spec) {
-  if (spec.SchemaName().ends_with("InstanceNorm")) {
-    check_input_names(spec, {"gamma", "beta"});
-    return Kind::kInstanceNorm;
-  }
-  if (spec.SchemaName().ends_with("BatchNorm")) {
-    check_input_names(spec, {"mean", "variance", "gamma", "beta"});
-    return Kind::kBatchNorm;
-  }
-  if (spec.SchemaName().ends_with("MinMax")) {
-    check_input_names(spec, {"mask"});
-    return Kind::kMinMax;
-  }
-  check_input_names(
-      spec, {"mean", "stddev", "mask", "scale", "shift", "roi_start", "roi_shape", "mirror"});
-  return Kind::kNormalize;
-}
-
-NormalizeJob::NormalizeJob(const dali::OpSpec &spec)
-    : kind_(checked_kind(spec)),
+NormalizeJob::NormalizeJob(const dali::OpSpec &spec, Parameters parameters,
+                           AxesOfLayout axes_of_layout)
+    : axes_of_layout_(axes_of_layout),
       axes_(spec),
       region_(spec),
-      mean_(spec, "mean"),
-      spread_(spec, is_norm() ? "variance" : "stddev"),
-      scale_(spec, is_norm() ? "gamma" : "scale", 1),
-      shift_(spec, is_norm() ? "beta" : "shift", 0),
+      mean_(std::move(parameters.mean)),
+      spread_(std::move(parameters.spread)),
+      scale_(std::move(parameters.scale)),
+      shift_(std::move(parameters.shift)),
       mask_(spec, "mask"),
       output_type_(spec.GetArgument<dali::DALIDataType>("dtype")) {
   for (float value : spread_.floats()) {
     if (value < 0) refuse("`", spread_.name(), "` has ", value, "; expected no negative values.");
   }
-  if (kind_ == Kind::kBatchNorm && mean_.given() != spread_.given()) {
-    refuse("Only one of `mean` and `variance` was given; expected both or neither.");
-  }
-  read_settings(spec);
-}
-
-void NormalizeJob::read_settings(const dali::OpSpec &spec) {
   settings.type[kOutput] = data_type(output_type_, "dtype");
   settings.computes_mean = !mean_.given();
   settings.computes_spread = !spread_.given();
-  settings.spread_is_variance = is_norm();
-  settings.pooled = settings.reduces() &&
-                    (is_norm() ? kind_ == Kind::kBatchNorm : spec.GetArgument<bool>("batch"));
   settings.weighted = mask_.given();
-  settings.nonzero = !is_norm() && spec.GetArgument<bool>("nonzero");
+}
+
+void NormalizeJob::read_batch_and_nonzero(const dali::OpSpec &spec) {
+  settings.pooled = settings.reduces() && spec.GetArgument<bool>("batch");
+  settings.nonzero = spec.GetArgument<bool>("nonzero");
   if (settings.weighted && settings.nonzero)
     refuse("`mask` and `nonzero` were both given; expected only one.");
-  if (kind_ == Kind::kMinMax) return read_range(spec);
+}
+
+void NormalizeJob::read_epsilon_and_clip(const dali::OpSpec &spec) {
   settings.epsilon = finite_argument(spec, "epsilon", Sign::kNotNegative);
-  if (kind_ == Kind::kNormalize) {
-    settings.ddof = spec.GetArgument<int64_t>("ddof");
-    settings.min_stddev = finite_argument(spec, "min_stddev", Sign::kNotNegative);
-  }
   if (!spec.HasArgument("clip")) return;
   std::vector<float> clip = spec.GetRepeatedArgument<float>("clip");
   if (clip.size() != 2) refuse("`clip` has ", clip.size(), " values; expected (low, high).");
   if (!(clip[0] <= clip[1]))
     refuse("`clip` is (", clip[0], ", ", clip[1], "); expected low <= high.");
   settings.low = clip[0], settings.high = clip[1];
-}
-
-void NormalizeJob::read_range(const dali::OpSpec &spec) {
-  float low = finite_argument(spec, "low", Sign::kAny),
-        high = finite_argument(spec, "high", Sign::kAny);
-  if (!is_finite(high - low))
-    refuse("`low` is ", low, " and `high` is ", high,
-           "; expected a difference that float32 holds.");
-  settings.extrema = true;
-  scale_ = Argument(spec, "scale", high - low);
-  shift_ = Argument(spec, "shift", low);
-  // Rounding must not take an output past either end.
-  settings.low = std::min(low, high), settings.high = std::max(low, high);
 }
 
 void NormalizeJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
@@ -126,8 +88,8 @@ void NormalizeJob::warn_of_unit_scale() {
            std::ranges::all_of(parameter.floats(),
                                [](float value) { return value > 0 && value < 1; });
   };
-  if (has_warned_ || settings.type[kInput] != Type::kU8 || is_norm() || !is_unit_rgb(mean_) ||
-      !is_unit_rgb(spread_))
+  if (has_warned_ || settings.type[kInput] != Type::kU8 || settings.spread_is_variance ||
+      !is_unit_rgb(mean_) || !is_unit_rgb(spread_))
     return;
   has_warned_ = true;
   DALI_WARN(
@@ -157,13 +119,9 @@ bool NormalizeJob::repeats(int sample, int previous) const {
 
 unsigned NormalizeJob::reduced_axes() const {
   unsigned all = all_axes(input_.rank());
-  if (is_norm() && layout_.empty()) {
-    refuse("`x` has no layout; expected one such as 'HWC' or 'CHW'.");
-  }
-  if (kind_ == Kind::kBatchNorm) return all & ~axes_named("C", layout_);
-  if (kind_ == Kind::kInstanceNorm) {
-    if (unsigned spatial = axes_named("DHW", layout_)) return spatial;
-    refuse("`x` has layout '", layout_, "'; expected one with D, H or W.");
+  if (axes_of_layout_) {
+    if (layout_.empty()) refuse("`x` has no layout; expected one such as 'HWC' or 'CHW'.");
+    return axes_of_layout_(layout_);
   }
   if (auto given = axes_.resolve(layout_, input_.rank())) return *given;
   if (!settings.reduces()) return 0;

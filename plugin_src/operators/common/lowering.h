@@ -5,7 +5,7 @@
 
 #include "core/job.h"
 #include "gpu/context.h"
-#include "operators/argument.h"
+#include "operators/common/argument.h"
 
 namespace dali_norm {
 

@@ -1,4 +1,4 @@
-#include "operators/region.h"
+#include "operators/common/region.h"
 
 #include <algorithm>
 #include <numeric>

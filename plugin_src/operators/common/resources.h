@@ -6,7 +6,7 @@
 #include "cpu/workers.h"
 #include "dali/kernels/dynamic_scratchpad.h"
 #include "gpu/kernels.h"
-#include "operators/batch.h"
+#include "operators/common/batch.h"
 
 namespace dali_norm {
 

@@ -1,7 +1,7 @@
 // The crop, mirror and change of layout that are fused into a normalization.
 #pragma once
 
-#include "operators/argument.h"
+#include "operators/common/argument.h"
 
 namespace dali_norm {
 
