@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from nvidia.dali import types
 from nvidia.dali.data_node import DataNode
 
@@ -25,12 +26,13 @@ DATA_TYPES: dict[Any, np.dtype] = {
 EXPECTED_TYPES = "uint8, int8, uint16, int16, uint32, int32, float16 or float32"
 DYNAMIC_MODULE = "nvidia.dali.experimental.dynamic"
 _FLOAT32 = np.finfo(np.float32)
+_ACTIVATIONS = {"relu": (0, None), "relu6": (0, 6)}
 
 
 class PerSample:
     """One value for each sample of a batch: the reference's counterpart of a ``DataNode``."""
 
-    def __init__(self, values: Iterable[Any]) -> None:
+    def __init__(self, values: Iterable[ArrayLike]) -> None:
         self.values = [np.asarray(value) for value in values]
 
 
@@ -174,3 +176,36 @@ def axis_selection(**choices: Any) -> dict[str, Any]:
     if not value:
         raise ValueError(f"`{name}` selects no axis; expected at least one.")
     return {name: value}
+
+
+def parameters(**values: Any) -> dict[str, Any]:
+    return {
+        name: parameter(name, value, negative=name not in ("stddev", "variance"))
+        for name, value in values.items()
+        if value is not None
+    }
+
+
+def output(dtype: Any, output_layout: Any = None) -> dict[str, Any]:
+    options = {} if dtype is None else {"dtype": data_type("dtype", dtype)}
+    if output_layout is not None and text("output_layout", output_layout):
+        options["output_layout"] = output_layout
+    return options
+
+
+def activation(value: Any) -> dict[str, Any]:
+    if isinstance(value, str):
+        if value not in _ACTIVATIONS:
+            raise ValueError(f"`activation` is {value!r}; expected 'relu', 'relu6' or (low, high).")
+        value = _ACTIVATIONS[value]
+    return {} if value is None else {"clip": bounds("activation", value)}
+
+
+def elementwise(name: str, value: Any, expected: str = "a DataNode") -> dict[str, Any]:
+    if value is not None and not is_per_sample(value):
+        given = repr(value) if isinstance(value, str) else f"a {type(value).__name__}"
+        raise (ValueError if isinstance(value, str) else TypeError)(
+            f"`{name}` is {given}; expected {expected}. Wrap an array in types.Constant, "
+            "or in PerSample for the reference."
+        )
+    return {} if value is None else {name: value}

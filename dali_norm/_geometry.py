@@ -11,20 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ._arguments import DATA_TYPES, EXPECTED_TYPES, MAX_RANK, PerSample, whole_numbers
-from ._calls import Call
+from ._call import ROLES, Call, Normalization
 
 Shape = tuple[int, ...]
-
-# The norms are `normalize` under other names.
-ROLES = {
-    "mean": "mean",
-    "stddev": "spread",
-    "variance": "spread",
-    "scale": "scale",
-    "gamma": "scale",
-    "shift": "shift",
-    "beta": "shift",
-}
 
 
 def value_for(call: Call, name: str, sample: int) -> np.ndarray:
@@ -182,19 +171,16 @@ def _output_axes(call: Call, layout: str, rank: int) -> Shape:
     return tuple(axes)
 
 
-def _reduced_axes(call: Call, layout: str, rank: int, fits: Sequence[SampleFit]) -> Shape:
+def broadcast_axes(supplied: Sequence[Shape], rank: int) -> Shape:
+    """The axes along which all these shapes are broadcast, or failing that every axis."""
     every = tuple(range(rank))
-    if call.operator in ("normalize", "min_max"):
-        supplied = [f.parameters[n] for f in fits for n in ("mean", "stddev") if n in f.parameters]
-        broadcast = tuple(axis for axis in every if all(shape[axis] == 1 for shape in supplied))
-        return selected_axes(call, layout, rank) or broadcast or every
+    return tuple(axis for axis in every if all(shape[axis] == 1 for shape in supplied)) or every
+
+
+def required_layout(layout: str) -> str:
     if not layout:
         raise ValueError("`x` has no layout; expected one such as 'HWC' or 'CHW'.")
-    if call.operator == "batch_norm":
-        return tuple(axis for axis in every if layout[axis] != "C")
-    if not set(layout) & set("DHW"):
-        raise ValueError(f"`x` has layout {layout!r}; expected one with D, H or W.")
-    return tuple(axis for axis in every if layout[axis] in "DHW")
+    return layout
 
 
 def _check_constant(call: Call, sample: int, fit: SampleFit, axes: Shape, layout: str) -> None:
@@ -211,16 +197,8 @@ def _check_constant(call: Call, sample: int, fit: SampleFit, axes: Shape, layout
                 )
 
 
-def _reduces(call: Call) -> bool:
-    return not {"mean", "spread"} <= {ROLES.get(name) for name in call.operands}
-
-
-def pools_batch(call: Call) -> bool:
-    return _reduces(call) and call.options.get("batch", call.operator == "batch_norm")
-
-
 def fit_normalization(
-    call: Call, shapes: Sequence[Shape], layout: str, rank: int
+    call: Normalization, shapes: Sequence[Shape], layout: str, rank: int
 ) -> NormalizationFit:
     if "mirror" in call.operands and "W" not in layout:
         raise ValueError(
@@ -242,11 +220,17 @@ def fit_normalization(
         samples.append(known[key])
 
     names = {ROLES[name]: name for name in call.operands if name in ROLES}
-    axes = _reduced_axes(call, layout, rank, list(distinct.values()))
-    pooled = pools_batch(call)
+    supplied = [
+        fit.parameters[name]
+        for fit in distinct.values()
+        for name in fit.parameters
+        if ROLES[name] in ("mean", "spread")
+    ]
+    axes = selected_axes(call, layout, rank) or call.default_axes(layout, rank, supplied)
+    pooled = call.pools_batch
     if pooled:
         _check_poolable({i: fit.shape for i, fit in distinct.items() if not fit.empty}, axes)
-    if _reduces(call):
+    if call.reduces:
         for sample, fit in distinct.items():
             _check_constant(call, sample, fit, axes, layout)
     return NormalizationFit(samples, names, axes, pooled, layout.find("W"), output_axes)

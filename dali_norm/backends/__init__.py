@@ -7,13 +7,16 @@ from nvidia.dali import types
 from nvidia.dali.data_node import DataNode
 
 from .._arguments import PerSample, is_dynamic
-from .._calls import Call
+from .._call import Call
 from . import plugin, python
 from .numba import NumbaBackend
 
-__all__ = ["BACKENDS", "NumbaBackend", "dispatch"]
+__all__ = ["BACKENDS", "CHECK_ONLY", "Backend", "NumbaBackend", "dispatch"]
 
+Backend = str | NumbaBackend
 BACKENDS = ("plugin", "numba", "python")
+# As a `backend`, makes an operator return its checked call. The reference starts from that.
+CHECK_ONLY = object()
 _COMMON_KEYWORDS = ("name", "device", "preserve", "bytes_per_sample_hint")
 _HOST_OPERANDS = ("roi_start", "roi_shape", "mirror")
 
@@ -40,6 +43,8 @@ def _check_devices(x: Any, call: Call, backend: Any, asked: Any) -> None:
 
 
 def dispatch(x: Any, call: Call, backend: Any, common: dict[str, Any]) -> Any:
+    if backend is CHECK_ONLY:
+        return call
     for keyword in common:
         if keyword not in _COMMON_KEYWORDS:
             raise TypeError(f"{call.operator}() got an unexpected keyword argument {keyword!r}")

@@ -1,4 +1,4 @@
-"""The compiled operators, in a pipeline or in dynamic mode."""
+"""The compiled operators, in a pipeline or in dynamic mode. Their table is DALI's registry."""
 
 import sys
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from nvidia.dali import fn
 
 from .._arguments import DYNAMIC_MODULE, is_dynamic, is_per_sample
-from .._calls import Call
+from .._call import Call
 from .library import require_plugin
 
 
@@ -40,5 +40,7 @@ def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
     else:
         operators = fn.plugin.norm
         arguments.setdefault("device", x.device)
+    if not hasattr(operators, call.operator):
+        raise NotImplementedError(f"The plugin has no `{call.operator}`.")
     outputs = getattr(operators, call.operator)(x, *call.per_sample.values(), **arguments)
-    return tuple(outputs) if call.operator == "moments" else outputs
+    return outputs if call.outputs == 1 else tuple(outputs)

@@ -1,4 +1,4 @@
-"""The reference, run as a DALI operator."""
+"""The reference, run as a DALI operator. Its table is the reference's."""
 
 from typing import Any
 
@@ -7,8 +7,7 @@ from nvidia.dali import fn, types
 
 from .. import _geometry as geometry
 from .._arguments import PerSample
-from .._calls import Call
-from .._formulas import Batch, evaluate
+from .._call import Call
 
 
 def _with_layout_of(x: Any, y: Any, shape: Any, dtype: Any) -> Any:
@@ -28,13 +27,15 @@ def _drop_reduced_axes(y: Any, call: Call) -> Any:
 
 
 def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
+    # The reference imports the operators, which import this module.
+    from ..reference._formulas import FORMULAS, Batch, evaluate
+
+    FORMULAS[call]  # a missing one is an error now, not during the run
     names = list(call.per_sample)
     drops_axes = not call.options.get("keep_dims", True)
     dtype = call.options.get("dtype", types.FLOAT)
     # Axes are dropped afterwards, by an operator that also drops them from the layout.
-    computed = Call(
-        call.operator, call.operands, call.options | {"dtype": dtype, "keep_dims": True}
-    )
+    computed = call.with_options(dtype=dtype, keep_dims=True)
 
     def compute(batch: Batch, layouts: Batch, *operands: Batch) -> tuple[Batch, ...]:
         geometry.check_rank(batch[0].ndim)
@@ -49,13 +50,11 @@ def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
         fn.get_property(x, key="layout"),
         *call.per_sample.values(),
         function=compute,
-        num_outputs=3 if call.operator == "moments" else 2,
+        num_outputs=call.outputs + 1,
         batch_processing=True,
         **common,
     )
     outputs = [_with_layout_of(x, y, shape, dtype) for y in outputs]
     if "output_layout" in call.options:
-        return fn.reshape(outputs[0], layout=call.options["output_layout"])
-    if call.operator == "moments":
-        return tuple(outputs)
-    return _drop_reduced_axes(outputs[0], call) if drops_axes else outputs[0]
+        outputs = [fn.reshape(y, layout=call.options["output_layout"]) for y in outputs]
+    return call.result([_drop_reduced_axes(y, call) for y in outputs] if drops_axes else outputs)

@@ -5,19 +5,29 @@ Each operator has a function of the same name and keywords. It takes a list of N
 values are passed as `PerSample([...])`.
 """
 
-from .. import operators as _public
+from collections.abc import Callable
+
 from .._arguments import PerSample
+from ..ops.batch_norm import batch_norm as _batch_norm
+from ..ops.instance_norm import instance_norm as _instance_norm
+from ..ops.lrn import lrn as _lrn
+from ..ops.mean import mean as _mean
+from ..ops.min_max import min_max as _min_max
+from ..ops.moments import moments as _moments
+from ..ops.normalize import normalize as _normalize
+from . import _normalization, _statistics, _windows  # noqa: F401 (they fill the table)
 from ._accuracy import absolute_error, allowed_error
+from ._formulas import Batch
 from ._images import decode, resize
 from ._operators import reference_for as _reference_for
 
-normalize = _reference_for(_public.normalize)
-min_max = _reference_for(_public.min_max)
-instance_norm = _reference_for(_public.instance_norm)
-batch_norm = _reference_for(_public.batch_norm)
-lrn = _reference_for(_public.lrn)
-mean = _reference_for(_public.mean)
-moments = _reference_for(_public.moments)
+normalize: Callable[..., Batch] = _reference_for(_normalize)
+min_max: Callable[..., Batch] = _reference_for(_min_max)
+instance_norm: Callable[..., Batch] = _reference_for(_instance_norm)
+batch_norm: Callable[..., Batch] = _reference_for(_batch_norm)
+lrn: Callable[..., Batch] = _reference_for(_lrn)
+mean: Callable[..., Batch] = _reference_for(_mean)
+moments: Callable[..., tuple[Batch, Batch]] = _reference_for(_moments)
 
 __all__ = [
     "PerSample",

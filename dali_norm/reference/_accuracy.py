@@ -1,12 +1,11 @@
 """The accuracy that the operators promise, and a comparison that NaN cannot slip through."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 
 def allowed_error(
-    expected: np.ndarray, dtype: Any, *, scale: Any = 1, shift: Any = 0
+    expected: np.ndarray, dtype: DTypeLike, *, scale: ArrayLike = 1, shift: ArrayLike = 0
 ) -> np.ndarray:
     """Per element, for an output of NumPy type `dtype` and the unrounded reference `expected`."""
     size = np.abs(np.nan_to_num(np.asarray(expected, dtype=np.float64), posinf=0, neginf=0))

@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .. import _calls
 from .._arguments import EXPECTED_TYPES, PerSample, text
-from .._formulas import Batch, evaluate
+from .._call import Call
 from .._geometry import check_rank
+from ..backends import CHECK_ONLY
+from ._formulas import evaluate
 
 
-def run(call: _calls.Call, samples: Sequence[Any], layout: str | None) -> tuple[Batch, ...]:
+def _run(call: Call, samples: Sequence[ArrayLike], layout: str | None) -> Any:
     batch = [np.asarray(sample) for sample in samples]
     layout = text("layout", layout or "")
     for index, x in enumerate(batch):
@@ -36,25 +38,27 @@ def run(call: _calls.Call, samples: Sequence[Any], layout: str | None) -> tuple[
                 f"`{name}` has {len(operand.values)} values; expected one for each of the "
                 f"{len(batch)} samples."
             )
-    return evaluate(call, batch, layout) if batch else ([], [])
+    return call.result(
+        evaluate(call, batch, layout) if batch else [[] for _ in range(call.outputs)]
+    )
 
 
 def reference_for(operator: Callable[..., Any]) -> Callable[..., Any]:
     """A function of `(x, *, layout, ...)`, whose other keywords and defaults are `operator`'s."""
-    name = operator.__name__
     parameters = dict(inspect.signature(operator).parameters)
     del parameters["backend"], parameters["common"]
-    layout = inspect.Parameter("layout", inspect.Parameter.KEYWORD_ONLY, default=None)
+    parameters["x"] = parameters["x"].replace(annotation=Sequence[ArrayLike])
+    layout = inspect.Parameter(
+        "layout", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=str | None
+    )
     signature = inspect.Signature([*parameters.values(), layout])
 
     def reference(*args: Any, **keywords: Any) -> Any:
-        bound = signature.bind(*args, **keywords)
-        bound.apply_defaults()
-        samples, layout = bound.arguments.pop("x"), bound.arguments.pop("layout")
-        outputs = run(getattr(_calls, name)(**bound.arguments), samples, layout)
-        return outputs if name == "moments" else outputs[0]
+        arguments = signature.bind(*args, **keywords).arguments
+        layout = arguments.pop("layout", None)
+        return _run(operator(**arguments, backend=CHECK_ONLY), arguments["x"], layout)
 
-    reference.__name__ = reference.__qualname__ = name
+    reference.__name__ = reference.__qualname__ = name = operator.__name__
     reference.__doc__ = f"`dali_norm.{name}` in float64, on a list of arrays with a `layout`."
     reference.__dict__["__signature__"] = signature
     return reference

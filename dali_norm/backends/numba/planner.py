@@ -11,7 +11,7 @@ from nvidia.dali import types
 
 from ... import _geometry as geometry
 from ..._arguments import DATA_TYPES, MAX_RANK, to_float32
-from ..._calls import Call
+from ..._call import ROLES, Call
 from ..._geometry import NormalizationFit, SampleFit, Shape
 from . import kernels
 from .plan import AXES, CENTER, GROUP, OFFSET, PLAN, ROWS, SCALE, SHIFT, SPREAD, WEIGHTS
@@ -95,22 +95,24 @@ class Planner:
         self.blank = np.zeros((), PLAN)
         self.blank["input_type"] = list(DATA_TYPES).index(input_type)
         self.blank["output_type"] = list(DATA_TYPES).index(self.output_type)
-        options, extrema = call.options, call.operator == "min_max"
-        low, high = options.get("low", 0), options.get("high", 1)
-        bounds = sorted((low, high)) if extrema else options.get("clip", (-np.inf, np.inf))
-        self.blank["low"], self.blank["high"] = bounds
-        self.blank["extrema"] = extrema
+        self.blank["low"], self.blank["high"] = call.options.get("clip", (-np.inf, np.inf))
         for name in "epsilon", "ddof", "min_stddev", "nonzero":
-            self.blank[name] = options.get(name, 0)
+            self.blank[name] = call.options.get(name, 0)
         # Plans hold the addresses of these, so they live as long as the pipeline.
-        defaults = {OFFSET: 0, SCALE: high - low, SHIFT: low}
+        defaults = {OFFSET: 0, SCALE: 1, SHIFT: 0}
         self.constants = {row: np.full(1, float(value)) for row, value in defaults.items()} | {
-            _ROW_OF[geometry.ROLES[name]]: value.astype(np.float64)
+            _ROW_OF[ROLES[name]]: value.astype(np.float64)
             for name, value in call.operands.items()
-            if name in geometry.ROLES and name not in call.per_sample
+            if name in ROLES and name not in call.per_sample
         }
         for row, table in self.constants.items():
             self.blank["tables"][row] = table.ctypes.data
+
+    def use_extrema(self, low: float, high: float) -> None:
+        """Makes the plans map each group's minimum to `low` and its maximum to `high`."""
+        self.blank["extrema"] = True
+        self.blank["low"], self.blank["high"] = sorted((low, high))
+        self.constants[SCALE][0], self.constants[SHIFT][0] = high - low, low
 
     def _template(
         self, plan: Any, kernel: Any, shape: Shape, item_size: int

@@ -1,0 +1,106 @@
+"""An operator call with its arguments checked, in the form that every backend takes."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from . import _arguments as check
+
+# The norms are `normalize` under other names.
+ROLES = {
+    "mean": "mean",
+    "stddev": "spread",
+    "variance": "spread",
+    "scale": "scale",
+    "gamma": "scale",
+    "shift": "shift",
+    "beta": "shift",
+}
+
+_Call = TypeVar("_Call", bound="Call")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Call:
+    """Each operator has a subclass. All the names here are those of the plugin's schemas."""
+
+    operator: ClassVar[str]
+    outputs: ClassVar[int] = 1
+
+    operands: dict[str, Any]  # each a constant array, or a value per sample
+    options: dict[str, Any]  # plain constants
+
+    @property
+    def per_sample(self) -> dict[str, Any]:
+        return {name: v for name, v in self.operands.items() if check.is_per_sample(v)}
+
+    def warn_of_unit_scale(self, dtype: np.dtype) -> None:
+        """torchvision's statistics on undivided pixels give values near 1000, silently."""
+        given = [self.operands.get(name) for name in ("mean", "stddev")]
+        if dtype == np.uint8 and all(
+            isinstance(v, np.ndarray) and v.size == 3 and ((v > 0) & (v < 1)).all() for v in given
+        ):
+            warnings.warn(
+                "`mean` and `stddev` seem to be on the 0-1 scale, but `x` is uint8, on the 0-255 "
+                "scale. Multiply both by 255.",
+                stacklevel=2,
+            )
+
+    def with_operands(self: _Call, replacements: dict[str, Any]) -> _Call:
+        return replace(self, operands=self.operands | replacements)
+
+    def with_options(self: _Call, **replacements: Any) -> _Call:
+        return replace(self, options=self.options | replacements)
+
+    def masked(self: _Call, mask: Any) -> _Call:
+        if isinstance(mask, str) and mask == "nonzero":
+            return self.with_options(nonzero=True)
+        return self.with_operands(check.elementwise("mask", mask, "'nonzero' or a DataNode"))
+
+    def result(self, outputs: Sequence[Any]) -> Any:
+        """What the operator returns: its one output, or a tuple of several."""
+        return outputs[0] if self.outputs == 1 else tuple(outputs)
+
+
+class Normalization(Call):
+    """A call that moves and scales each group of elements by the group's statistics."""
+
+    @property
+    def reduces(self) -> bool:
+        return not {"mean", "spread"} <= {ROLES.get(name) for name in self.operands}
+
+    @property
+    def pools_batch(self) -> bool:
+        return self.reduces and self.options.get("batch", False)
+
+    def default_axes(
+        self, layout: str, rank: int, supplied: Sequence[tuple[int, ...]]
+    ) -> tuple[int, ...]:
+        """The axes of a group where the call selects none, given its statistics' shapes."""
+        return tuple(range(rank))
+
+
+class Implementations(Generic[_Function]):
+    """One backend's function for each operator."""
+
+    def __init__(self, backend: str) -> None:
+        self.backend = backend
+        self.functions: dict[str, _Function] = {}
+
+    def of(self, *operators: str) -> Callable[[_Function], _Function]:
+        """A decorator that enters a function in the table."""
+
+        def enter(function: _Function) -> _Function:
+            self.functions |= dict.fromkeys(operators, function)
+            return function
+
+        return enter
+
+    def __getitem__(self, call: Call) -> _Function:
+        if call.operator not in self.functions:
+            raise NotImplementedError(f"{self.backend} has no `{call.operator}`.")
+        return self.functions[call.operator]

@@ -1,0 +1,49 @@
+"""Scaling to a range."""
+
+import numpy as np
+from nvidia.dali.pipeline import do_not_convert
+
+from .. import _arguments as check
+from .._call import Normalization
+from .._types import Axes, Common, Data, DataType, Mask
+from ..backends import Backend, dispatch
+
+
+class MinMax(Normalization):
+    operator = "min_max"
+
+
+@do_not_convert
+def min_max(
+    x: Data | np.ndarray,
+    *,
+    axes: Axes = None,
+    axis_names: str | None = None,
+    axis_mask: int | None = None,
+    low: float = 0,
+    high: float = 1,
+    mask: Mask | None = None,
+    batch: bool = False,
+    dtype: DataType | None = None,
+    output_layout: str | None = None,
+    backend: Backend = "plugin",
+    **common: Common,
+) -> Data:
+    """Maps each group's minimum to `low` and its maximum to `high`.
+
+    A flat group, and whatever `mask` (a ``DataNode`` or ``"nonzero"``) leaves out, gives `low`.
+    """
+    low = float(check.to_float32(check.number("low", low)))
+    high = float(check.to_float32(check.number("high", high)))
+    if not np.isfinite(check.to_float32(high - low)):
+        raise ValueError(
+            f"`low` is {low:g} and `high` is {high:g}; expected a difference that float32 holds."
+        )
+    options = {
+        **check.axis_selection(axes=axes, axis_names=axis_names, axis_mask=axis_mask),
+        "low": low,
+        "high": high,
+        "batch": check.flag("batch", batch),
+        **check.output(dtype, output_layout),
+    }
+    return dispatch(x, MinMax({}, options).masked(mask), backend, common)
