@@ -2,10 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PLUGIN_SOURCES := $(shell find plugin_src -type f)
-CXX_SOURCES := $(PLUGIN_SOURCES) $(wildcard tests/*.cc)
+CXX_SOURCES := $(PLUGIN_SOURCES) $(wildcard tests/gpu/*.cc)
 # The suites that exercise the kernels' addressing, on inputs small enough for a sanitizer.
-SANITIZED_TESTS ?= tests/test_normalize.py tests/test_masks.py tests/test_lrn.py \
-	tests/test_means.py tests/test_refusals.py tests/test_properties.py tests/test_batch_shapes.py
+SANITIZED_TESTS ?= $(patsubst %,tests/ops/test_%.py, \
+	normalize masks lrn means refusals properties batch_shapes)
 SANITIZER := compute-sanitizer --error-exitcode 1 --kernel-name kns=dali_norm --tool
 GPU_PYTEST := $(BIN)/python -m pytest -q -m gpu --require-gpu
 
@@ -45,7 +45,7 @@ sanitize-cpu: $(VENV)/.tools
 # With DALI's memory pool off, each batch is an allocation of its own, whose ends are checked.
 sanitize-gpu: $(VENV)/.tools
 	DALI_USE_DEVICE_MEM_POOL=0 $(SANITIZER) memcheck $(GPU_PYTEST) $(SANITIZED_TESTS)
-	$(SANITIZER) racecheck $(GPU_PYTEST) tests/test_gpu_kernels.py
+	$(SANITIZER) racecheck $(GPU_PYTEST) tests/gpu/test_gpu_kernels.py
 
 benchmark: $(VENV)/.tools
 	$(BIN)/python benchmarks/gpu.py

@@ -1,15 +1,12 @@
 """Ready DALI pipelines that can prove their output, for folders as people keep them."""
 
-from .augmenting import augment
-from .checker import check
-from .folder import Folder
-from .geometry_stages import CenterCrop, RandomFlip, RandomResizedCrop, Resize
-from .input_stages import Decode, DecodeArray, Read
-from .loader import PADDING_LABEL, Batch, Loader
-from .measuring import compute_statistics
-from .operator_stages import LRN, BatchNorm, InstanceNorm, Mean, MinMax, Moments, Normalize
-from .pictures import plot
-from .ready import (
+from . import _released_paths
+from .checking.checker import check
+from .checking.report import Report, StageResult
+from .loading.loader import PADDING_LABEL, Batch, Loader
+from .previews.augmenting import augment
+from .previews.pictures import plot
+from .recipes.ready import (
     batch_norm,
     default,
     full_depth,
@@ -23,11 +20,15 @@ from .ready import (
     validation,
     volumes,
 )
-from .recipe import Recipe
-from .report import Report, StageResult
-from .scan import Skipped
-from .stage import DataSpec, Stage
-from .statistics import PRESETS, Statistics
+from .recipes.recipe import Recipe
+from .sources.folder import Folder
+from .sources.scan import Skipped
+from .stages.geometry import CenterCrop, RandomFlip, RandomResizedCrop, Resize
+from .stages.inputs import Decode, DecodeArray, Read
+from .stages.operators import LRN, BatchNorm, InstanceNorm, Mean, MinMax, Moments, Normalize
+from .stages.stage import DataSpec, Stage
+from .statistics.measuring import compute_statistics
+from .statistics.values import PRESETS, Statistics
 
 __all__ = [
     "LRN",
@@ -73,3 +74,5 @@ __all__ = [
     "validation",
     "volumes",
 ]
+
+_released_paths.add_to(__name__)

@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 
 import dali_norm.pipelines as dp
-import surface
 from nvidia.dali._utils import dali_trace
+
+import surface
 
 STORED = Path(__file__).with_name("stored")
 PHOTOS = "samples/photos"

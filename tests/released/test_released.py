@@ -8,6 +8,7 @@ import pickle
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
+
 import surface
 from store import PHOTOS, STORED, endless
 

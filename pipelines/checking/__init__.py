@@ -1,0 +1,1 @@
+"""Comparing pipelines with their references."""

@@ -1,0 +1,93 @@
+"""Finds out what works on this machine, by trying it."""
+
+import ctypes
+import platform
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import nvidia.dali
+from nvidia.dali import Pipeline, fn
+
+import dali_norm as dn
+from dali_norm.backends import library
+
+from ..runtime import gpu_count, to_arrays
+from ..terminal import cause_of
+
+_REMEDIES = {
+    ("plugin", "cpu"): f"In dali-norm's source folder run `{library.REBUILD_COMMAND}`.",
+    ("plugin", "gpu"): (
+        "It needs an NVIDIA GPU of compute capability 7.5 or later, and a driver as new as the "
+        "CUDA that compiled it (580 for CUDA 13). Check `nvidia-smi` and CUDA_VISIBLE_DEVICES, "
+        "or rebuild with an older nvcc on PATH."
+    ),
+    ("numba", "cpu"): "Run `pip install --upgrade numba`.",
+    ("python", "cpu"): "Reinstall DALI and NumPy.",
+}
+
+
+def _installed(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _driver() -> str | None:
+    try:
+        nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return None
+    if nvml.nvmlInit_v2() != 0:
+        return None
+    version = ctypes.create_string_buffer(80)
+    nvml.nvmlSystemGetDriverVersion(version, len(version))
+    nvml.nvmlShutdown()
+    return version.value.decode() or None
+
+
+def _try_normalizing(backend: str, device: str) -> None:
+    if backend == "plugin":
+        library.require_plugin()
+    if device == "gpu" and not gpu_count():
+        raise RuntimeError("DALI finds no GPU.")
+    image = np.arange(60, dtype=np.uint8).reshape(4, 5, 3) ** 2
+    pipeline = Pipeline(1, 1, 0 if device == "gpu" else None, prefetch_queue_depth=1)
+    with pipeline:
+        x = fn.external_source(lambda: [image], layout="HWC", device=device)
+        pipeline.set_outputs(dn.normalize(x, axis_names="HW", backend=backend))
+    (output,) = to_arrays(pipeline.run()[0])
+    (expected,) = dn.reference.normalize([image], layout="HWC", axis_names="HW")
+    errors = dn.reference.absolute_error(output, expected)
+    if (errors > dn.reference.allowed_error(expected, output.dtype)).any():
+        raise RuntimeError(f"Its result is off by {errors.max():.3g}.")
+
+
+def _examine(backend: str, device: str) -> dict[str, Any]:
+    problem = remedy = None
+    try:
+        _try_normalizing(backend, device)
+    except dn.PluginUnavailableError as error:
+        problem = cause_of(error)  # says how to rebuild
+    except Exception as error:
+        problem, remedy = cause_of(error), _REMEDIES[backend, device]
+    return {
+        "backend": backend,
+        "device": device,
+        "ok": problem is None,
+        "problem": problem,
+        "remedy": remedy,
+    }
+
+
+def diagnose() -> dict[str, Any]:
+    versions = {
+        "dali-norm": _installed("dali-norm"),
+        "python": platform.python_version(),
+        "dali": nvidia.dali.__version__,
+        "plugin built for dali": library.built_for(),
+        **{package: _installed(package) for package in ("numpy", "numba", "pillow", "torch")},
+    }
+    backends = [_examine(*target) for target in _REMEDIES]
+    return {"versions": versions, "driver": _driver(), "gpus": gpu_count(), "backends": backends}

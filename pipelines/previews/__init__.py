@@ -1,0 +1,1 @@
+"""Outputs to look at: arrays on disk, contact sheets and the picture of a check."""

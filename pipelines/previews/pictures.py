@@ -1,0 +1,137 @@
+"""Contact sheets, and the picture of a check."""
+
+import math
+import os
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from dali_norm.reference import absolute_error
+
+from ..checking.report import Report, StageResult
+from ..terminal import printable
+from ..writing import whole_file
+
+_TILE, _MARGIN, _LINE = 224, 10, 18
+_INK, _WRONG_INK = "#202020", "#c01010"
+
+Tile = tuple[Image.Image, str]
+
+
+def _is_spatial(sample: np.ndarray, layout: str) -> bool:
+    return "H" in layout and "W" in layout and len(layout) == sample.ndim
+
+
+def _as_picture(sample: np.ndarray, layout: str) -> np.ndarray:
+    """HWC with one or three channels: the middle of any other axis, or rows of the flat data."""
+    if not _is_spatial(sample, layout):
+        side = max(math.isqrt(sample.size), 1)
+        return np.resize(sample, (side, side, 1))
+    if "C" not in layout:
+        sample, layout = sample[..., None], f"{layout}C"
+    picture = np.moveaxis(sample, [layout.index(name) for name in "HWC"], [-3, -2, -1])
+    while picture.ndim > 3:
+        picture = picture[len(picture) // 2]
+    return picture if picture.shape[-1] == 3 else picture[..., :1]
+
+
+def _span(sample: np.ndarray) -> tuple[float, float]:
+    finite = sample[np.isfinite(sample)]
+    return (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
+
+
+def thumbnail(
+    sample: np.ndarray, layout: str, span: tuple[float, float] | None = None
+) -> Image.Image:
+    """Stretches `span`, by default the sample's own, from black to white. NaN is white."""
+    if sample.size == 0:
+        return Image.new("RGB", (1, 1))
+    low, high = span or _span(sample)
+    scaled = (_as_picture(sample, layout).astype(np.float64) - low) / (high - low or 1)
+    levels = np.rint(255 * np.clip(np.nan_to_num(scaled, nan=1), 0, 1)).astype(np.uint8)
+    image = Image.fromarray(np.broadcast_to(levels, (*levels.shape[:2], 3)).copy())
+    scale = _TILE / max(image.size)
+    size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
+    return image.resize(size, Image.Resampling.BOX)
+
+
+def _sheet(tiles: Sequence[Tile], columns: int, wrong_rows: Sequence[int] = ()) -> Image.Image:
+    font = ImageFont.load_default(13)
+    lines = max(caption.count("\n") + 1 for _, caption in tiles)
+    width, height = _TILE + _MARGIN, _TILE + _MARGIN + lines * _LINE
+    rows = math.ceil(len(tiles) / columns)
+    sheet = Image.new("RGB", (columns * width + _MARGIN, rows * height + _MARGIN), "white")
+    draw = ImageDraw.Draw(sheet)
+    for index, (image, caption) in enumerate(tiles):
+        row, column = divmod(index, columns)
+        left, top = _MARGIN + column * width, _MARGIN + row * height
+        for number, line in enumerate(caption.split("\n")):
+            while font.getlength(line) > _TILE:
+                line = f"...{line[4:]}"
+            ink = _WRONG_INK if row in wrong_rows else _INK
+            draw.text((left, top + number * _LINE), line, fill=ink, font=font)
+        sheet.paste(image, (left, top + lines * _LINE))
+    return sheet
+
+
+def _label(name: str) -> str:
+    # Pillow's built-in font has no glyphs beyond ASCII.
+    return printable(name).encode("ascii", "backslashreplace").decode()
+
+
+def contact_sheet(tiles: Sequence[Tile]) -> Image.Image:
+    """Thumbnails in a grid, each under its name."""
+    columns = math.ceil(math.sqrt(len(tiles)))
+    return _sheet([(image, _label(name)) for image, name in tiles], columns)
+
+
+def _peaks(errors: np.ndarray, layout: str) -> np.ndarray:
+    """Shrinks by taking maxima, where a thumbnail would lose a single wrong element."""
+    if not _is_spatial(errors, layout) or not errors.size:
+        return errors
+    step = math.ceil(max(errors.shape[layout.index(name)] for name in "HW") / _TILE)
+    for axis, name in enumerate(layout):
+        if name in "HW":
+            errors = np.maximum.reduceat(errors, np.arange(0, errors.shape[axis], step), axis)
+        elif name != "C" or errors.shape[axis] != 3:
+            errors = errors.max(axis, keepdims=True)
+    return errors
+
+
+def _stage_tiles(stage: StageResult) -> list[Tile]:
+    span = _span(stage.reference)
+    same_shape = stage.output.shape == stage.reference.shape
+    errors = absolute_error(stage.output, stage.reference) if same_shape else np.full(1, np.inf)
+    white = max(stage.tolerance, stage.max_error if stage.max_error < math.inf else 0) or 1
+    verdict = "ok" if stage.ok else "WRONG"
+    return [
+        (
+            thumbnail(stage.output, stage.layout, span),
+            f"{_label(stage.name)}: output\n{_label(os.path.basename(stage.file))}",
+        ),
+        (thumbnail(stage.reference, stage.layout, span), f"reference\n{stage.reference.shape}"),
+        (
+            thumbnail(_peaks(errors, stage.layout), stage.layout, (0, white)),
+            f"difference: {verdict}\nwhite is {white:.2g}, allowed {stage.tolerance:.2g}",
+        ),
+    ]
+
+
+def format_of(path: str | os.PathLike) -> str:
+    name = Image.registered_extensions().get(os.path.splitext(path)[1].lower(), "")
+    if name not in Image.SAVE:
+        raise ValueError(f"The plot's name is {path}; expected an image's, such as check.png.")
+    return name
+
+
+def plot(report: Report, path: str | os.PathLike) -> None:
+    """Draws a row for each stage, on its worst file: output, reference and their difference."""
+    # A file's bytes make no picture, so they are drawn only when they are wrong.
+    stages = [
+        stage for stage in report.stages if stage.name != "read" or not stage.ok
+    ] or report.stages
+    tiles = [tile for stage in stages for tile in _stage_tiles(stage)]
+    wrong_rows = [row for row, stage in enumerate(stages) if not stage.ok]
+    with whole_file(path) as draft:
+        _sheet(tiles, 3, wrong_rows).save(draft, format_of(path))

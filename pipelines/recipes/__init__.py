@@ -1,0 +1,1 @@
+"""Chains of stages, and how they become DALI graphs."""

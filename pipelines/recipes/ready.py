@@ -1,0 +1,141 @@
+"""Ready recipes, and finding one by name."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from nvidia.dali import types
+
+from ..stages.geometry import CenterCrop, RandomResizedCrop, Resize, Size
+from ..stages.inputs import Decode, DecodeArray
+from ..stages.operators import LRN, BatchNorm, InstanceNorm, Mean, MinMax, Moments, Normalize
+from ..stages.stage import Stage
+from ..statistics.values import Statistics
+from .recipe import Recipe
+
+Source = Statistics | str | os.PathLike | None
+Shape = tuple[int, int] | None
+
+
+def _on_images(last: Stage, size: Shape, bits: int | None = None) -> Recipe:
+    resize = [] if size is None else [Resize(size)]
+    return Recipe(Decode(bits), *resize, last)
+
+
+def _per_channel(statistics: Source, **keywords: Any) -> Normalize:
+    return Normalize(statistics, axis_names="HW", output_layout="CHW", **keywords)
+
+
+def default(
+    size: Shape = (224, 224), *, statistics: Source = None, dtype: Any = types.FLOAT
+) -> Recipe:
+    """Resizes, then normalizes each channel to CHW, by default with the image's own statistics."""
+    return _on_images(_per_channel(statistics, dtype=dtype), size)
+
+
+def train(size: Size = 224, *, statistics: Source = "imagenet", dtype: Any = types.FLOAT) -> Recipe:
+    """Random resized crop, random flip, and normalization to CHW."""
+    normalize = _per_channel(statistics, flip_probability=0.5, dtype=dtype)
+    return Recipe(Decode(), RandomResizedCrop(size), normalize)
+
+
+def validation(
+    size: int = 224,
+    *,
+    resize: int | None = None,
+    statistics: Source = "imagenet",
+    dtype: Any = types.FLOAT,
+) -> Recipe:
+    """Resizes the shorter side to `resize` (8/7 of `size`), crops the centre and normalizes."""
+    crop = CenterCrop(size)
+    shorter = size * 8 // 7 if resize is None else resize
+    return Recipe(Decode(), Resize(shorter), crop, _per_channel(statistics, dtype=dtype))
+
+
+def standardize(size: Shape = None, *, dtype: Any = types.FLOAT) -> Recipe:
+    """Gives each image mean 0 and stddev 1 over all its channels together, in CHW."""
+    return _on_images(Normalize(output_layout="CHW", dtype=dtype), size)
+
+
+def full_depth(
+    size: Shape = None, *, statistics: Source = None, dtype: Any = types.FLOAT
+) -> Recipe:
+    """Decodes to 16 bits, scanned or not, and normalizes each channel to CHW."""
+    return _on_images(_per_channel(statistics, dtype=dtype), size, bits=16)
+
+
+def min_max(size: Shape = (224, 224), **keywords: Any) -> Recipe:
+    """Resizes, then applies `dali_norm.min_max` with `keywords`, to CHW."""
+    return _on_images(MinMax(**{"output_layout": "CHW"} | keywords), size)
+
+
+def instance_norm(size: Shape = (224, 224), **keywords: Any) -> Recipe:
+    """Resizes, then applies `dali_norm.instance_norm` with `keywords`, to CHW."""
+    return _on_images(InstanceNorm(**{"output_layout": "CHW"} | keywords), size)
+
+
+def batch_norm(size: Shape = (224, 224), **keywords: Any) -> Recipe:
+    """Resizes, then applies `dali_norm.batch_norm` with `keywords`, to CHW."""
+    return _on_images(BatchNorm(**{"output_layout": "CHW"} | keywords), size)
+
+
+def lrn(size: Shape = (224, 224), *, window: int = 5, **keywords: Any) -> Recipe:
+    """Resizes, then applies `dali_norm.lrn` with `keywords` and `window` as its size, in HWC."""
+    return _on_images(LRN(size=window, **keywords), size)
+
+
+def mean() -> Recipe:
+    """The mean of each channel of each image."""
+    return _on_images(Mean(axis_names="HW"), None)
+
+
+def moments() -> Recipe:
+    """The mean and stddev of each channel of each image."""
+    return _on_images(Moments(axis_names="HW"), None)
+
+
+def volumes(layout: str | None = None, *, dtype: Any = types.FLOAT) -> Recipe:
+    """Gives each channel of a .npy volume mean 0 and stddev 1."""
+    return Recipe(DecodeArray(layout), InstanceNorm(epsilon=0, dtype=dtype))
+
+
+READY: dict[str, Callable[..., Recipe]] = {
+    make.__name__: make  # type: ignore[misc]
+    for make in (
+        default, train, validation, standardize, full_depth, min_max, instance_norm, batch_norm,
+        lrn, mean, moments, volumes,
+    )
+}  # fmt: skip
+
+
+def find_recipe(pipeline: Recipe | str) -> Recipe:
+    """A recipe as it is, a ready one by name, or the one at "module:name"."""
+    if isinstance(pipeline, Recipe):
+        return pipeline
+    if isinstance(pipeline, str) and ":" in pipeline:
+        return _imported(pipeline)
+    if not isinstance(pipeline, str) or pipeline.replace("-", "_") not in READY:
+        raise ValueError(
+            f"`pipeline` is {pipeline!r}; expected one of {', '.join(READY)}, or module:name."
+        )
+    return READY[pipeline.replace("-", "_")]()
+
+
+def _imported(pipeline: str) -> Recipe:
+    module_name, _, name = pipeline.rpartition(":")
+    # A console script, unlike `python -m`, does not look in the current folder.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        found = getattr(importlib.import_module(module_name), name)
+        recipe = found() if callable(found) else found
+    except Exception as error:
+        raise ValueError(f"Cannot load {pipeline}: {type(error).__name__}: {error}") from error
+    if not isinstance(recipe, Recipe):
+        raise TypeError(
+            f"{pipeline} gives a {type(recipe).__name__}; expected a Recipe, or a function that "
+            "returns one."
+        )
+    return recipe

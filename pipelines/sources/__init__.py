@@ -1,0 +1,1 @@
+"""Where samples come from: lists of files, their formats, and the scan."""

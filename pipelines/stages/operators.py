@@ -1,0 +1,182 @@
+"""Stages for dali_norm's operators. Each takes its operator's keywords, as constants."""
+
+import os
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from nvidia.dali import fn, types
+
+import dali_norm as dn
+from dali_norm import reference
+
+from ..statistics.values import Statistics, find_statistics
+from .stage import DataSpec, Samples, Stage
+
+
+class _OperatorStage(Stage):
+    operator: str
+
+    def __init__(self, **keywords: Any) -> None:
+        self.keywords = keywords
+
+    def _keywords(self, spec: DataSpec) -> dict[str, Any]:
+        return self.keywords
+
+    def output(self, spec: DataSpec) -> DataSpec:
+        dtype = self.keywords.get("dtype") or types.FLOAT
+        layout = self.keywords.get("output_layout") or spec.layout
+        return replace(spec, dtype=dtype, layout=layout, value_range=None)
+
+    def apply(self, x: Any, spec: DataSpec, **drawn: Any) -> Any:
+        operator = getattr(dn, self.operator)
+        return operator(x, backend=spec.operator_backend, **self._keywords(spec), **drawn)
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Any) -> Any:
+        # Without `dtype` the reference stays unrounded, which is what the tolerances are about.
+        keywords = {k: v for k, v in self._keywords(spec).items() if k != "dtype"}
+        keywords |= {name: reference.PerSample(values) for name, values in drawn.items()}
+        return getattr(reference, self.operator)(samples, layout=spec.layout, **keywords)
+
+
+class _AffineStage(_OperatorStage):
+    scale_keyword, shift_keyword = "gamma", "beta"
+
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> list[Any]:
+        dtype = self.output(spec).numpy_dtype
+        scale = np.abs(self.keywords.get(self.scale_keyword, 1)).max()
+        shift = np.abs(self.keywords.get(self.shift_keyword, 0)).max()
+        return [reference.allowed_error(y, dtype, scale=scale, shift=shift) for y in expected]
+
+
+class Normalize(_AffineStage):
+    """`dali_norm.normalize`, with a fused random flip.
+
+    `statistics` is a preset's name, a file from ``dali-norm stats`` or a `Statistics`. It is
+    converted to the scale of the data, which a plain `mean` and `stddev` are not.
+    """
+
+    operator = "normalize"
+    scale_keyword, shift_keyword = "scale", "shift"
+
+    def __init__(
+        self,
+        statistics: Statistics | str | os.PathLike | None = None,
+        *,
+        flip_probability: float = 0,
+        **keywords: Any,
+    ) -> None:
+        if statistics is not None and ("mean" in keywords or "stddev" in keywords):
+            raise ValueError("`statistics` and `mean` or `stddev` were given; expected only one.")
+        if not 0 <= flip_probability <= 1:
+            raise ValueError(f"`flip_probability` is {flip_probability}; expected 0 to 1.")
+        super().__init__(**keywords)
+        self.statistics = None if statistics is None else find_statistics(statistics)
+        self.flip_probability = flip_probability
+
+    def _keywords(self, spec: DataSpec) -> dict[str, Any]:
+        if self.statistics is None:
+            return self.keywords
+        if spec.value_range is None:
+            raise ValueError(
+                "`statistics` was given, but the data has no known value range to convert it to; "
+                "expected `mean` and `stddev` in the data's own units."
+            )
+        scaled = self.statistics.rescaled(spec.value_range)
+        return self.keywords | {"mean": scaled.mean, "stddev": scaled.stddev}
+
+    def draw(self, x: Any, spec: DataSpec) -> dict[str, Any]:
+        if not self.flip_probability:
+            return {}
+        return {"mirror": fn.random.coin_flip(probability=self.flip_probability)}
+
+    def apply(self, x: Any, spec: DataSpec, **drawn: Any) -> Any:
+        normalized = super().apply(x, spec, **drawn)
+        _warn_of_unit_scale(self.keywords, spec)
+        return normalized
+
+
+def _warn_of_unit_scale(keywords: dict[str, Any], spec: DataSpec) -> None:
+    given = [keywords[name] for name in ("mean", "stddev") if keywords.get(name) is not None]
+    if not given or spec.value_range is None or spec.value_range[1] <= 1:
+        return
+    if all(0 < np.max(values) < 1 for values in given):
+        low, high = spec.value_range
+        warnings.warn(
+            f"`mean` and `stddev` seem to be on the 0-1 scale, but the data is {spec.numpy_dtype} "
+            f"on the {low:g}-{high:g} scale. Pass statistics='imagenet', or "
+            "Statistics(mean, stddev, value_range=(0, 1)), to have them converted.",
+            stacklevel=2,
+        )
+
+
+class MinMax(_OperatorStage):
+    """`dali_norm.min_max`."""
+
+    operator = "min_max"
+
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> list[Any]:
+        dtype = self.output(spec).numpy_dtype
+        low, high = self.keywords.get("low", 0), self.keywords.get("high", 1)
+        return [reference.allowed_error(y, dtype, scale=high - low, shift=low) for y in expected]
+
+
+class InstanceNorm(_AffineStage):
+    """`dali_norm.instance_norm`."""
+
+    operator = "instance_norm"
+
+
+class BatchNorm(_AffineStage):
+    """`dali_norm.batch_norm`."""
+
+    operator = "batch_norm"
+
+
+class LRN(_OperatorStage):
+    """`dali_norm.lrn`."""
+
+    operator = "lrn"
+
+
+class Mean(_OperatorStage):
+    """`dali_norm.mean`. Reduced axes are kept, with extent 1."""
+
+    operator = "mean"
+
+    def _keywords(self, spec: DataSpec) -> dict[str, Any]:
+        return self.keywords | {"keep_dims": True}
+
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> list[Any]:
+        return [_two_ulp(size) for size in self.reference(_magnitudes(samples), spec)]
+
+
+class Moments(_OperatorStage):
+    """`dali_norm.moments`. The mean and the stddev are stacked along a new first axis, M."""
+
+    operator = "moments"
+
+    def output(self, spec: DataSpec) -> DataSpec:
+        return replace(super().output(spec), layout=f"M{spec.layout}")
+
+    def apply(self, x: Any, spec: DataSpec, **drawn: Any) -> Any:
+        return fn.stack(*super().apply(x, spec), axis_name="M")
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Any) -> Samples:
+        return [np.stack(pair) for pair in zip(*super().reference(samples, spec), strict=True)]
+
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> list[Any]:
+        sizes = self.reference(_magnitudes(samples), spec)
+        return [
+            np.stack([_two_ulp(size[0]), 1e-6 * moments[1]])
+            for size, moments in zip(sizes, expected, strict=True)
+        ]
+
+
+def _magnitudes(samples: Samples) -> Samples:
+    return [np.abs(x.astype(np.float64)) for x in samples]
+
+
+def _two_ulp(values: np.ndarray) -> np.ndarray:
+    return 2 * np.spacing(values.astype(np.float32))

@@ -1,0 +1,31 @@
+import re
+
+import pytest
+from PIL import Image
+
+from folders import python, two_ranks
+
+
+def test_augment_photos(tmp_path):
+    python("samples/augment_photos.py", tmp_path)
+    assert len(list(tmp_path.glob("*.npy"))) == 5
+    assert Image.open(tmp_path / "contact_sheet.png").width > 600
+
+
+def test_per_sample_statistics():
+    found = re.findall(r"mean (\S+), stddev (\S+)", python("samples/per_sample_statistics.py"))
+    assert [tuple(map(float, pair)) for pair in found] == [pytest.approx((0, 1), abs=0.03)] * 3
+
+
+def test_undo_normalization():
+    assert python("samples/undo_normalization.py").count(": 0 values changed") == 3
+
+
+def test_serialize_pipeline():
+    assert "same tensor: True" in python("samples/serialize_pipeline.py")
+
+
+@pytest.mark.parametrize("launch", [python, two_ranks])
+def test_train_classifier(launch):
+    pytest.importorskip("torch")
+    assert launch("samples/train_classifier.py").splitlines()[-1] == "epoch 3: 21 of 21 right"

@@ -1,0 +1,162 @@
+import itertools
+import json
+from pathlib import Path
+
+import dali_norm.pipelines as dp
+import numpy as np
+import pytest
+from dali_norm.pipelines.loading.schedule import Schedule
+from nvidia.dali import types
+
+from folders import class_folders, two_ranks
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return dp.Folder(class_folders(tmp_path_factory.mktemp("classes"), 14))
+
+
+@pytest.fixture
+def make(folder, device):
+    def loader(**options):
+        return dp.Loader(folder, dp.train(8), **{"batch_size": 4, "device": device} | options)
+
+    return loader
+
+
+def contents(batches):
+    return [(b.indices.tolist(), b.images.cpu().numpy().tobytes()) for b in batches]
+
+
+def order(batches):
+    return [index for batch in batches for index in batch.indices.tolist()]
+
+
+def test_tensors_and_labels_belong_to_their_files(folder, device):
+    recipe = dp.validation(8, dtype=types.FLOAT16)
+    expected = [x for _, x in recipe.run(folder, device=device)]
+    loader = dp.Loader(folder, recipe, batch_size=4, device=device)
+    batches = list(loader)  # all kept, so that a reused buffer would show
+    assert len(loader) == 4 and [len(batch.labels) for batch in batches] == [4, 4, 4, 2]
+    for batch in batches:
+        images, labels = batch
+        assert (images.dtype, labels.dtype) == (torch.float16, torch.int64)
+        assert images.is_cuda == labels.is_cuda == (device == "gpu")
+        assert labels.tolist() == [folder.labels[i] for i in batch.indices]
+        np.testing.assert_array_equal(images.cpu(), [expected[i] for i in batch.indices])
+
+
+def test_each_epoch_is_a_new_shuffle_of_everything(make):
+    loader = make()
+    orders = [order(loader) for _ in range(3)]
+    assert [sorted(indices) for indices in orders] == [list(range(14))] * 3
+    assert len(set(map(tuple, orders))) == 3
+    assert order(make(shuffle=False)) == list(range(14))
+    assert len(order(make(drop_last=True))) == 12
+
+
+def test_a_seed_repeats_whatever_the_threads(make):
+    assert contents(make(seed=5, num_threads=1)) == contents(make(seed=5, num_threads=3))
+    assert contents(make(seed=5, shuffle=False)) != contents(make(seed=6, shuffle=False))
+
+
+def test_a_loop_after_a_break_is_a_whole_new_epoch(make):
+    untouched, loader = make(), make()
+    first, second = order(untouched), order(untouched)
+    abandoned = iter(loader)
+    next(abandoned)
+    assert order(loader) == second
+    with pytest.raises(RuntimeError, match="restarted"):
+        next(abandoned)
+    loader.set_epoch(0)
+    assert order(loader) == first
+
+
+@pytest.mark.parametrize("taken", [0, 1, 4, 7])
+def test_resuming_is_exact(make, taken, tmp_path):
+    def endless(loader):
+        while True:
+            yield from loader
+
+    loader = make()
+    batches = endless(loader)
+    list(itertools.islice(batches, taken))
+    torch.save(loader.state_dict(), tmp_path / "state.pt")
+    resumed = make()
+    resumed.load_state_dict(torch.load(tmp_path / "state.pt"))
+    assert resumed.epoch == taken // 4
+    resumed.set_epoch(resumed.epoch)
+    again = endless(resumed)
+    assert contents(itertools.islice(again, 2)) == contents(itertools.islice(batches, 2))
+    twice = make()
+    twice.load_state_dict(json.loads(json.dumps(resumed.state_dict())))
+    assert contents(itertools.islice(endless(twice), 5)) == contents(itertools.islice(batches, 5))
+
+
+def test_rank_0_s_state_serves_every_rank(make):
+    first, second = (make(rank=rank, world_size=2, batch_size=2) for rank in (0, 1))
+    expected = order(second)[2:]
+    next(iter(first))
+    second.load_state_dict(first.state_dict())
+    assert order(second) == expected
+
+
+def test_a_state_of_other_settings_is_refused(make):
+    with pytest.raises(ValueError, match="checkpoint has batch_size=4"):
+        make(batch_size=5).load_state_dict(make().state_dict())
+
+
+@pytest.mark.parametrize("backend", ["numba", "python"])
+def test_other_backends(folder, backend):
+    loader, plugin = (
+        dp.Loader(folder, dp.validation(8), device="cpu", backend=b) for b in (backend, "plugin")
+    )
+    list(loader), list(plugin)
+    loader.load_state_dict(loader.state_dict())
+    torch.testing.assert_close(next(iter(loader)).images, next(iter(plugin)).images)
+
+
+def test_samples_of_different_shapes_are_refused(folder, device):
+    with pytest.raises(ValueError, match="differ in shape"):
+        next(iter(dp.Loader(folder, "standardize", device=device)))
+
+
+def test_a_file_that_goes_missing_is_named(tmp_path, device):
+    folder = dp.Folder(class_folders(tmp_path, 6))
+    (tmp_path / "b" / "004.png").unlink()
+    with pytest.raises(ValueError, match=r"004\.png is unusable \(No such file"):
+        list(dp.Loader(folder, batch_size=2, device=device))
+
+
+def test_a_batch_of_padding_alone_adds_no_gradient(tmp_path):
+    loader = dp.Loader(class_folders(tmp_path, 1), device="cpu", rank=1, world_size=2)
+    (batch,) = loader
+    assert batch.padding.tolist() == [True]
+    logits = torch.ones(1, 3, requires_grad=True)
+    torch.nn.functional.cross_entropy(logits, batch.labels).backward()
+    assert logits.grad.tolist() == [[0, 0, 0]]
+
+
+def test_every_file_is_dealt_once_at_any_size():
+    for files, batch_size, world_size in itertools.product(range(1, 14), (1, 2, 5), (1, 2, 3, 8)):
+        ranks = [
+            Schedule(files, batch_size, r, world_size, True, False, 0) for r in range(world_size)
+        ]
+        steps = [[rank.batch(1, step) for rank in ranks] for step in range(ranks[0].steps)]
+        dealt = [
+            index for step in steps for indices, padding in step for index in indices[~padding]
+        ]
+        assert sorted(dealt) == list(range(files))
+        assert all(len({len(indices) for indices, _ in step} - {0}) == 1 for step in steps)
+
+
+def test_two_ranks(tmp_path):
+    script = Path(__file__).with_name("two_rank_loader.py")
+    ranks = json.loads(two_ranks(script, class_folders(tmp_path, 5)))
+    for epoch in zip(*ranks, strict=True):
+        assert [[len(indices) for indices, _ in steps] for steps in epoch] == [[2, 1], [2, 1]]
+        samples = [pair for steps in epoch for step in steps for pair in zip(*step, strict=True)]
+        assert sorted(index for index, is_padding in samples if not is_padding) == [0, 1, 2, 3, 4]
+    assert ranks[0][0] != ranks[0][1]

@@ -1,0 +1,135 @@
+import io
+import warnings
+
+import dali_norm.pipelines as dp
+import numpy as np
+import pytest
+from PIL import Image
+
+from folders import PHOTOS, assert_refused, cli, encoded, photo, write
+
+IMAGENET = {"mean": [0.485, 0.456, 0.406], "stddev": [0.229, 0.224, 0.225]}
+ODD_SIZES = [(1, 1), (2, 41), (33, 9), (35, 36), (37, 34), (38, 39), (500, 301)]
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+@pytest.fixture(scope="module")
+def odd_sizes(tmp_path_factory):
+    rng = np.random.default_rng(0)
+    files = {f"{h}x{w}.png": encoded(rng.integers(0, 256, (h, w, 3), "u1")) for h, w in ODD_SIZES}
+    return write(tmp_path_factory.mktemp("sizes"), files)
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        dp.train(32),
+        dp.validation(32),
+        dp.default((7, 90)),
+        dp.Recipe(dp.Decode(), dp.CenterCrop(36)),
+    ],
+    ids=repr,
+)
+def test_noise_of_odd_sizes(odd_sizes, recipe, device):
+    dp.check(odd_sizes, recipe, device=device).assert_ok()
+
+
+def test_sizes_and_crops_are_torchvision_s(odd_sizes):
+    transforms = pytest.importorskip("torchvision.transforms")
+    for path, ours in dp.Recipe(dp.Decode(), dp.CenterCrop(36)).run(odd_sizes):
+        np.testing.assert_array_equal(ours, transforms.CenterCrop(36)(Image.open(path)))
+    for path, ours in dp.Recipe(dp.Decode(), dp.Resize(20)).run(odd_sizes):
+        assert ours.shape == np.shape(transforms.Resize(20)(Image.open(path)))
+
+
+def test_validation_is_within_a_level_of_torchvision():
+    transforms = pytest.importorskip("torchvision.transforms")
+    steps = transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()
+    theirs = transforms.Compose([*steps, transforms.Normalize(*IMAGENET.values())])
+    for path, ours in dp.validation().run(PHOTOS, device="cpu"):
+        difference = ours - theirs(Image.open(path).convert("RGB")).numpy()
+        assert np.abs(difference * np.reshape(IMAGENET["stddev"], (3, 1, 1)) * 255).max() < 1.001
+
+
+def test_training_flips_about_half(tmp_path, device):
+    ramp = encoded(np.tile(np.arange(0, 250, 5, dtype=np.uint8), (50, 1)))
+    write(tmp_path, {f"{n}.png": ramp for n in range(64)})
+    outputs = [x for _, x in dp.train(8).run(tmp_path, device=device)]
+    assert 16 < sum(x[0, 0, 0] > x[0, 0, -1] for x in outputs) < 48
+    assert len({x.tobytes() for x in outputs}) > 50
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_presets_follow_the_data_s_scale(tmp_path, dtype):
+    write(tmp_path, {"white.png": encoded(np.full((4, 4), np.iinfo(dtype).max, dtype))})
+    ((_, output),) = dp.default(None, statistics="imagenet").run(tmp_path)
+    expected = (1 - np.array(IMAGENET["mean"])) / IMAGENET["stddev"]
+    np.testing.assert_allclose(output[:, 0, 0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "expected"),
+    [
+        (dp.min_max(None), [0, 0.5, 1, 0.75]),
+        (dp.min_max(None, mask="nonzero", low=-1, high=3), [-1, -1, 3, 1]),
+        (dp.Recipe(dp.Decode(), dp.Normalize(mask="nonzero")), [0, -(1.5**0.5), 1.5**0.5, 0]),
+        (dp.Recipe(dp.Decode(), dp.Normalize(mask="nonzero", min_stddev=20)), [0, -0.5, 0.5, 0]),
+    ],
+    ids=["min_max", "masked min_max", "nonzero", "min_stddev"],
+)
+def test_ranges_masks_and_least_stddevs(tmp_path, recipe, expected, device):
+    write(tmp_path, {"a.png": encoded(np.uint8([[0, 20, 40, 30]]))})
+    dp.check(tmp_path, recipe, device=device).assert_ok()
+    ((_, output),) = recipe.run(tmp_path, device=device)
+    first_channel = output[0, 0] if output.shape[0] == 3 else output[0, :, 0]
+    np.testing.assert_allclose(first_channel, expected, atol=1e-5)
+
+
+def test_unit_scale_statistics_on_bytes_warn(tmp_path):
+    write(tmp_path, {"a.png": encoded(photo())})
+    with pytest.warns(UserWarning, match="0-1 scale.*uint8 on the 0-255 scale"):
+        list(dp.Recipe(dp.Decode(), dp.Normalize(**IMAGENET)).run(tmp_path))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        list(dp.Recipe(dp.Decode(), dp.Normalize(mean=128, stddev=0.5)).run(tmp_path))
+
+
+def test_a_preset_is_refused_on_data_without_a_scale():
+    with pytest.raises(ValueError, match="no known value range"):
+        dp.check(PHOTOS, dp.Recipe(dp.Decode(), dp.LRN(), dp.Normalize("imagenet")))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtypes"),
+    [((5, 6, 7), ["i2", "i2"]), ((2, 5, 6, 7), ["f4", "f8"]), ((5, 6, 7), ["f2", ">f2"])],
+)
+@pytest.mark.parametrize("order", "CF")
+def test_volumes(tmp_path, shape, dtypes, order, device):
+    rng = np.random.default_rng(0)
+    first, second = (rng.normal(900, 50, shape).astype(dtype) for dtype in dtypes)
+    files = {
+        "a.npy": npy(first), "b.NPY": npy(second[..., 1:].copy(order)),
+        "half.npy": npy(first)[:200], "text.npy": b"text", "complex.npy": npy(first + 1j),
+        "empty.npy": npy(first[:0]),
+    }  # fmt: skip
+    folder = dp.Folder(write(tmp_path, files), kind="arrays")
+    assert (len(folder), len(folder.skipped)) == (2, 4)
+    dp.check(folder, "volumes", device=device).assert_ok()
+    for _, volume in dp.volumes().run(folder, device=device):
+        np.testing.assert_allclose(volume.mean(axis=(-3, -2, -1)), 0, atol=1e-5)
+        np.testing.assert_allclose(volume.std(axis=(-3, -2, -1)), 1, atol=1e-5)
+
+
+def test_volumes_on_the_command_line(tmp_path):
+    folder = write(tmp_path / "in", {"a.npy": npy(np.arange(60.0).reshape(3, 4, 5))})
+    for backend in "plugin", "numba", "python":
+        options = "--pipeline", "volumes", "--backend", backend, "--plot", tmp_path / "plot.png"
+        assert cli("check", folder, *options).exit_code == 0
+    assert_refused(cli("check", folder), "volumes pipeline")
+    write(folder, {"b.npy": npy(np.ones((2, 2)))})
+    assert_refused(cli("check", folder, "--pipeline", "volumes"), "a.npy has 3", "b.npy has 2")

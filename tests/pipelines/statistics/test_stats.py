@@ -1,0 +1,95 @@
+import json
+
+import dali_norm.pipelines as dp
+import numpy as np
+import pytest
+from PIL import Image
+
+from folders import PHOTOS, assert_refused, class_folders, cli, encoded, photo, two_ranks, write
+
+
+def assert_true_statistics(found, images):
+    pixels = np.concatenate([np.reshape(x, (-1, 3)) for x in images]).T.astype(np.float64, "C")
+    assert (found["images"], found["pixels"]) == (len(images), pixels.shape[1])
+    np.testing.assert_allclose(found["mean"], pixels.mean(axis=1), rtol=1e-6)
+    np.testing.assert_allclose(found["stddev"], pixels.std(axis=1), rtol=1e-6)
+
+
+def by_pillow(path):
+    return [Image.open(file).convert("RGB") for file in dp.Folder(path).files]
+
+
+def test_every_pixel_weighs_the_same(tmp_path):
+    result = cli("stats", PHOTOS, "--json", "--out", tmp_path / "stats.json")
+    found = json.loads(result.stdout)
+    assert_true_statistics(found, by_pillow(PHOTOS))
+    assert (found["format_version"], found["value_range"], found["skipped"]) == (1, [0, 255], [])
+    assert json.loads((tmp_path / "stats.json").read_text()) == found
+    assert [path.name for path in tmp_path.iterdir()] == ["stats.json"]
+
+
+@pytest.mark.parametrize("backend", ["plugin", "numba", "python"])
+def test_the_batch_size_changes_nothing(tmp_path, backend):
+    folder = dp.Folder(class_folders(tmp_path, 11))
+    first, *others = (
+        dp.compute_statistics(folder, batch_size=n, backend=backend) for n in (1, 4, 64)
+    )
+    assert others == [first, first]
+    assert_true_statistics(first.to_json(), by_pillow(tmp_path))
+
+
+def test_nearly_flat_sixteen_bit_images(tmp_path, device):
+    rng = np.random.default_rng(0)
+    images = [(60_000 + (rng.random((31, 40 + n)) < n / 9)).astype(np.uint16) for n in range(6)]
+    write(tmp_path, {f"{n}.png": encoded(x) for n, x in enumerate(images)})
+    found = dp.compute_statistics(tmp_path, device=device).to_json()
+    assert found["value_range"] == [0, 65535]
+    assert_true_statistics(found, [x.repeat(3) for x in images])
+
+
+def test_mixed_depths_are_refused(tmp_path):
+    write(tmp_path, {"a.png": encoded(photo()), "b.png": encoded(np.ones((2, 2), np.uint16))})
+    assert_refused(cli("stats", tmp_path), "a.png has 8 bits", "b.png has 16")
+
+
+def test_inputs_are_never_overwritten(tmp_path):
+    write(tmp_path, {"a.png": encoded(photo())})
+    (tmp_path / "link.json").symlink_to("a.png")
+    for name in "a.png", "link.json":
+        assert_refused(cli("stats", tmp_path, "--out", tmp_path / name), "one of the inputs")
+    assert_refused(cli("stats", tmp_path, "--out", tmp_path), "expected a file name")
+    assert (tmp_path / "a.png").read_bytes() == encoded(photo())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_file_normalizes_its_folder(tmp_path, encoding):
+    folder, file = class_folders(tmp_path / "in", 5), tmp_path / "stats.json"
+    dp.compute_statistics(folder).save(file)
+    file.write_text(file.read_text(), encoding)
+    outputs = [x.reshape(3, -1) for _, x in dp.default(None, statistics=file).run(folder)]
+    np.testing.assert_allclose(np.hstack(outputs).mean(axis=1), 0, atol=1e-5)
+    np.testing.assert_allclose(np.hstack(outputs).std(axis=1), 1, atol=1e-5)
+    assert cli("check", folder, "--pipeline", "train", "--statistics", file).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "fragment"),
+    [
+        ({"format_version": 2}, "`format_version` is 2"),
+        ({"mean": None}, "`mean` is None"),
+        ({"mean": [1, 2, float("nan")]}, "finite numbers"),
+        ({"stddev": [1, 2]}, "expected 3 values"),
+        ({"value_range": [0, 0.1]}, "expected it within"),
+    ],
+)
+def test_a_bad_file_is_refused(tmp_path, change, fragment):
+    (tmp_path / "s.json").write_text(json.dumps(dp.PRESETS["imagenet"].to_json() | change))
+    assert_refused(cli("check", PHOTOS, "--statistics", tmp_path / "s.json"), "s.json", fragment)
+
+
+def test_two_ranks(tmp_path):
+    pytest.importorskip("torch")
+    folder = write(class_folders(tmp_path, 7), {"a/000a.png": b"", "a/000b.png": b""})
+    found = json.loads(two_ranks("-m", "dali_norm.pipelines", "stats", folder, "--json"))
+    assert_true_statistics(found, by_pillow(folder))
+    assert len(found["skipped"]) == 2
