@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PLUGIN_SOURCES := $(shell find plugin_src -type f)
+PROJECT := pyproject.toml CMakeLists.txt $(PLUGIN_SOURCES)
 CXX_SOURCES := $(PLUGIN_SOURCES) $(wildcard tests/gpu/*.cc)
 # The suites that exercise the kernels' addressing, on inputs small enough for a sanitizer.
 SANITIZED_TESTS ?= $(patsubst %,tests/ops/test_%.py, \
@@ -54,12 +55,12 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q --upgrade pip
 
-$(VENV)/.plugin: pyproject.toml CMakeLists.txt $(PLUGIN_SOURCES) | $(BIN)/pip
+$(VENV)/.plugin: $(PROJECT) | $(BIN)/pip
 	@echo "Installing DALI and compiling the plugin. This takes a few minutes."
 	$(BIN)/pip install -q -e .
 	touch $@
 
-# The project is installed by now, so pip reads its extras without compiling it again.
-$(VENV)/.tools: $(VENV)/.plugin
-	$(BIN)/pip install -q "dali-norm[test,torch,lint]"
-	touch $@
+$(VENV)/.tools: $(PROJECT) | $(BIN)/pip
+	@echo "Installing DALI and the test tools, and compiling the plugin. This takes a few minutes."
+	$(BIN)/pip install -q -e ".[test,torch,lint]"
+	touch $@ $(VENV)/.plugin

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from nvidia.dali import types
 from nvidia.dali.data_node import DataNode
 
-MAX_RANK = 6
+from ._limits import MAX_RANK
+
 # The order is the type code that the Numba kernels switch on.
 DATA_TYPES: dict[Any, np.dtype] = {
     types.UINT8: np.dtype("uint8"),

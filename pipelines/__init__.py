@@ -21,11 +21,14 @@ from .recipes.ready import (
     volumes,
 )
 from .recipes.recipe import Recipe
+from .sources.files import Files
 from .sources.folder import Folder
 from .sources.scan import Skipped
-from .stages.geometry import CenterCrop, RandomFlip, RandomResizedCrop, Resize
-from .stages.inputs import Decode, DecodeArray, Read
+from .stages.crops import CenterCrop, RandomCrop
+from .stages.flips import RandomFlip
+from .stages.inputs import Decode, DecodeArray, DecodeBands, Read
 from .stages.operators import LRN, BatchNorm, InstanceNorm, Mean, MinMax, Moments, Normalize
+from .stages.resizing import RandomResizedCrop, Resize
 from .stages.stage import DataSpec, Stage
 from .statistics.measuring import compute_statistics
 from .statistics.values import PRESETS, Statistics
@@ -40,6 +43,8 @@ __all__ = [
     "DataSpec",
     "Decode",
     "DecodeArray",
+    "DecodeBands",
+    "Files",
     "Folder",
     "InstanceNorm",
     "Loader",
@@ -47,6 +52,7 @@ __all__ = [
     "MinMax",
     "Moments",
     "Normalize",
+    "RandomCrop",
     "RandomFlip",
     "RandomResizedCrop",
     "Read",

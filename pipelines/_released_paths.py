@@ -7,7 +7,7 @@ _MOVED = {
     "augmenting": "previews.augmenting",
     "checker": "checking.checker",
     "folder": "sources.folder",
-    "geometry_stages": "stages.geometry",
+    "geometry_stages": "stages",
     "input_stages": "stages.inputs",
     "loader": "loading.loader",
     "measuring": "statistics.measuring",

@@ -1,4 +1,4 @@
-"""This process's place among those of torch.distributed, without importing PyTorch for it."""
+"""This process's place among a job's ranks, without importing PyTorch for it."""
 
 import os
 import sys
@@ -6,28 +6,83 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+# Each launcher's variables for the rank and the world size. An inner launcher comes first.
+_LAUNCHERS = (
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+)
+_LOCAL_RANKS = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
 
-def _process_group() -> Any:
+
+class UnknownRankError(RuntimeError):
+    """There are signs of several ranks, but not enough to tell this one's share."""
+
+
+def process_group() -> Any:
+    """The module torch.distributed, if its process group is made."""
     module = sys.modules.get("torch.distributed")
     return module if module and module.is_available() and module.is_initialized() else None
 
 
 def group_rank() -> tuple[int, int]:
     """The rank and the world size in the process group, or (0, 1) without one."""
-    group = _process_group()
+    group = process_group()
     return (group.get_rank(), group.get_world_size()) if group else (0, 1)
 
 
-def launch_rank() -> tuple[int, int]:
-    """The same, but also known under torchrun before the group is made."""
-    if _process_group():
+def _number(name: str) -> int | None:
+    value = os.environ.get(name, "").strip()
+    if value and not value.removeprefix("-").isdecimal():
+        raise ValueError(f"{name} is {value!r}; expected an integer.")
+    # Some scripts set -1 for "not distributed".
+    return int(value) if value and int(value) >= 0 else None
+
+
+def _launched_rank() -> tuple[int | None, int | None]:
+    for names in _LAUNCHERS:
+        rank, world_size = map(_number, names)
+        # Lightning tells the processes that it starts only their node and their place in it.
+        if names[0] == "RANK" and rank is None and world_size and _number("NODE_RANK") == 0:
+            rank = _number("LOCAL_RANK")
+        if rank or world_size:
+            return rank, world_size
+    rank, in_step = _number("SLURM_PROCID"), _number("SLURM_STEP_NUM_TASKS")
+    # A batch script and an interactive shell are alone, but see the whole job's tasks.
+    is_script = "SLURM_JOB_ID" in os.environ and not in_step and "SLURM_STEP_ID" not in os.environ
+    if rank is None or (rank == 0 and (is_script or "SLURM_PTY_PORT" in os.environ)):
+        return None, None
+    return rank, in_step or _number("SLURM_NTASKS")
+
+
+def launch_rank() -> tuple[int, int] | None:
+    """The rank and world size by the process group, or else the launcher. None without either."""
+    if process_group():
         return group_rank()
-    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    rank, world_size = _launched_rank()
+    if not rank and world_size in (None, 1):
+        return None
+    if rank is None or world_size is None or rank >= world_size:
+        raise UnknownRankError(
+            f"The environment gives rank {rank} and world size {world_size}, so this process's "
+            "share is not known. Call torch.distributed.init_process_group() before the first "
+            "batch, or give the loader `rank` and `world_size`."
+        )
+    return rank, world_size
+
+
+def own_gpu(gpus: int) -> int:
+    torch = sys.modules.get("torch")
+    # Device 0 may only mean that the program has not chosen yet.
+    if torch and torch.cuda.is_initialized() and torch.cuda.current_device():
+        return torch.cuda.current_device()
+    named = (_number(name) for name in _LOCAL_RANKS)
+    return next((rank for rank in named if rank is not None), 0) % gpus
 
 
 def gather(value: Any) -> list[Any]:
     """Every rank's value, on every rank."""
-    group = _process_group()
+    group = process_group()
     if group is None:
         return [value]
     values = [None] * group.get_world_size()
@@ -38,7 +93,7 @@ def gather(value: Any) -> list[Any]:
 @contextmanager
 def joined_ranks() -> Iterator[None]:
     """Makes a process group for the block, if the program was started by torchrun."""
-    if _process_group() or launch_rank()[1] == 1:
+    if process_group() or (_number("WORLD_SIZE") or 1) == 1:
         yield
         return
     import torch.distributed

@@ -3,12 +3,14 @@
 import functools
 import os
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from nvidia.dali import backend as dali_backend
+from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
 from dali_norm.backends import BACKENDS
+
+from .ranks import own_gpu
 
 _PIXELS_PER_BATCH = 100_000_000
 
@@ -37,8 +39,7 @@ def choose_device(device: str | None, backend: str) -> str:
 
 
 def device_id_for(device: str) -> int | None:
-    """Under torchrun, this process's own GPU."""
-    return int(os.environ.get("LOCAL_RANK", 0)) % gpu_count() if device == "gpu" else None
+    return own_gpu(gpu_count()) if device == "gpu" else None
 
 
 def default_threads() -> int:
@@ -52,10 +53,17 @@ def batch_size_for(pixels_per_file: int, at_most: int) -> int:
     return min(max(_PIXELS_PER_BATCH // pixels_per_file, 1), at_most)
 
 
-def require_at_least(lowest: int, **values: Any) -> None:
+def require_at_least(lowest: int, **values: int) -> list[int]:
+    """Returns the values as Python's own integers."""
     for name, value in values.items():
         if not isinstance(value, int | np.integer) or value < lowest:
             raise ValueError(f"`{name}` is {value!r}; expected an integer, {lowest} or more.")
+    return [int(value) for value in values.values()]
+
+
+def fixed_generator(seed: int, *more: int) -> np.random.RandomState:
+    """NumPy keeps this generator's stream fixed, so that orders and splits outlive an upgrade."""
+    return np.random.RandomState([seed % 2**32, seed >> 32, *more])
 
 
 def file_names(paths: Iterable[str]) -> list[np.ndarray]:
@@ -63,6 +71,6 @@ def file_names(paths: Iterable[str]) -> list[np.ndarray]:
     return [np.frombuffer(os.fsencode(path), np.uint8) for path in paths]
 
 
-def to_arrays(batch: Any) -> list[np.ndarray]:
+def to_arrays(batch: TensorListCPU | TensorListGPU) -> list[np.ndarray]:
     batch = batch.as_cpu()
     return [np.array(batch[index]) for index in range(len(batch))]

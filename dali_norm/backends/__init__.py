@@ -1,5 +1,6 @@
 """Sends a checked call to the backend that was asked for."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from nvidia.dali.data_node import DataNode
 
 from .._arguments import PerSample, is_dynamic
 from .._call import Call
+from .._limits import loses_detail_in_float32
 from . import plugin, python
 from .numba import NumbaBackend
 
@@ -42,6 +44,18 @@ def _check_devices(x: Any, call: Call, backend: Any, asked: Any) -> None:
             raise ValueError(f"`{name}` is on the GPU; expected it on the CPU.")
 
 
+def _constant(x: np.ndarray, device: str) -> DataNode:
+    """DALI narrows 64-bit arrays to 32 bits, and says nothing."""
+    if x.dtype.kind in "iu" and x.itemsize == 8 and (x != x.astype(f"{x.dtype.kind}4")).any():
+        raise ValueError(f"`x` has type {x.dtype}; expected values that 32 bits hold.")
+    if x.dtype.kind == "f" and loses_detail_in_float32(x):
+        warnings.warn(
+            f"`x` has type {x.dtype}, and loses detail as float32. Subtract its offset first.",
+            stacklevel=4,
+        )
+    return types.Constant(x, device=device)
+
+
 def dispatch(x: Any, call: Call, backend: Any, common: dict[str, Any]) -> Any:
     if backend is CHECK_ONLY:
         return call
@@ -57,7 +71,7 @@ def dispatch(x: Any, call: Call, backend: Any, common: dict[str, Any]) -> Any:
         # DALI's multiple input sets.
         return [dispatch(item, call, backend, common) for item in x]
     if isinstance(x, np.ndarray):
-        x = types.Constant(x, device=common.get("device", "cpu"))
+        x = _constant(x, common.get("device", "cpu"))
     if not isinstance(x, DataNode) and not is_dynamic(x):
         raise TypeError(
             f"`x` is a {type(x).__name__}; expected a DataNode or a dynamic-mode batch."

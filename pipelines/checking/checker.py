@@ -1,19 +1,22 @@
 """Compares each stage with its reference, fed the input that the stage really had."""
 
-import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
+from nvidia.dali.data_node import DataNode
+from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
-from dali_norm.reference import absolute_error
-
+from ..recipes.chain import Chain
 from ..recipes.ready import find_recipe
-from ..recipes.recipe import Recipe, Run, Step
-from ..runtime import batch_size_for, choose_device, file_names, require_at_least, to_arrays
-from ..sources.folder import Data, as_folder
-from ..stages.stage import Samples
+from ..recipes.recipe import Recipe
+from ..recipes.run import Run
+from ..recipes.steps import Step
+from ..runtime import batch_size_for, choose_device, require_at_least, to_arrays
+from ..sources.folder import Data, as_source
+from ..stages.stage import Samples, Tolerances
 from ..terminal import progress_bar
+from .comparing import compare
 from .report import Report, StageResult
 
 # The reference holds several float64 copies of a batch.
@@ -31,97 +34,95 @@ def check(
     seed: int = 0,
     progress: bool = False,
 ) -> Report:
-    """Runs `pipeline` on all the files, or on `limit` of them spread over the folder."""
+    """Runs `pipeline` on all the files, or on `limit` of them spread over the data."""
     recipe, device = find_recipe(pipeline), choose_device(device, backend)
-    folder = as_folder(data, recipe.kind, progress=progress)
-    files = folder.files
-    if limit is not None and limit < len(files):
-        require_at_least(1, limit=limit)
-        files = [files[index * len(files) // limit] for index in range(limit)]
+    source = as_source(data, recipe.kind, progress=progress)
+    count = len(source) if limit is None else min(*require_at_least(1, limit=limit), len(source))
     if batch_size is None:
-        batch_size = batch_size_for(folder.most_pixels * _REFERENCE_OVERHEAD, 8)
-    run = Run(recipe, folder, batch_size, device, backend, seed)
-    nodes = [node for step in run.steps for node in (step.output, *step.drawn.values())]
+        batch_size = batch_size_for(source.most_pixels * _REFERENCE_OVERHEAD, 8)
+    run = Run(
+        recipe.stages, source, _watched, indices=[n * len(source) // count for n in range(count)],
+        batch_size=batch_size, device=device, backend=backend, seed=seed,
+    )  # fmt: skip
     worst: dict[int, StageResult] = {}
-    with progress_bar("Checking", len(files), progress) as advance:
-        for paths, batches in run.batches(nodes, files):
-            for index, result in _check_batch(run.steps, paths, iter(batches)):
+    with progress_bar("Checking", count, progress) as advance:
+        for paths, batches in run:
+            for index, result in _BatchCheck(run.chain, paths, batches).results():
                 worst[index] = max(worst.get(index, result), result, key=_badness)
             advance(len(paths))
-    return Report(list(worst.values()), len(files), device, backend, folder.skipped)
+    return Report(list(worst.values()), count, device, backend, source.skipped)
 
 
 def _badness(result: StageResult) -> tuple[bool, float]:
     return not result.ok, result.max_error
 
 
-def _check_batch(
-    steps: Sequence[Step], paths: Sequence[str], batches: Iterator[Any]
-) -> Iterator[tuple[int, StageResult]]:
-    inputs, earlier_is_wrong = file_names(paths), False
-    for index, step in enumerate(steps):
-        batch = next(batches)
-        outputs = to_arrays(batch)
-        drawn = {name: to_arrays(next(batches)) for name in step.drawn}
-        try:
-            expected, allowed = _expectation(step, inputs, drawn)
-        except (ValueError, OSError) as error:
-            # What a wrong stage passes on may be unreadable. That stage is the one to report.
-            if earlier_is_wrong:
-                return
-            raise ValueError(
-                f"Stage {step.stage.name} could not be checked on {', '.join(paths)}: {error}"
-            ) from error
-        for sample in zip(paths, outputs, expected, allowed, strict=True):
-            result = _compare(step, batch.layout(), *sample)
-            earlier_is_wrong |= not result.ok
-            yield index, result
-        inputs = outputs
+def _watched(chain: Chain) -> list[DataNode]:
+    nodes = []
+    for step in chain.steps:
+        for part in step, *step.others.values():
+            nodes += [part.input, part.output, *part.drawn.values()]
+        nodes += [step.fused.output] if step.fused else []
+    return list({id(node): node for node in nodes}.values())
 
 
-def _expectation(step: Step, inputs: Samples, drawn: dict[str, Samples]) -> tuple[Samples, Any]:
-    expected = [np.asarray(y) for y in step.stage.reference(inputs, step.spec, **drawn)]
-    allowed = step.stage.tolerance(inputs, expected, step.spec)
-    for method, values in ("reference", expected), ("tolerance", allowed):
-        if not isinstance(values, list) or len(values) != len(inputs):
-            raise ValueError(
-                f"its {method}() must return a list with one item for "
-                f"each of the {len(inputs)} samples."
-            )
-    return expected, allowed
+class _BatchCheck:
+    """A stage's row also covers what it did to the other fields, and a fused run that it ends."""
 
+    def __init__(
+        self, chain: Chain, paths: Sequence[str], batches: Sequence[TensorListCPU | TensorListGPU]
+    ) -> None:
+        self._steps, self._paths = chain.steps, paths
+        watched = list(zip(_watched(chain), batches, strict=True))
+        self._samples = {id(node): to_arrays(batch) for node, batch in watched}
+        self._layouts = {id(node): batch.layout() for node, batch in watched}
 
-def _form_mismatch(step: Step, layout: str, output: np.ndarray, expected: np.ndarray) -> str | None:
-    declared = step.stage.output(step.spec)
-    if output.shape != expected.shape:
-        return f"the shape is {output.shape}; expected {expected.shape}"
-    if (output.dtype, layout) != (declared.numpy_dtype, declared.layout):
-        return (
-            f"the output is {output.dtype} in layout {layout!r}; the stage's output() declares "
-            f"{declared.numpy_dtype} in {declared.layout!r}"
-        )
-    return None
+    def results(self) -> Iterator[tuple[int, StageResult]]:
+        earlier_is_wrong = False
+        for index, step in enumerate(self._steps):
+            try:
+                results = list(self._of_step(index))
+            except (ValueError, OSError) as error:
+                # What a wrong stage passes on may be unreadable. That stage is the one to report.
+                if earlier_is_wrong:
+                    return
+                files = ", ".join(self._paths)
+                raise ValueError(
+                    f"Stage {step.stage.name} could not be checked on {files}: {error}"
+                ) from error
+            earlier_is_wrong |= not all(result.ok for result in results)
+            yield from ((index, replace(result, name=step.stage.name)) for result in results)
 
+    def _of_step(self, index: int) -> Iterator[StageResult]:
+        step = self._steps[index]
+        yield from self._judged([step], step.output)
+        for name, other in step.others.items():
+            yield from self._judged([other], other.output, f"in the {name}, ")
+        if step.fused:
+            run = self._steps[index + 1 - step.fused.length : index + 1]
+            names = ", ".join(part.stage.name for part in run[:-1])
+            yield from self._judged(run, step.fused.output, f"fused with {names}, ")
 
-def _compare(
-    step: Step, layout: str, path: str, output: np.ndarray, expected: np.ndarray, allowed: Any
-) -> StageResult:
-    def result(error: float, tolerance: float, element: Any, detail: str) -> StageResult:
-        name, ok = step.stage.name, error <= tolerance
-        return StageResult(
-            name, ok, error, tolerance, path, element, detail, layout, output, expected
-        )
+    def _judged(
+        self, run: Sequence[Step], output: DataNode, where: str = ""
+    ) -> Iterator[StageResult]:
+        """Holds `output` against the references of `run`, one after the other."""
+        expected = self._samples[id(run[0].input)]
+        for step in run:
+            expected, allowed = self._expectation(step, expected)
+        declared, layout = step.stage.output(step.spec), self._layouts[id(output)]
+        for sample in zip(self._paths, self._samples[id(output)], expected, allowed, strict=True):
+            result = compare(step.stage.name, declared, layout, *sample)
+            yield replace(result, detail=where + result.detail)
 
-    if mismatch := _form_mismatch(step, layout, output, expected):
-        return result(math.inf, 0, None, mismatch)
-    if output.size == 0:
-        return result(0, 0, None, "the output is empty")
-    errors = absolute_error(output, expected)
-    allowed = np.broadcast_to(np.nan_to_num(allowed), errors.shape)
-    wrong = errors > allowed
-    flat_index = np.argmax(np.where(wrong, errors, 0) if wrong.any() else errors)
-    at = tuple(map(int, np.unravel_index(flat_index, errors.shape)))
-    detail = (
-        f"element {at} is {output[at]:.8g}; expected {expected[at]:.8g} within {allowed[at]:.3g}"
-    )
-    return result(float(errors[at]), float(allowed[at]), at, detail)
+    def _expectation(self, step: Step, inputs: Samples) -> tuple[Samples, Tolerances]:
+        drawn = {name: self._samples[id(node)] for name, node in step.drawn.items()}
+        expected = [np.asarray(y) for y in step.stage.reference(inputs, step.spec, **drawn)]
+        allowed = step.stage.tolerance(inputs, expected, step.spec)
+        for method, values in ("reference", expected), ("tolerance", allowed):
+            if not isinstance(values, list) or len(values) != len(inputs):
+                raise ValueError(
+                    f"its {method}() must return a list with one item for "
+                    f"each of the {len(inputs)} samples."
+                )
+        return expected, allowed

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from ..sources.scan import Skipped
 from ..terminal import printable
+from ..writing import Json
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class StageResult:
     output: np.ndarray = field(repr=False)
     reference: np.ndarray = field(repr=False)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         # JSON has no infinity.
         return {
             "name": self.name,
@@ -73,7 +73,7 @@ class Report:
         if not self.ok:
             raise AssertionError(str(self))
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         return {
             "ok": self.ok,
             "stages": [stage.to_json() for stage in self.stages],

@@ -23,6 +23,7 @@ from ..recipes.recipe import Recipe
 from ..sources.folder import Folder
 from ..stages.operators import Normalize
 from ..statistics.measuring import compute_statistics
+from ..statistics.percentiles import checked_percentiles
 from ..terminal import cause_of, printable
 
 MISMATCH, BAD_INPUT = 1, 2
@@ -86,7 +87,9 @@ def _one_line_errors() -> Iterator[None]:
             yield
         # Users' own stages may raise anything, and a traceback's exit status means a mismatch.
         except Exception as error:
-            is_expected = isinstance(error, ValueError | TypeError | OSError | RuntimeError)
+            is_expected = isinstance(
+                error, ValueError | TypeError | OSError | RuntimeError | MemoryError
+            )
             kind = "" if is_expected else f"{type(error).__name__}: "
             _say(f"Error: {kind}{cause_of(error)}", error=True)
             raise typer.Exit(BAD_INPUT) from error
@@ -189,10 +192,23 @@ def augment(
         _say(f"Wrote {len(folder)} array{'s' * (len(folder) != 1)} and {sheet}.")
 
 
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError as error:
+        raise ValueError(
+            f"--percentiles is {text!r}; expected numbers such as 0.5,99.5."
+        ) from error
+
+
 @app.command()
 def stats(
     path: Input,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save them as JSON.")] = None,
+    kind: Annotated[str, typer.Option(metavar="K", help="images, bands or arrays.")] = "images",
+    percentiles: Annotated[
+        str | None, typer.Option(metavar="Q,Q", help="Add exact percentiles, such as 0.5,99.5.")
+    ] = None,
     device: Annotated[str, typer.Option(metavar="D", help="cpu or gpu.")] = "cpu",
     as_json: AsJson = False,
     backend: Backend = "plugin",
@@ -203,14 +219,16 @@ def stats(
 ) -> None:
     """Compute the mean and stddev of each channel, over all pixels."""
     with _one_line_errors(), ranks.joined_ranks():
+        wanted = () if percentiles is None else checked_percentiles(_numbers(percentiles))
         folder = _open_folder(
-            path, scan=scan, strict=strict, max_pixels=max_pixels, distributed=True
+            path, kind=kind, scan=scan, strict=strict, max_pixels=max_pixels, distributed=True
         )
         if out is not None:
             folder.refuse_overwriting(out)
         result = compute_statistics(
-            folder, device=device, backend=backend, batch_size=batch_size, progress=True
-        )
+            folder, percentiles=wanted, device=device, backend=backend, batch_size=batch_size,
+            progress=True,
+        )  # fmt: skip
         if ranks.group_rank()[0] != 0:
             return
         if out is not None:
@@ -218,11 +236,16 @@ def stats(
     if as_json:
         typer.echo(json.dumps(result.to_json()))
         return
-    channels = zip("RGB", result.mean, result.stddev, strict=True)
-    rows = [(name, f"{mean:.7g}", f"{stddev:.7g}") for name, mean, stddev in channels]
-    _print_table(("channel", "mean", "stddev"), rows)
-    low, high = result.value_range
-    _say(f"Images: {result.images:,}. Pixels: {result.pixels:,}. Scale: {low}-{high}.")
+    columns = {"mean": result.mean, "stddev": result.stddev}
+    columns |= {f"{q}%": values for q, values in (result.percentiles or {}).items()}
+    names = "RGB" if kind == "images" else range(len(result.mean))
+    rows = [
+        (name, *(f"{values[index]:.7g}" for values in columns.values()))
+        for index, name in enumerate(names)
+    ]
+    _print_table(("channel", *columns), rows)
+    scale = "-".join(map(str, result.value_range)) if result.value_range else "the files' own"
+    _say(f"Images: {result.images:,}. Pixels: {result.pixels:,}. Scale: {scale}.")
 
 
 @app.command()

@@ -1,65 +1,51 @@
-"""A PyTorch loader on DALI's own iterator."""
+"""A PyTorch loader that never loses its place."""
 
-import base64
-import hashlib
+import contextlib
+import functools
+import importlib.util
 import os
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import Any
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
-from nvidia.dali import Pipeline, fn, types
 
 from .. import ranks
 from ..recipes.ready import find_recipe
-from ..recipes.recipe import Recipe, add_stages, first_spec
-from ..runtime import choose_device, default_threads, device_id_for, file_names, require_at_least
-from ..sources.folder import Data, as_folder
+from ..recipes.recipe import Recipe
+from ..recipes.stream import Job, Stream
+from ..runtime import choose_device, default_threads, device_id_for, require_at_least
+from ..sources.folder import Data, as_source
+from ..sources.labels import PADDING_LABEL
+from ..sources.scan import Skipped
+from ..stages.stage import IMAGE
+from ..terminal import printable
+from .agreement import agreed_source, identity
+from .batch import Batch, batch_nodes, to_batch
 from .schedule import Schedule
+from .state import Place, State, restored, settings_of, stored
+from .weights import Weights, chances_for
 
-# What PyTorch's losses ignore by default.
-PADDING_LABEL = -100
-_STATE_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Unpacks to ``images, labels``. `indices`, on the CPU, point into the folder's `files`."""
-
-    images: Any
-    labels: Any
-    indices: Any
-
-    @property
-    def padding(self) -> Any:
-        """True for a sample that only fills up this rank's last batch."""
-        return self.labels == PADDING_LABEL
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.images, self.labels))
-
-
-def _iterator_class() -> Any:
-    try:
-        from nvidia.dali.plugin.pytorch import DALIGenericIterator
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError("Loader needs PyTorch: run `pip install torch`.") from error
-    return DALIGenericIterator
+__all__ = ["PADDING_LABEL", "Batch", "Loader"]
 
 
 class Loader:
     """Batches of PyTorch tensors. Each ``for`` loop over it is one epoch.
 
     Args:
-        data: A path, or a `Folder` for control over the scan.
+        data: A path, a `Folder` or `Files`.
         pipeline: A `Recipe`, a ready one's name, or "module:name".
         batch_size: Per rank.
         shuffle: Shuffles the whole data set anew for each epoch.
         drop_last: Leaves out the last step if it is short.
         seed: Decides the order and the random stages. Give every rank the same.
+        weights: One for each file, or "balanced". An epoch is then drawn with replacement.
+        on_error: With "pad", a file that fails becomes padding, and is listed in `failed`.
+        channels_last: Gives the same N x C x H x W values in channels-last memory.
         device: "cpu" or "gpu"; by default the GPU where there is one.
-        device_id: By default torchrun's LOCAL_RANK, or 0.
-        rank, world_size: By default those of torch.distributed or torchrun.
+        device_id: By default torch's current device, or the launcher's local rank.
+        rank, world_size: By default those of torch.distributed or of the launcher.
     """
 
     def __init__(
@@ -71,6 +57,9 @@ class Loader:
         shuffle: bool = True,
         drop_last: bool = False,
         seed: int = 0,
+        weights: Weights | None = None,
+        on_error: Literal["raise", "pad"] = "raise",
+        channels_last: bool = False,
         device: str | None = None,
         device_id: int | None = None,
         backend: str = "plugin",
@@ -78,31 +67,37 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
-        self._iterator_class = _iterator_class()
-        if (rank is None) != (world_size is None):
-            raise ValueError("Only one of `rank` and `world_size` was given; expected both.")
-        if rank is None or world_size is None:
-            rank, world_size = ranks.launch_rank()
-        self._num_threads = default_threads() if num_threads is None else num_threads
-        require_at_least(1, batch_size=batch_size, num_threads=self._num_threads)
-        require_at_least(0, seed=seed, rank=rank)
-        require_at_least(rank + 1, world_size=world_size)
+        if importlib.util.find_spec("torch") is None:
+            raise ModuleNotFoundError("Loader needs PyTorch: run `pip install torch`.")
+        if on_error not in ("raise", "pad"):
+            raise ValueError(f"`on_error` is {on_error!r}; expected 'raise' or 'pad'.")
+        (batch_size,) = require_at_least(1, batch_size=batch_size)
+        (seed,) = require_at_least(0, seed=seed)
+        if num_threads is not None:
+            (num_threads,) = require_at_least(1, num_threads=num_threads)
+        self._threads = num_threads
+        self._given_share, self._given_gpu = _share(rank, world_size), device_id
         self.recipe, self.device = find_recipe(pipeline), choose_device(device, backend)
-        own_device = device_id is None or self.device == "cpu"
-        self.device_id = device_id_for(self.device) if own_device else device_id
-        self.folder = as_folder(data, self.recipe.kind, progress=rank == 0)
-        self._spec = first_spec(self.folder, self.device, backend)
-        self._schedule = Schedule(
-            len(self.folder), batch_size, rank, world_size, shuffle, drop_last, seed
+        self._backend, self._pads, self._channels_last = backend, on_error == "pad", channels_last
+        share = self._given_share or (0, 1)
+        with contextlib.suppress(ranks.UnknownRankError):  # a process group may yet be made
+            share = self._given_share or ranks.launch_rank() or share
+        is_shared = self._given_share is None or share[1] > 1
+        self.folder = as_source(
+            data, self.recipe.kind, distributed=is_shared, progress=share[0] == 0
         )
-        if len(self) == 0:
-            raise ValueError(
-                f"`drop_last` leaves nothing: {len(self.folder)} files do not fill a batch of "
-                f"{batch_size} on {world_size} rank(s)."
-            )
-        self._start(0)
+        self.failed: list[Skipped] = []
+        self._weights = weights
+        self._schedule = Schedule(0, batch_size, *share, bool(shuffle), bool(drop_last), seed)
+        self._plan(*share)
+        self._identity = identity(repr(self.recipe), bool(shuffle)) if is_shared else None
+        self._place, self._is_loaded, self._skips_a_loop = Place(0), False, False
+        self._has_agreed = self._has_looped = False
+        self._process, self._loop = os.getpid(), object()
+        self._stream: Stream | None = self._new_stream()
 
     def __len__(self) -> int:
+        self._find_share()
         return self._schedule.steps
 
     @property
@@ -110,118 +105,215 @@ class Loader:
         return self.folder.classes
 
     @property
+    def device_id(self) -> int | None:
+        is_given = self._given_gpu is not None and self.device == "gpu"
+        return self._given_gpu if is_given else device_id_for(self.device)
+
+    @property
     def epoch(self) -> int:
         """The epoch that the next batch belongs to."""
-        return self._position // len(self)
+        return self._place.epoch
+
+    @property
+    def sampler(self) -> "Loader":
+        """Training frameworks call ``sampler.set_epoch``."""
+        return self
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next loop run that epoch, or the rest of it after `load_state_dict`."""
-        require_at_least(0, epoch=epoch)
-        if epoch != self.epoch or self._is_abandoned():
-            self._start(epoch * len(self))
+        (epoch,) = require_at_least(0, epoch=epoch)
+        self._skips_a_loop = self._is_loaded and self._place[:2] == (epoch + 1, 0)
+        if not self._skips_a_loop and (epoch != self.epoch or self._is_abandoned()):
+            self._go_to(Place(epoch))
 
     def __iter__(self) -> Iterator[Batch]:
-        if self._is_abandoned():
-            self._start((self.epoch + 1) * len(self))
-        epoch, loop = self.epoch, object()
-        self._loop: object | None = loop
-        while self.epoch == epoch:
-            yield self._next_batch()
-            if self._loop is not loop:
-                raise RuntimeError("The loader was restarted during this loop; it serves only one.")
+        return _Loop(self)
 
-    def _is_abandoned(self) -> bool:
-        return self._loop is not None and self._position % len(self) != 0
-
-    def _next_batch(self) -> Batch:
-        try:
-            (outputs,) = next(self._iterator)
-        except RuntimeError as error:
-            indices, _ = self._schedule.batch(*divmod(self._position, len(self)))
-            self.folder.name_the_culprit([self.folder.files[index] for index in indices], error)
-            if "dense" not in str(error).lower():
-                raise
-            raise ValueError(
-                "The samples of a batch differ in shape; expected a pipeline that resizes or crops "
-                "them to one size, or batch_size=1."
-            ) from error
-        self._position += 1
-        return Batch(**outputs)
-
-    def _start(self, position: int, origin: int | None = None, state: bytes | None = None) -> None:
-        """Makes a pipeline whose next batch is the one at `position`, counted over all epochs.
-
-        `state` is the checkpoint of a pipeline that was started at `origin`.
-        """
-        origin = position if origin is None else origin
-        schedule = self._schedule
-        entropy = np.random.SeedSequence([schedule.seed, schedule.rank, origin])
-        pipeline = Pipeline(
-            schedule.batch_size,
-            self._num_threads,
-            self.device_id,
-            seed=int(entropy.generate_state(1)[0]),
-            enable_checkpointing=True,
-            checkpoint=state,
-        )
-        with pipeline:
-            paths, labels, indices = fn.external_source(
-                _source(schedule, self.folder.files, self.folder.labels, origin),
-                num_outputs=3,
-                dtype=[types.UINT8, types.INT64, types.INT64],
-            )
-            images = add_stages(self.recipe.stages, paths, self._spec)[-1].output
-            pipeline.set_outputs(images, labels.gpu() if self.device == "gpu" else labels, indices)
-        self._iterator = self._iterator_class(
-            pipeline, ["images", "labels", "indices"], prepare_first_batch=False
-        )
-        self._origin, self._position, self._loop = origin, position, None
-
-    def _settings(self) -> dict[str, Any]:
-        """What must be the same for a checkpoint to mean the same."""
-        settings = asdict(self._schedule)
-        del settings["rank"]
-        names = hashlib.sha256()
-        for file in self.folder.files:
-            names.update(os.fsencode(file[len(self.folder.path) :].lstrip(os.sep)) + b"\0")
-        return {"format_version": _STATE_VERSION, **settings, "file_names": names.hexdigest()}
-
-    def _graph(self) -> list[Any]:
-        """What must be the same for DALI's own checkpoint to apply."""
-        return [self._schedule.rank, self.device, self._spec.backend, repr(self.recipe)]
-
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """The place after the last batch that was yielded, as plain values."""
-        return self._settings() | {
-            "position": self._position,
-            "origin": self._origin,
-            "graph": self._graph(),
-            "pipeline": base64.b64encode(self._iterator.checkpoints()[0]).decode(),
-        }
+        return stored(self._place, self._schedule, self._settings, self._graph())
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, object], strict: bool = True) -> None:
         """Makes the next loop go on from `state`.
 
         The state of another rank, device or recipe gives the right files with new random values.
+        Unless `strict`, the files and their weights may have changed.
         """
-        for name, value in self._settings().items():
-            if state.get(name) != value:
-                raise ValueError(
-                    f"The checkpoint has {name}={state.get(name)!r}, but the loader has {value!r}. "
-                    "Use set_epoch() to go on with other settings or files."
+        self._find_share()
+        self._go_to(restored(state, self._schedule, self._settings, self._graph(), strict))
+        self._is_loaded = True
+
+    def close(self) -> None:
+        """Frees the pipeline's threads and memory. The place is kept, and a loop starts it anew."""
+        stream, self._stream = self._stream, None
+        if stream is not None and self._process == os.getpid():
+            stream.close()
+
+    def __enter__(self) -> "Loader":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_stream": None, "_has_agreed": False}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _process=os.getpid(), failed=list(state["failed"]))  # type: ignore[call-overload]
+
+    def _graph(self) -> list[int | str]:
+        """What must be the same for DALI's own checkpoint to apply."""
+        return [self._schedule.rank, self.device, self._backend, repr(self.recipe)]
+
+    def _is_abandoned(self) -> bool:
+        return self._has_looped and self._place.step != 0
+
+    def _go_to(self, place: Place) -> None:
+        self.close()
+        self._place, self._loop = place, object()
+        self._has_looped = self._is_loaded = self._skips_a_loop = False
+
+    def _plan(self, rank: int, world_size: int) -> None:
+        schedule = replace(
+            self._schedule, files=len(self.folder), rank=rank, world_size=world_size,
+            chances=chances_for(self._weights, self.folder),
+        )  # fmt: skip
+        if schedule.steps == 0:
+            raise ValueError(
+                f"`drop_last` leaves nothing: {len(self.folder)} files do not fill a batch of "
+                f"{schedule.batch_size} on {world_size} rank(s)."
+            )
+        self._schedule, self._settings = schedule, settings_of(schedule, self.folder)
+
+    def _find_share(self) -> None:
+        """Frameworks start their ranks after the program has built its loaders."""
+        schedule, source = self._schedule, self.folder
+        old = schedule.rank, schedule.world_size
+        share = self._given_share or ranks.launch_rank() or old
+        if not self._has_agreed and share[1] == ranks.group_rank()[1] > 1:
+            is_random = schedule.shuffle or schedule.chances is not None
+            source = agreed_source(self._identity, source, schedule.seed if is_random else None)
+        if share != old or source is not self.folder:
+            is_same_order = share[1] == old[1] and source is self.folder
+            if self._place.step and not self._has_looped and not is_same_order:
+                raise RuntimeError(
+                    "The ranks or their files have changed since load_state_dict(). Call it after "
+                    "torch.distributed.init_process_group()."
                 )
-        if state["graph"] == self._graph():
-            self._start(state["position"], state["origin"], base64.b64decode(state["pipeline"]))
-        else:
-            self._start(state["position"])
+            self.folder = source
+            self._plan(*share)
+            place = Place(self.epoch + 1) if self._is_abandoned() else Place(*self._place[:2])
+            flags = self._is_loaded, self._skips_a_loop
+            self._go_to(place)
+            self._is_loaded, self._skips_a_loop = flags
+        self._has_agreed |= share[1] == ranks.group_rank()[1] > 1
+
+    def _new_stream(self) -> Stream:
+        schedule, steps = self._schedule, self._schedule.steps
+        first = self._place.epoch * steps + self._place.step
+        entropy = np.random.SeedSequence([schedule.seed, schedule.rank, first])
+        job = Job(
+            self.recipe.stages,
+            self.folder,
+            # Never ends, so that DALI prefetches across epochs.
+            lambda number: schedule.batch(*divmod(first + number, steps)),
+            functools.partial(batch_nodes, device=self.device),
+            schedule.batch_size,
+            self._threads or default_threads(),
+            self.device,
+            self.device_id,
+            self._backend,
+            seed=int(entropy.generate_state(1)[0]),
+            prefetched=2,
+            checkpoints=True,
+            pads=self._pads,
+        )
+        stream = Stream(job, self._place.checkpoint)
+        layout = stream.chain.fields[IMAGE].spec.layout
+        if self._channels_last and not layout.startswith("C"):
+            raise ValueError(
+                f"`channels_last` was given, but the pipeline gives layout {layout!r}; expected "
+                "one that starts with C."
+            )
+        return stream
+
+    def _begin_loop(self) -> int | None:
+        """The loop's epoch, or None if nothing is left of it."""
+        self._refuse_fork()
+        self._find_share()
+        if self._is_abandoned():
+            self._go_to(Place(self.epoch + 1))
+        if self._stream is not None and self._stream.job.device_id != self.device_id:
+            self.close()
+        is_empty, self._skips_a_loop, self._is_loaded = self._skips_a_loop, False, False
+        self._loop = object()
+        return None if is_empty else self.epoch
+
+    def _refuse_fork(self) -> None:
+        if self._process != os.getpid():
+            raise RuntimeError(
+                "The loader was built before this process was forked, and DALI does not survive a "
+                "fork. Build it in this process, or start processes with 'spawn'."
+            )
+
+    def _fetch(self) -> tuple[Batch, Place]:
+        """The next batch, and the place after it."""
+        import torch
+
+        self._refuse_fork()
+        try:
+            stream = self._stream = self._stream or self._new_stream()
+            gpu = stream.job.device_id
+            delivery = stream.next(None if gpu is None else torch.cuda.current_stream(gpu))
+            assert delivery is not None
+            batch = to_batch(delivery, self._channels_last)
+            for file in delivery.load.failed.values():
+                self._note_failure(file)
+        except BaseException:
+            # The stream may be past the batch. A new one starts from the place.
+            self.close()
+            raise
+        self._has_looped = True
+        return batch, self._place.advanced(self._schedule.steps, stream.checkpoint)
+
+    def _note_failure(self, file: Skipped) -> None:
+        if all(file.path != known.path for known in self.failed):
+            self.failed.append(file)
+            text = printable(f"{file.path} is unusable ({file.reason})")
+            warnings.warn(f"{text}, and becomes padding.", stacklevel=4)
 
 
-def _source(schedule: Schedule, files: list[str], labels: list[int], origin: int) -> Any:
-    """Never ends, so that DALI prefetches across epochs."""
+class _Loop:
+    """One epoch. It begins at the first batch, since frameworks set the epoch after `iter`."""
 
-    def batch(iteration: int) -> tuple[Any, ...]:
-        indices, padding = schedule.batch(*divmod(origin + iteration, schedule.steps))
-        own_labels = np.where(padding, PADDING_LABEL, [labels[index] for index in indices])
-        return file_names(files[index] for index in indices), own_labels, indices
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        self._token: object = None
+        self._epoch: int | None = None
 
-    return batch
+    def __iter__(self) -> "_Loop":
+        return self
+
+    def __next__(self) -> Batch:
+        loader = self._loader
+        if self._token is None:
+            self._epoch, self._token = loader._begin_loop(), loader._loop
+        if self._epoch is None:
+            raise StopIteration
+        if self._token is not loader._loop:
+            raise RuntimeError("The loader was restarted during this loop; it serves only one.")
+        batch, place = loader._fetch()
+        if place.step == 0:
+            self._epoch = None
+        # Python runs no signal handler between these two lines.
+        loader._place = place
+        return batch
+
+
+def _share(rank: int | None, world_size: int | None) -> tuple[int, int] | None:
+    if rank is None and world_size is None:
+        return None
+    if rank is None or world_size is None:
+        raise ValueError("Only one of `rank` and `world_size` was given; expected both.")
+    (rank,) = require_at_least(0, rank=rank)
+    return rank, require_at_least(rank + 1, world_size=world_size)[0]

@@ -1,12 +1,14 @@
 """Which files a rank gets at each step: a function of the seed and the epoch alone."""
 
-import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..runtime import fixed_generator
+from ..sources.feed import Order
 
-@dataclass(frozen=True)
+
+@dataclass
 class Schedule:
     files: int
     batch_size: int
@@ -15,6 +17,8 @@ class Schedule:
     shuffle: bool
     drop_last: bool
     seed: int
+    chances: np.ndarray | None = None  # of each file, to draw with replacement
+    _latest: tuple[int, np.ndarray] | None = field(default=None, init=False, repr=False)
 
     @property
     def steps(self) -> int:
@@ -22,21 +26,17 @@ class Schedule:
         whole, rest = divmod(self.files, self.batch_size * self.world_size)
         return whole + (rest > 0 and not self.drop_last)
 
-    def batch(self, epoch: int, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """The files' indices, and which of them are padding.
-
-        The last batch is short. Padding only makes it equally long on all ranks.
-        """
+    def batch(self, epoch: int, step: int) -> Order:
+        """The last batch is short. Padding only makes it equally long on all ranks."""
         per_rank = -(-self.files // self.world_size)
         own = np.arange(step * self.batch_size, min((step + 1) * self.batch_size, per_rank))
         places = own * self.world_size + self.rank
-        indices = places % self.files
-        if self.shuffle:
-            indices = _permutation(self.files, self.seed, epoch)[indices]
-        return indices, places >= self.files
+        if self._latest is None or self._latest[0] != epoch:
+            self._latest = epoch, self._order(epoch)
+        return Order(self._latest[1][places % self.files], places >= self.files)
 
-
-@functools.lru_cache(maxsize=4)
-def _permutation(files: int, seed: int, epoch: int) -> np.ndarray:
-    # NumPy keeps this generator's stream fixed, so that a checkpoint outlives an upgrade.
-    return np.random.RandomState([seed % 2**32, seed >> 32, epoch]).permutation(files)
+    def _order(self, epoch: int) -> np.ndarray:
+        generator = fixed_generator(self.seed, epoch)
+        if self.chances is not None:
+            return generator.choice(self.files, self.files, p=self.chances)
+        return generator.permutation(self.files) if self.shuffle else np.arange(self.files)

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from ..recipes.ready import find_recipe
-from ..recipes.recipe import Recipe, Run
+from ..recipes.recipe import Recipe
+from ..recipes.run import Run
 from ..runtime import choose_device, to_arrays
-from ..sources.folder import Data, as_folder
+from ..sources.folder import Data, Folder, as_source
 from ..terminal import progress_bar
 from ..writing import whole_folder
 from .pictures import contact_sheet, thumbnail
@@ -30,14 +31,17 @@ def augment(
 ) -> None:
     """Makes the folder `out`, with a contact sheet and ``a/b.jpg.npy`` for each ``a/b.jpg``."""
     recipe, device = find_recipe(pipeline), choose_device(device, backend)
-    folder = as_folder(data, recipe.kind, progress=progress)
-    if Path(out).resolve().is_relative_to(Path(folder.path).resolve()):
+    folder = as_source(data, recipe.kind, progress=progress)
+    inside = Path(folder.absolute(folder.path)).resolve()
+    if isinstance(folder, Folder) and Path(out).resolve().is_relative_to(inside):
         raise ValueError(f"{out} is within the input {folder.path}; expected a folder outside it.")
-    run = Run(recipe, folder, batch_size, device, backend, seed)
+    run = Run(
+        recipe.stages, folder, batch_size=batch_size, device=device, backend=backend, seed=seed
+    )
     shown = set(folder.files[:: -(-len(folder) // _MOST_THUMBNAILS)])
     tiles = []
     with whole_folder(out) as draft, progress_bar("Writing", len(folder), progress) as advance:
-        for paths, (outputs,) in run.batches([run.steps[-1].output], folder.files):
+        for paths, (outputs,) in run:
             for path, array in zip(paths, to_arrays(outputs), strict=True):
                 name = folder.relative_path(path)
                 # The old extension stays, or a.jpg and a.png would share a name.

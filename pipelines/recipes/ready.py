@@ -4,18 +4,28 @@ import importlib
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
 
 from nvidia.dali import types
 
-from ..stages.geometry import CenterCrop, RandomResizedCrop, Resize, Size
+from ..stages.crops import CenterCrop
 from ..stages.inputs import Decode, DecodeArray
-from ..stages.operators import LRN, BatchNorm, InstanceNorm, Mean, MinMax, Moments, Normalize
+from ..stages.operators import (
+    LRN,
+    BatchNorm,
+    InstanceNorm,
+    Keyword,
+    Mean,
+    MinMax,
+    Moments,
+    Normalize,
+)
+from ..stages.resizing import RandomResizedCrop, Resize
+from ..stages.sizes import Size
 from ..stages.stage import Stage
 from ..statistics.values import Statistics
 from .recipe import Recipe
 
-Source = Statistics | str | os.PathLike | None
+Supplied = Statistics | str | os.PathLike | None
 Shape = tuple[int, int] | None
 
 
@@ -24,18 +34,31 @@ def _on_images(last: Stage, size: Shape, bits: int | None = None) -> Recipe:
     return Recipe(Decode(bits), *resize, last)
 
 
-def _per_channel(statistics: Source, **keywords: Any) -> Normalize:
-    return Normalize(statistics, axis_names="HW", output_layout="CHW", **keywords)
+def _per_channel(
+    statistics: Supplied, dtype: types.DALIDataType, flip_probability: float = 0
+) -> Normalize:
+    return Normalize(
+        statistics,
+        flip_probability=flip_probability,
+        axis_names="HW",
+        output_layout="CHW",
+        dtype=dtype,
+    )
 
 
 def default(
-    size: Shape = (224, 224), *, statistics: Source = None, dtype: Any = types.FLOAT
+    size: Shape = (224, 224),
+    *,
+    statistics: Supplied = None,
+    dtype: types.DALIDataType = types.FLOAT,
 ) -> Recipe:
     """Resizes, then normalizes each channel to CHW, by default with the image's own statistics."""
     return _on_images(_per_channel(statistics, dtype=dtype), size)
 
 
-def train(size: Size = 224, *, statistics: Source = "imagenet", dtype: Any = types.FLOAT) -> Recipe:
+def train(
+    size: Size = 224, *, statistics: Supplied = "imagenet", dtype: types.DALIDataType = types.FLOAT
+) -> Recipe:
     """Random resized crop, random flip, and normalization to CHW."""
     normalize = _per_channel(statistics, flip_probability=0.5, dtype=dtype)
     return Recipe(Decode(), RandomResizedCrop(size), normalize)
@@ -45,8 +68,8 @@ def validation(
     size: int = 224,
     *,
     resize: int | None = None,
-    statistics: Source = "imagenet",
-    dtype: Any = types.FLOAT,
+    statistics: Supplied = "imagenet",
+    dtype: types.DALIDataType = types.FLOAT,
 ) -> Recipe:
     """Resizes the shorter side to `resize` (8/7 of `size`), crops the centre and normalizes."""
     crop = CenterCrop(size)
@@ -54,34 +77,34 @@ def validation(
     return Recipe(Decode(), Resize(shorter), crop, _per_channel(statistics, dtype=dtype))
 
 
-def standardize(size: Shape = None, *, dtype: Any = types.FLOAT) -> Recipe:
+def standardize(size: Shape = None, *, dtype: types.DALIDataType = types.FLOAT) -> Recipe:
     """Gives each image mean 0 and stddev 1 over all its channels together, in CHW."""
     return _on_images(Normalize(output_layout="CHW", dtype=dtype), size)
 
 
 def full_depth(
-    size: Shape = None, *, statistics: Source = None, dtype: Any = types.FLOAT
+    size: Shape = None, *, statistics: Supplied = None, dtype: types.DALIDataType = types.FLOAT
 ) -> Recipe:
     """Decodes to 16 bits, scanned or not, and normalizes each channel to CHW."""
     return _on_images(_per_channel(statistics, dtype=dtype), size, bits=16)
 
 
-def min_max(size: Shape = (224, 224), **keywords: Any) -> Recipe:
+def min_max(size: Shape = (224, 224), **keywords: Keyword) -> Recipe:
     """Resizes, then applies `dali_norm.min_max` with `keywords`, to CHW."""
     return _on_images(MinMax(**{"output_layout": "CHW"} | keywords), size)
 
 
-def instance_norm(size: Shape = (224, 224), **keywords: Any) -> Recipe:
+def instance_norm(size: Shape = (224, 224), **keywords: Keyword) -> Recipe:
     """Resizes, then applies `dali_norm.instance_norm` with `keywords`, to CHW."""
     return _on_images(InstanceNorm(**{"output_layout": "CHW"} | keywords), size)
 
 
-def batch_norm(size: Shape = (224, 224), **keywords: Any) -> Recipe:
+def batch_norm(size: Shape = (224, 224), **keywords: Keyword) -> Recipe:
     """Resizes, then applies `dali_norm.batch_norm` with `keywords`, to CHW."""
     return _on_images(BatchNorm(**{"output_layout": "CHW"} | keywords), size)
 
 
-def lrn(size: Shape = (224, 224), *, window: int = 5, **keywords: Any) -> Recipe:
+def lrn(size: Shape = (224, 224), *, window: int = 5, **keywords: Keyword) -> Recipe:
     """Resizes, then applies `dali_norm.lrn` with `keywords` and `window` as its size, in HWC."""
     return _on_images(LRN(size=window, **keywords), size)
 
@@ -96,8 +119,8 @@ def moments() -> Recipe:
     return _on_images(Moments(axis_names="HW"), None)
 
 
-def volumes(layout: str | None = None, *, dtype: Any = types.FLOAT) -> Recipe:
-    """Gives each channel of a .npy volume mean 0 and stddev 1."""
+def volumes(layout: str | None = None, *, dtype: types.DALIDataType = types.FLOAT) -> Recipe:
+    """Gives each channel of a volume mean 0 and stddev 1."""
     return Recipe(DecodeArray(layout), InstanceNorm(epsilon=0, dtype=dtype))
 
 

@@ -4,26 +4,29 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from dali_norm._formats.reading import OUT_OF_HANDLES
+
+from .kinds import MASK_EXTENSIONS, Kind
+from .labels import Label
 from .scan import Skipped
 
-# The last four cannot be decoded. They are listed so that the scan reports them.
-_IMAGE_EXTENSIONS = (
-    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".jp2", ".j2k",
-    ".pnm", ".ppm", ".pgm", ".pbm", ".gif", ".heic", ".heif", ".avif",
-)  # fmt: skip
-EXTENSIONS = {"images": _IMAGE_EXTENSIONS, "arrays": (".npy",)}
 _SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN")
+Extensions = tuple[str, ...]
 
 
 @dataclass
 class Listing:
+    """What a source is made from. `reasons` has the files that are known to be unusable."""
+
     files: list[str] = field(default_factory=list)
-    labels: list[int] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
-    skipped: list[Skipped] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)  # what is not among `files`
+    masks: list[str] | None = None
+    reasons: dict[int, str] = field(default_factory=dict)
 
 
-def _entries(folder: str, kind: str) -> tuple[list[str], list[str]]:
+def _entries(folder: str, extensions: Extensions) -> tuple[list[str], list[str]]:
     """The paths of its subfolders and of its files of that kind, sorted."""
     folders, files = [], []
     with os.scandir(folder) as entries:
@@ -32,40 +35,73 @@ def _entries(folder: str, kind: str) -> tuple[list[str], list[str]]:
                 continue
             if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
                 folders.append(entry.path)
-            elif entry.name.lower().endswith(EXTENSIONS[kind]):
+            elif entry.name.lower().endswith(extensions):
                 files.append(entry.path)
     return sorted(folders), sorted(files)
 
 
 def _walk(
-    folder: str, kind: str, parents: tuple[str, ...], skipped: list[Skipped]
+    folder: str, extensions: Extensions, parents: tuple[str, ...], skipped: list[Skipped]
 ) -> Iterator[tuple[str, list[str]]]:
     real = os.path.realpath(folder)
     if real in parents:
         skipped.append(Skipped(folder, "a link to a folder that contains it"))
         return
     try:
-        folders, files = _entries(folder, kind)
+        folders, files = _entries(folder, extensions)
     except OSError as error:
+        if error.errno in OUT_OF_HANDLES:
+            raise
         skipped.append(Skipped(folder, str(error.strerror)))
         return
     yield folder, files
     for inner in folders:
-        yield from _walk(inner, kind, (*parents, real), skipped)
+        yield from _walk(inner, extensions, (*parents, real), skipped)
 
 
-def list_files(path: str, kind: str) -> Listing:
-    if not os.path.exists(path):
-        raise FileNotFoundError(f"{path} does not exist.")
-    if not os.path.isdir(path):
-        return Listing([path], [0])
-    folders, loose = _entries(path, kind)
+def _list(path: str, extensions: Extensions) -> Listing:
+    folders, loose = _entries(path, extensions)
     listing = Listing(classes=[os.path.basename(folder) for folder in folders])
     for label, folder in enumerate(folders):
-        for _, files in sorted(_walk(folder, kind, (os.path.realpath(path),), listing.skipped)):
+        walked = _walk(folder, extensions, (os.path.realpath(path),), listing.skipped)
+        for _, files in sorted(walked):
             listing.files += files
             listing.labels += [label] * len(files)
     if not listing.files:
         return Listing(loose, [0] * len(loose), skipped=listing.skipped)
     listing.skipped += [Skipped(file, "beside the class folders, not in one") for file in loose]
     return listing
+
+
+def list_files(path: str, kind: Kind) -> Listing:
+    if not os.path.exists(path):
+        raise FileNotFoundError(f"{path} does not exist.")
+    if not os.path.isdir(path):
+        return Listing([path], [0])
+    for extensions in kind.extensions:
+        listing = _list(path, extensions)
+        if listing.files:
+            break
+    return listing
+
+
+def _stem(name: str) -> str:
+    return os.path.splitext(name[:-3] if name.lower().endswith(".gz") else name)[0]
+
+
+def pair_with_masks(listing: Listing, names: list[str], folder: str) -> None:
+    """Gives each file the mask in `folder` that has its name, but for the extension."""
+    if not os.path.isdir(folder):
+        raise FileNotFoundError(f"`masks` is {folder}, which is not a folder.")
+    by_stem: dict[str, list[str]] = {}
+    for _, masks in _walk(folder, MASK_EXTENSIONS, (), listing.skipped):
+        for mask in masks:
+            by_stem.setdefault(_stem(mask[len(folder) :].lstrip(os.sep)), []).append(mask)
+    listing.masks = []
+    for index, name in enumerate(names):
+        masks = by_stem.get(_stem(name), [])
+        listing.masks.append(masks[0] if masks else "")
+        if not masks:
+            listing.reasons[index] = f"it has no mask {os.path.join(folder, _stem(name))}.*"
+        elif len(masks) > 1:
+            listing.reasons[index] = f"it has several masks: {', '.join(masks)}"

@@ -1,18 +1,27 @@
-"""Finds the files that would kill a run, by reading their headers and decoding them once."""
+"""Decodes every file once, to find the unusable ones and those that DALI must not get."""
 
-import warnings
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+import hashlib
+import math
+import random
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nvidia.dali import Pipeline, fn, types
+from PIL import Image
 
-from ..runtime import batch_size_for, default_threads, file_names
+from dali_norm._formats import UnusableFileError
+from dali_norm._formats.reading import Facts, stamp_of
+
+from ..ranks import group_rank
+from ..runtime import default_threads
+from ..sharing import shared_work
 from ..terminal import progress_bar
-from .headers import Header, UnusableFileError, read_header
+from .cache import ScanCache, Stamp
+from .kinds import Kind
+from .workers import Answer, examine_in_workers
 
-_CHUNK = 256
+MASK_VIEW = "ids"
+_CHUNK = 512
 
 
 class Skipped(NamedTuple):
@@ -24,86 +33,121 @@ class Skipped(NamedTuple):
 
 @dataclass
 class Findings:
-    """`examples` has the first good file of each (type, rank)."""
+    """Paths are absolute here. The first four fields each hold an example file of what was seen."""
 
-    skipped: list[Skipped] = field(default_factory=list)
-    examples: dict[tuple[str, int], str] = field(default_factory=dict)
-    most_pixels: int = 1
-    needs_numpy: bool = False
+    forms: dict[tuple[str, int], str] = field(default_factory=dict)  # by type and rank
+    channels: dict[int, str] = field(default_factory=dict)
+    mask_ranks: dict[int, str] = field(default_factory=dict)
+    lose_detail: dict[str, str] = field(default_factory=dict)  # by type
+    most_values: int = 1
+    plain: set[str] = field(default_factory=set)  # DALI may decode these
+    # Of the other files, by view and path.
+    stamps: dict[tuple[str, str], Stamp | None] = field(default_factory=dict)
+    reasons: dict[int, str] = field(default_factory=dict)  # by the unusable file's index
 
-    def accept(self, path: str, header: Header) -> None:
-        self.examples.setdefault((header.dtype, header.rank), path)
-        self.most_pixels = max(self.most_pixels, header.pixels)
-        self.needs_numpy |= header.needs_numpy
+    def merge(self, later: "Findings") -> None:
+        self.forms = later.forms | self.forms
+        self.channels = later.channels | self.channels
+        self.mask_ranks = later.mask_ranks | self.mask_ranks
+        self.lose_detail = later.lose_detail | self.lose_detail
+        self.most_values = max(self.most_values, later.most_values)
+        self.plain |= later.plain
+        self.stamps |= later.stamps
+        self.reasons |= later.reasons
 
-    def merge(self, other: "Findings") -> None:
-        self.skipped += other.skipped
-        self.examples = other.examples | self.examples
-        self.most_pixels = max(self.most_pixels, other.most_pixels)
-        self.needs_numpy |= other.needs_numpy
+    def accept(self, path: str, view: str, stamp: Stamp, facts: Facts) -> None:
+        self.forms.setdefault((facts.dtype, len(facts.shape)), path)
+        if facts.channels is not None:
+            self.channels.setdefault(facts.channels, path)
+        if facts.loses_detail:
+            self.lose_detail.setdefault(facts.dtype, path)
+        self.most_values = max(self.most_values, math.prod(facts.shape))
+        if facts.is_plain:
+            self.plain.add(path)
+        else:
+            self.stamps[view, path] = stamp
 
 
-class _TrialDecoder:
-    """Only DALI's decoder knows what it accepts: Pillow reads files that it refuses."""
-
-    def __init__(self) -> None:
-        self._pipeline: Pipeline | None = None
-
-    def failures(self, paths: Sequence[str]) -> list[str]:
-        if self._decodes(paths):
-            return []
-        if len(paths) == 1:
-            return list(paths)
-        # DALI does not say which sample failed.
-        middle = len(paths) // 2
-        return self.failures(paths[:middle]) + self.failures(paths[middle:])
-
-    def _decodes(self, paths: Sequence[str]) -> bool:
-        if self._pipeline is None:
-            self._pipeline = Pipeline(_CHUNK, default_threads(), None, prefetch_queue_depth=1)
-            with self._pipeline:
-                encoded = fn.io.file.read(fn.external_source(name="paths", dtype=types.UINT8))
-                self._pipeline.set_outputs(fn.decoders.image(encoded))
+def examine_files(
+    paths: Sequence[str], view: str, max_pixels: int
+) -> tuple[dict[str, Answer], dict[str, Stamp]]:
+    answers: dict[str, Answer] = {}
+    stamps = {}
+    for path in paths:
         try:
-            self._pipeline.run(paths=file_names(paths))
-        except (RuntimeError, ValueError, IndexError):
-            self._pipeline = None
-            return False
-        return True
-
-
-def scan_files(paths: Sequence[str], kind: str, max_pixels: int, progress: bool) -> Findings:
-    def inspect(path: str) -> Header | Skipped:
-        try:
-            return read_header(path, kind, max_pixels)
+            stamps[path] = stamp_of(path)
         except UnusableFileError as error:
-            return Skipped(path, str(error))
+            answers[path] = error
+    cache = ScanCache(view, max_pixels, Image.MAX_IMAGE_PIXELS)
+    answers |= cache.recall(stamps)
+    if unknown := [path for path in stamps if path not in answers]:
+        found = examine_in_workers(unknown, view, max_pixels, default_threads())
+        new = dict(zip(unknown, found, strict=True))
+        cache.remember(new, stamps)
+        answers |= new
+    return answers, stamps
 
-    findings, decoder = Findings(), _TrialDecoder()
-    with (
-        ThreadPoolExecutor(default_threads()) as pool,
-        progress_bar("Scanning", len(paths), progress) as advance,
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", module="PIL")
-        for start in range(0, len(paths), _CHUNK):
-            chunk, headers = paths[start : start + _CHUNK], {}
-            for path, result in zip(chunk, pool.map(inspect, chunk), strict=True):
-                if isinstance(result, Skipped):
-                    findings.skipped.append(result)
-                else:
-                    headers[path] = result
-            for path in _undecodable(decoder, headers) if kind == "images" else []:
-                findings.skipped.append(Skipped(path, "DALI's decoder fails on it"))
-                del headers[path]
-            for path, header in headers.items():
-                findings.accept(path, header)
-            advance(len(chunk))
+
+def mask_mismatch(kind: Kind, shape: tuple[int, ...], mask: tuple[int, ...]) -> str | None:
+    fitting = kind.mask_shapes(shape)
+    return None if mask in fitting else f"it has shape {mask}; expected {fitting[0]}"
+
+
+def _scan_chunk(
+    first: int, paths: Sequence[str], masks: Sequence[str], kind: Kind, max_pixels: int
+) -> Findings:
+    findings = Findings()
+    answers, stamps = examine_files(paths, kind.view, max_pixels)
+    mask_answers, mask_stamps = examine_files(masks, MASK_VIEW, max_pixels) if masks else ({}, {})
+    for index, path in enumerate(paths):
+        facts = answers[path]
+        if not isinstance(facts, Facts):
+            findings.reasons[first + index] = str(facts)
+            continue
+        if masks:
+            mask, ids = masks[index], mask_answers[masks[index]]
+            cause = mask_mismatch(kind, facts.shape, ids.shape) if isinstance(ids, Facts) else ids
+            if cause or not isinstance(ids, Facts):
+                findings.reasons[first + index] = f"its mask {mask}: {cause}"
+                continue
+            findings.mask_ranks.setdefault(len(ids.shape), mask)
+            findings.stamps[MASK_VIEW, mask] = mask_stamps[mask]
+        findings.accept(path, kind.view, stamps[path], facts)
     return findings
 
 
-def _undecodable(decoder: _TrialDecoder, headers: dict[str, Header]) -> list[str]:
-    paths = list(headers)
-    step = batch_size_for(max((header.pixels for header in headers.values()), default=1), _CHUNK)
-    batches = (paths[start : start + step] for start in range(0, len(paths), step))
-    return [path for batch in batches for path in decoder.failures(batch)]
+def _in_any_order(tasks: int, work: Callable[[int], Findings]) -> list[Findings]:
+    """Processes that scan the same files at once then find each other's work in the cache."""
+    done = {task: work(task) for task in random.SystemRandom().sample(range(tasks), tasks)}
+    return [done[task] for task in range(tasks)]
+
+
+def scan_files(
+    paths: Sequence[str],
+    masks: Sequence[str],
+    kind: Kind,
+    max_pixels: int,
+    *,
+    distributed: bool = False,
+    progress: bool = False,
+) -> Findings:
+    """`masks` has a path for each file, or is empty."""
+    rank, world_size = group_rank() if distributed else (0, 1)
+    tasks = math.ceil(len(paths) / _CHUNK)
+    with progress_bar("Scanning", len(paths), progress and rank == 0) as advance:
+
+        def work(task: int) -> Findings:
+            chunk = slice(task * _CHUNK, (task + 1) * _CHUNK)
+            found = _scan_chunk(chunk.start, paths[chunk], masks[chunk], kind, max_pixels)
+            advance(len(paths[chunk]) * world_size)
+            return found
+
+        if world_size == 1:
+            parts = _in_any_order(tasks, work)
+        else:
+            names = hashlib.sha256(ascii((paths, masks)).encode()).hexdigest()
+            parts = shared_work(("scan", names, kind.name, max_pixels), tasks, work)
+    findings = Findings()
+    for part in parts:
+        findings.merge(part)
+    return findings

@@ -4,39 +4,103 @@ import io
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 from nvidia.dali import fn, types
-from PIL import Image
+from nvidia.dali.data_node import DataNode
 
-from dali_norm import reference
+from dali_norm._formats import Format, UnusableFileError, open_format
+from dali_norm._formats.format import rescaled
+from dali_norm._formats.jpeg import Jpeg
 
-from .stage import DataSpec, ExactStage, Samples, Stage
+from ..sources.kinds import ARRAYS, BANDS, IMAGES, Kind
+from .stage import MASK, DataSpec, ExactStage, Samples, Stage, Tolerances
 
 # nvJPEG rounds differently from libjpeg, in the inverse DCT and in the colour conversion.
 _GPU_JPEG_LEVELS = 4
 
 
+def _opened(encoded: np.ndarray) -> Format:
+    return open_format(io.BytesIO(encoded.tobytes()))
+
+
 class Read(ExactStage):
     """File names to their bytes. Every recipe starts with it."""
 
-    def apply(self, x: Any, spec: DataSpec, **drawn: Any) -> Any:
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         return fn.io.file.read(x)
 
-    def reference(self, samples: Samples, spec: DataSpec, **drawn: Any) -> Samples:
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         paths = (Path(os.fsdecode(name.tobytes())) for name in samples)
         return [np.frombuffer(path.read_bytes(), np.uint8) for path in paths]
 
 
+class Decoding(ExactStage):
+    """DALI decodes the plain files of a batch, and the feed's threads have decoded the others."""
+
+    reads: ClassVar[Kind]
+
+    def _by_dali(self, encoded: DataNode, spec: DataSpec) -> DataNode:
+        raise NotImplementedError
+
+    def _converted(self, values: np.ndarray, spec: DataSpec) -> np.ndarray:
+        """A file's values, in the output's type."""
+        dtype = self.output(spec).numpy_dtype
+        with np.errstate(all="ignore"):
+            converted = values.astype(dtype, copy=False)
+        if dtype != np.float32 and not np.array_equal(converted, values, equal_nan=True):
+            raise UnusableFileError(f"{values.dtype.name} values, but the others have {dtype}")
+        return converted
+
+    def _decoded(self, encoded: np.ndarray, spec: DataSpec) -> np.ndarray:
+        values = getattr(_opened(encoded), self.reads.view)()
+        return np.require(self._converted(values, spec), requirements=["C", "W"])
+
+    def _by_python(self, encoded: DataNode, spec: DataSpec) -> DataNode:
+        values = fn.python_function(
+            encoded,
+            function=lambda file: self._decoded(file, spec),
+            output_layouts=self.output(spec).layout,
+        )
+        return _on_device(values, spec)
+
+    def _by_feed(self, spec: DataSpec) -> DataNode:
+        assert spec.feed is not None
+        output = self.output(spec)
+        return spec.feed.decoded(lambda x: self._converted(x, spec), output.dtype, output.layout)
+
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        if spec.feed is None:
+            return self._by_python(x, spec) if spec.needs_numpy else self._by_dali(x, spec)
+        # Even where all files are plain now: one may change, and checkpoints need the same graph.
+        is_plain = spec.feed.is_plain()
+        plain, _ = fn._conditional.split(x, predicate=is_plain)
+        _, others = fn._conditional.split(self._by_feed(spec), predicate=is_plain)
+        return fn._conditional.merge(
+            self._by_dali(plain, spec), _on_device(others, spec), predicate=is_plain
+        )
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        return [self._decoded(encoded, spec) for encoded in samples]
+
+    def for_field(self, field: str, image: DataSpec) -> Stage | None:
+        return _DecodeMask(self.output(image).layout) if field == MASK else None
+
+
+def _on_device(values: DataNode, spec: DataSpec) -> DataNode:
+    return values.gpu() if spec.device == "gpu" else values
+
+
 @dataclass
-class Decode(Stage):
+class Decode(Decoding):
     """Encoded images to upright RGB in HWC.
 
     `bits` is 8 or 16. By default it is 16 if any of the files is that deep. Files of the other
     depth are scaled.
     """
 
+    reads = IMAGES
     bits: int | None = None
 
     def __post_init__(self) -> None:
@@ -51,37 +115,59 @@ class Decode(Stage):
         dtype = types.UINT8 if bits == 8 else types.UINT16
         return replace(spec, dtype=dtype, layout="HWC", value_range=(0, 2**bits - 1))
 
-    def apply(self, x: Any, spec: DataSpec, **drawn: Any) -> Any:
-        dtype = self.output(spec).dtype
+    def _by_dali(self, encoded: DataNode, spec: DataSpec) -> DataNode:
+        # A header that the decoder cannot parse ends the process. Peeking at it fails cleanly,
+        # and this reshape, which changes nothing, makes the decoder wait for that.
+        whole = fn.cast(fn.peek_image_shape(encoded)[:1] * 0 - 1, dtype=types.INT32)
+        encoded, dtype = fn.reshape(encoded, shape=whole), self.output(spec).dtype
         if spec.device == "cpu":
-            return fn.decoders.image(x, dtype=dtype)
+            return fn.decoders.image(encoded, dtype=dtype)
         # Without fancy upsampling, colour edges come out up to 32 levels from libjpeg's.
-        return fn.decoders.image(x, dtype=dtype, device="mixed", jpeg_fancy_upsampling=True)
+        return fn.decoders.image(encoded, dtype=dtype, device="mixed", jpeg_fancy_upsampling=True)
 
-    def reference(self, samples: Samples, spec: DataSpec, **drawn: Any) -> Samples:
-        return reference.decode(samples, bits=self._bits(spec))
+    def _converted(self, values: np.ndarray, spec: DataSpec) -> np.ndarray:
+        dtype = self.output(spec).numpy_dtype
+        if self.bits is None and values.itemsize > dtype.itemsize:
+            raise UnusableFileError("16 bits, but the others have 8; Decode(bits=16) reads both")
+        return rescaled(values, np.iinfo(values.dtype).max, dtype)
 
-    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> list[Any]:
-        level = 1 if self._bits(spec) == 8 else 257
-        return [level * self._levels(encoded.tobytes(), spec) for encoded in samples]
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
+        return [self._allowed(_opened(encoded), spec) for encoded in samples]
 
-    def _levels(self, encoded: bytes, spec: DataSpec) -> int:
-        with Image.open(io.BytesIO(encoded)) as image:
-            is_jpeg = image.format in ("JPEG", "MPO") or image.info.get("compression") == "jpeg"
-            if spec.device == "gpu" and is_jpeg:
-                return _GPU_JPEG_LEVELS
-            # These are converted or scaled on the way, and decoders round that differently.
-            return int(
-                image.mode == "CMYK"
-                or (image.format, image.mode) == ("TIFF", "P")
-                or (spec.stored_dtype == types.UINT16 and self._bits(spec) == 8)
-            )
+    def _allowed(self, file: Format, spec: DataSpec) -> int:
+        form, bits = file.plain_form(), self._bits(spec)
+        if form and spec.device == "gpu" and isinstance(file, Jpeg):
+            return _GPU_JPEG_LEVELS * (1 if bits == 8 else 257)
+        # DALI rounds differently when it cuts 16 bits to 8.
+        return int(form == ("uint16", 3) and bits == 8)
 
 
 @dataclass
-class DecodeArray(ExactStage):
-    """.npy files to tensors. By default `layout` is HW, DHW or CDHW, by their rank."""
+class DecodeBands(Decoding):
+    """Pictures to their own channels, type and values, in HWC.
 
+    Example:
+        ``Recipe(DecodeBands(), Normalize(axis_names="HW", output_layout="CHW"))``
+    """
+
+    reads = BANDS
+
+    def output(self, spec: DataSpec) -> DataSpec:
+        ranges = {types.UINT8: (0, 255), types.UINT16: (0, 65535)}
+        value_range = ranges.get(spec.stored_dtype)
+        return replace(spec, dtype=spec.stored_dtype, layout="HWC", value_range=value_range)
+
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        if spec.feed is None:
+            return self._by_python(x, spec)
+        return _on_device(self._by_feed(spec), spec)
+
+
+@dataclass
+class DecodeArray(Decoding):
+    """.npy, NIfTI and TIFF stacks to tensors. By default `layout` is HW, DHW or CDHW, by rank."""
+
+    reads = ARRAYS
     layout: str | None = None
 
     def output(self, spec: DataSpec) -> DataSpec:
@@ -93,18 +179,31 @@ class DecodeArray(ExactStage):
             )
         return replace(spec, dtype=spec.stored_dtype, layout=layout, value_range=None)
 
-    def apply(self, x: Any, spec: DataSpec, **drawn: Any) -> Any:
+    def _by_dali(self, encoded: DataNode, spec: DataSpec) -> DataNode:
         output = self.output(spec)
-        if spec.needs_numpy:
-            arrays = fn.python_function(x, function=lambda file: _load(file, output.numpy_dtype))
-        else:
-            arrays = fn.decoders.numpy(x, dtype=output.dtype)
-        arrays = fn.reshape(arrays, layout=output.layout)
-        return arrays.gpu() if spec.device == "gpu" else arrays
-
-    def reference(self, samples: Samples, spec: DataSpec, **drawn: Any) -> Samples:
-        return [_load(encoded, self.output(spec).numpy_dtype) for encoded in samples]
+        arrays = fn.decoders.numpy(encoded, dtype=output.dtype)
+        return _on_device(fn.reshape(arrays, layout=output.layout), spec)
 
 
-def _load(encoded: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    return np.load(io.BytesIO(encoded.tobytes())).astype(dtype, order="C")
+@dataclass
+class _DecodeMask(ExactStage):
+    """A mask's file name to its ids."""
+
+    image_layout: str
+
+    def output(self, spec: DataSpec) -> DataSpec:
+        has_all_axes = spec.stored_rank == len(self.image_layout)
+        layout = self.image_layout if has_all_axes else self.image_layout.replace("C", "")
+        if len(layout) != spec.stored_rank:
+            raise ValueError(
+                f"The masks have {spec.stored_rank} axes, but the data has layout "
+                f"{self.image_layout!r}; expected the same axes, with or without C."
+            )
+        return replace(spec, dtype=types.INT32, layout=layout)
+
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        assert spec.feed is not None
+        return spec.feed.masks(self.output(spec).layout)
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        return [_opened(encoded).ids() for encoded in Read().reference(samples, spec)]

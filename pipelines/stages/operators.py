@@ -3,23 +3,28 @@
 import os
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from nvidia.dali import fn, types
+from nvidia.dali.data_node import DataNode
 
 import dali_norm as dn
 from dali_norm import reference
 
 from ..statistics.values import Statistics, find_statistics
-from .stage import DataSpec, Samples, Stage
+from .flips import RandomFlip
+from .stage import MASK, DataSpec, ExactStage, Samples, Stage, Tolerances
+
+Keyword: TypeAlias = ArrayLike | types.DALIDataType | tuple[float | None, float | None] | None
 
 
 class _OperatorStage(Stage):
     operator: str
 
-    def __init__(self, **keywords: Any) -> None:
-        self.keywords = keywords
+    def __init__(self, **keywords: Keyword) -> None:
+        self.keywords: dict[str, Any] = keywords
 
     def _keywords(self, spec: DataSpec) -> dict[str, Any]:
         return self.keywords
@@ -29,21 +34,35 @@ class _OperatorStage(Stage):
         layout = self.keywords.get("output_layout") or spec.layout
         return replace(spec, dtype=dtype, layout=layout, value_range=None)
 
-    def apply(self, x: Any, spec: DataSpec, **drawn: Any) -> Any:
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         operator = getattr(dn, self.operator)
         return operator(x, backend=spec.operator_backend, **self._keywords(spec), **drawn)
 
-    def reference(self, samples: Samples, spec: DataSpec, **drawn: Any) -> Any:
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         # Without `dtype` the reference stays unrounded, which is what the tolerances are about.
         keywords = {k: v for k, v in self._keywords(spec).items() if k != "dtype"}
         keywords |= {name: reference.PerSample(values) for name, values in drawn.items()}
         return getattr(reference, self.operator)(samples, layout=spec.layout, **keywords)
 
+    def for_field(self, field: str, image: DataSpec) -> Stage | None:
+        moves = [name for name in ("roi_start", "roi_shape") if self.keywords.get(name) is not None]
+        moves += ["mirror"] * bool(self.keywords.get("mirror"))
+        if (self.keywords.get("output_layout") or image.layout).replace(
+            "C", ""
+        ) != image.layout.replace("C", ""):
+            moves.append("output_layout")
+        if field == MASK and moves:
+            raise ValueError(
+                f"`{moves[0]}` of stage {self.name} would move the image but not its mask; "
+                "expected a crop or flip stage in its place."
+            )
+        return None
+
 
 class _AffineStage(_OperatorStage):
     scale_keyword, shift_keyword = "gamma", "beta"
 
-    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> list[Any]:
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
         dtype = self.output(spec).numpy_dtype
         scale = np.abs(self.keywords.get(self.scale_keyword, 1)).max()
         shift = np.abs(self.keywords.get(self.shift_keyword, 0)).max()
@@ -65,7 +84,7 @@ class Normalize(_AffineStage):
         statistics: Statistics | str | os.PathLike | None = None,
         *,
         flip_probability: float = 0,
-        **keywords: Any,
+        **keywords: Keyword,
     ) -> None:
         if statistics is not None and ("mean" in keywords or "stddev" in keywords):
             raise ValueError("`statistics` and `mean` or `stddev` were given; expected only one.")
@@ -78,23 +97,37 @@ class Normalize(_AffineStage):
     def _keywords(self, spec: DataSpec) -> dict[str, Any]:
         if self.statistics is None:
             return self.keywords
-        if spec.value_range is None:
-            raise ValueError(
-                "`statistics` was given, but the data has no known value range to convert it to; "
-                "expected `mean` and `stddev` in the data's own units."
-            )
-        scaled = self.statistics.rescaled(spec.value_range)
+        scaled = self.statistics
+        if scaled.value_range is not None:
+            if spec.value_range is None:
+                raise ValueError(
+                    "`statistics` was given, but the data has no known value range to convert it "
+                    "to; expected `mean` and `stddev` in the data's own units."
+                )
+            scaled = scaled.rescaled(spec.value_range)
         return self.keywords | {"mean": scaled.mean, "stddev": scaled.stddev}
 
-    def draw(self, x: Any, spec: DataSpec) -> dict[str, Any]:
+    def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
         if not self.flip_probability:
             return {}
         return {"mirror": fn.random.coin_flip(probability=self.flip_probability)}
 
-    def apply(self, x: Any, spec: DataSpec, **drawn: Any) -> Any:
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         normalized = super().apply(x, spec, **drawn)
         _warn_of_unit_scale(self.keywords, spec)
         return normalized
+
+    def for_field(self, field: str, image: DataSpec) -> Stage | None:
+        super().for_field(field, image)
+        return _MirrorMask() if field == MASK and self.flip_probability else None
+
+
+class _MirrorMask(ExactStage):
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        return RandomFlip().apply(x, spec, flip=drawn["mirror"])
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        return RandomFlip().reference(samples, spec, flip=drawn["mirror"])
 
 
 def _warn_of_unit_scale(keywords: dict[str, Any], spec: DataSpec) -> None:
@@ -116,7 +149,7 @@ class MinMax(_OperatorStage):
 
     operator = "min_max"
 
-    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> list[Any]:
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
         dtype = self.output(spec).numpy_dtype
         low, high = self.keywords.get("low", 0), self.keywords.get("high", 1)
         return [reference.allowed_error(y, dtype, scale=high - low, shift=low) for y in expected]
@@ -148,7 +181,7 @@ class Mean(_OperatorStage):
     def _keywords(self, spec: DataSpec) -> dict[str, Any]:
         return self.keywords | {"keep_dims": True}
 
-    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> list[Any]:
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
         return [_two_ulp(size) for size in self.reference(_magnitudes(samples), spec)]
 
 
@@ -160,13 +193,13 @@ class Moments(_OperatorStage):
     def output(self, spec: DataSpec) -> DataSpec:
         return replace(super().output(spec), layout=f"M{spec.layout}")
 
-    def apply(self, x: Any, spec: DataSpec, **drawn: Any) -> Any:
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         return fn.stack(*super().apply(x, spec), axis_name="M")
 
-    def reference(self, samples: Samples, spec: DataSpec, **drawn: Any) -> Samples:
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         return [np.stack(pair) for pair in zip(*super().reference(samples, spec), strict=True)]
 
-    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> list[Any]:
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
         sizes = self.reference(_magnitudes(samples), spec)
         return [
             np.stack([_two_ulp(size[0]), 1e-6 * moments[1]])

@@ -1,15 +1,24 @@
 """What a stage is: a piece of DALI graph, with the reference and tolerance that judge it."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 from nvidia.dali import types
+from nvidia.dali.data_node import DataNode
 
 import dali_norm as dn
+from dali_norm.backends import Backend
 
-Samples = list[np.ndarray]
+from ..sources.feed import Feed
+
+# The fields of a sample.
+IMAGE, LABEL, MASK = "image", "label", "mask"
+
+Samples: TypeAlias = list[np.ndarray]
+Tolerances: TypeAlias = Sequence[float | np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -17,25 +26,28 @@ class DataSpec:
     """What is known of a stage's input while the graph is built, and how the pipeline runs.
 
     `value_range` is the scale of the pixels, such as (0, 255), or None where they have none.
-    The last three fields describe the files: the type that holds their values, their rank, and
-    whether some are arrays that DALI cannot decode itself.
+    `stored_dtype`, `stored_rank` and `needs_numpy` describe the files: the type that holds their
+    values, their rank, and whether DALI cannot decode some of them. `padding` is the value of what
+    a crop adds. `feed` can decode the files ahead of the graph, while their bytes are unchanged.
     """
 
-    dtype: Any = types.UINT8
+    dtype: types.DALIDataType = types.UINT8
     layout: str = ""
     value_range: tuple[float, float] | None = None
     device: str = "cpu"
     backend: str = "plugin"
-    stored_dtype: Any = types.UINT8
+    stored_dtype: types.DALIDataType = types.UINT8
     stored_rank: int = 3
     needs_numpy: bool = False
+    padding: int = 0
+    feed: Feed | None = field(default=None, compare=False, repr=False)
 
     @property
     def numpy_dtype(self) -> np.dtype:
         return np.dtype(types.to_numpy_type(self.dtype))
 
     @property
-    def operator_backend(self) -> Any:
+    def operator_backend(self) -> Backend:
         """The `backend=` to give a dali_norm operator on this input."""
         return dn.NumbaBackend(self.dtype, self.layout) if self.backend == "numba" else self.backend
 
@@ -48,19 +60,19 @@ class Stage:
         """The class's name in snake case."""
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(self).__name__).lower()
 
-    def draw(self, x: Any, spec: DataSpec) -> dict[str, Any]:
+    def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
         """The stage's random values, as DataNodes. `apply` and `reference` get them as keywords."""
         return {}
 
-    def apply(self, x: Any, spec: DataSpec, **drawn: Any) -> Any:
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         """Adds the stage's operators to the graph, and returns one DataNode."""
         raise NotImplementedError(f"{type(self).__name__} does not define apply().")
 
-    def reference(self, samples: Samples, spec: DataSpec, **drawn: Any) -> Samples:
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         """The right output for a batch, given each drawn value as a list with one per sample."""
         raise NotImplementedError(f"{type(self).__name__} does not define reference().")
 
-    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> list[Any]:
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
         """The absolute error allowed in each sample: a number, or an array for its elements."""
         dtype = self.output(spec).numpy_dtype
         return [dn.reference.allowed_error(y, dtype) for y in expected]
@@ -69,9 +81,31 @@ class Stage:
         """Describes the output. Define it if the type, layout or scale changes."""
         return spec
 
+    def for_field(self, field: str, image: DataSpec) -> "Stage | None":
+        """The stage that the sample's "mask" or "label" goes through, with the same drawn values.
+
+        `image` describes this stage's own input. None leaves the field alone.
+        """
+        return None
+
+    def _axes(self, names: str, spec: DataSpec) -> list[int]:
+        if not set(names) <= set(spec.layout):
+            raise ValueError(
+                f"Stage {self.name} is given layout {spec.layout!r}; expected one with "
+                f"{', '.join(names)}."
+            )
+        return [spec.layout.index(name) for name in names]
+
 
 class ExactStage(Stage):
     """A stage that only moves values, so that any difference is a fault."""
 
-    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> list[Any]:
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
         return [0] * len(samples)
+
+
+class MovingStage(ExactStage):
+    """An exact stage that finds its axes by name, and so serves a mask as it does the image."""
+
+    def for_field(self, field: str, image: DataSpec) -> Stage | None:
+        return self if field == MASK else None

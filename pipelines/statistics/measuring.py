@@ -1,38 +1,52 @@
-"""Per-channel statistics of all the pixels in a folder."""
+"""Per-channel statistics of all the pixels in a data set."""
 
+import copy
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from nvidia.dali import fn, types
+from nvidia.dali.data_node import DataNode
 
 import dali_norm as dn
 
 from .. import ranks
-from ..recipes.recipe import Recipe, Run
+from ..recipes.chain import Chain
+from ..recipes.run import Run
 from ..runtime import choose_device, to_arrays
-from ..sources.folder import Data, Folder, as_folder
-from ..stages.inputs import Decode
+from ..sources.folder import Data, as_source
+from ..sources.source import Source
+from ..stages.inputs import Decode, DecodeArray, DecodeBands, Read
 from ..stages.stage import DataSpec, Stage
-from ..terminal import progress_bar
+from ..terminal import printable, progress_bar
+from .percentiles import checked_percentiles, from_counts, value_counts
 from .values import Statistics
+
+_DECODERS = {stage.reads.name: stage for stage in (Decode, DecodeBands, DecodeArray)}
 
 
 @dataclass
 class _Total:
-    """`squares` is the sum of squared deviations from `mean`."""
+    """`squares` is the sum of squared deviations from `mean`. `counts` is for percentiles."""
 
     pixels: int = 0
-    mean: np.ndarray = field(default_factory=lambda: np.zeros(3))
-    squares: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    mean: np.ndarray = field(default_factory=lambda: np.zeros(()))
+    squares: np.ndarray = field(default_factory=lambda: np.zeros(()))
+    counts: np.ndarray = field(default_factory=lambda: np.zeros((), np.int64))
+    file: str = ""  # the first
 
     def add(self, other: "_Total") -> None:
         if other.pixels == 0:
             return
+        if self.pixels and len(self.mean) != len(other.mean):
+            examples = (f"{printable(t.file)} has {len(t.mean)}" for t in (self, other))
+            raise ValueError(f"The files differ in their number of bands: {', '.join(examples)}.")
         step, share = other.mean - self.mean, other.pixels / (self.pixels + other.pixels)
         self.mean = self.mean + step * share
         self.squares = self.squares + other.squares + step**2 * self.pixels * share
-        self.pixels += other.pixels
+        self.counts = self.counts + other.counts
+        self.pixels, self.file = self.pixels + other.pixels, self.file or other.file
 
 
 class _SplitMoments(Stage):
@@ -42,60 +56,105 @@ class _SplitMoments(Stage):
     differences between nearly flat images.
     """
 
-    def apply(self, x: Any, spec: DataSpec, **drawn: Any) -> Any:
-        rough = dn.mean(x, axis_names="HW", keep_dims=True, backend=spec.operator_backend)
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        axes = spec.layout.replace("C", "")
+        rough = dn.mean(x, axis_names=axes, keep_dims=True, backend=spec.operator_backend)
         centered = dn.normalize(x, mean=rough, stddev=1, backend=spec.operator_backend)
         backend = replace(spec, dtype=types.FLOAT).operator_backend
-        return fn.cat(rough, *dn.moments(centered, axis_names="HW", backend=backend))
+        return fn.cat(rough, *dn.moments(centered, axis_names=axes, backend=backend))
 
 
-def _refuse_mixed_depths(folder: Folder) -> None:
-    files = {dtype: file for (dtype, _), file in folder.examples.items()}
-    if len(files) > 1:
+def _refuse_unfit(source: Source, wants_percentiles: bool) -> None:
+    files = {dtype: printable(file) for (dtype, _), file in source.examples.items()}
+    if source.kind != "arrays" and {"uint8", "uint16"} <= set(files):
         raise ValueError(
             f"The bit depths are mixed: {files['uint8']} has 8 bits and {files['uint16']} has 16; "
             "expected one depth."
         )
+    if wants_percentiles and source.dtype not in (
+        types.UINT8,
+        types.INT8,
+        types.UINT16,
+        types.INT16,
+    ):
+        found = ", ".join(f"{file} has {dtype}" for dtype, file in files.items())
+        raise ValueError(
+            f"Percentiles need integers of up to 16 bits, all of one type, but {found}."
+        )
+
+
+def _measure(
+    spec: DataSpec, path: str, shape: np.ndarray, moments: np.ndarray, *values: np.ndarray
+) -> _Total:
+    if not np.isfinite(moments).all():
+        raise ValueError(f"{printable(path)} holds NaN or infinity, so it has no mean.")
+    rough, rest, stddev = moments.reshape(3, -1).astype(np.float64)
+    pixels = math.prod(shape.tolist()) // len(rough)
+    total = _Total(pixels, rough + rest, stddev**2 * pixels, file=path)
+    if values:
+        total.counts = value_counts(
+            values[0], spec.layout.index("C") if "C" in spec.layout else None
+        )
+    return total
 
 
 def compute_statistics(
     data: Data,
     *,
+    kind: str | None = None,
+    percentiles: Iterable[float] | None = None,
     device: str = "cpu",
     backend: str = "plugin",
     batch_size: int | None = None,
     distributed: bool = True,
     progress: bool = False,
 ) -> Statistics:
-    """The mean and population stddev of each RGB channel, in the files' own units.
+    """The mean and population stddev of each channel, in the files' own units.
+
+    `kind` is by default that of a `Folder` or `Files`, and "images" for a path. `percentiles` are
+    from 0 to 100, and need integers of up to 16 bits.
 
     Where torch.distributed is initialized, all ranks must call this, unless `distributed` is
     False. They share the work and get the same result.
     """
     device = choose_device(device, backend)
-    folder = as_folder(data, "images", distributed=distributed, progress=progress)
-    _refuse_mixed_depths(folder)
+    qs = [] if percentiles is None else checked_percentiles(percentiles)
+    kind = kind or (data.kind if isinstance(data, Source) else "images")
+    source = copy.copy(as_source(data, kind, distributed=distributed, progress=progress))
+    source.masks = None
+    _refuse_unfit(source, bool(qs))
+
+    def outputs(chain: Chain) -> list[DataNode]:
+        measured = chain.steps[-1]
+        return [measured.input.shape(), measured.output, *[measured.input] * bool(qs)]
+
     rank, world_size = ranks.group_rank() if distributed else (0, 1)
-    files = folder.files[rank::world_size]
-    run = Run(Recipe(Decode(), _SplitMoments()), folder, batch_size, device, backend, seed=0)
-    _, decoded, measured = run.steps
-    own = _Total()
-    with progress_bar("Measuring", len(files), progress and rank == 0) as advance:
-        for paths, batches in run.batches([decoded.output.shape(), measured.output], files):
+    indices = range(rank, len(source), world_size)
+    stages = Read(), _DECODERS[kind](), _SplitMoments()
+    run = Run(
+        stages,
+        source,
+        outputs,
+        indices=indices,
+        batch_size=batch_size,
+        device=device,
+        backend=backend,
+    )
+    own, total, spec = _Total(), _Total(), run.chain.steps[-1].spec
+    with progress_bar("Measuring", len(indices), progress and rank == 0) as advance:
+        for paths, batches in run:
             # One image at a time, so that the batch size cannot change the rounding.
-            for shape, moments in zip(*map(to_arrays, batches), strict=True):
-                rough, rest, stddev = moments[:, 0].astype(np.float64)
-                pixels = int(shape[0] * shape[1])
-                own.add(_Total(pixels, rough + rest, stddev**2 * pixels))
+            for sample in zip(paths, *map(to_arrays, batches), strict=True):
+                own.add(_measure(spec, *sample))
             advance(len(paths))
-    total = _Total()
     for part in ranks.gather(own) if distributed else [own]:
         total.add(part)
     return Statistics(
         mean=total.mean.tolist(),
         stddev=np.sqrt(total.squares / total.pixels).tolist(),
-        value_range=(0, np.iinfo(measured.spec.numpy_dtype).max),
-        images=len(folder),
+        value_range=spec.value_range,
+        images=len(source),
         pixels=total.pixels,
-        skipped=tuple(folder.skipped),
+        skipped=tuple(source.skipped),
+        percentiles=from_counts(total.counts, spec.numpy_dtype, qs) if qs else None,
     )

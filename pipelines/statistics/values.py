@@ -4,15 +4,16 @@ import json
 import math
 import numbers
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..sources.scan import Skipped
-from ..writing import whole_file
+from ..writing import Json, whole_file
 
-FORMAT_VERSION = 1
+# Version 2 added `percentiles`, and a `value_range` of null.
+FORMAT_VERSION = 2
 _REQUIRED_FIELDS = ("mean", "stddev", "value_range")
 
 
@@ -28,23 +29,35 @@ def _finite_numbers(name: str, values: Any) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Statistics:
-    """A mean and stddev for each channel, for pixels that span `value_range`, such as (0, 255)."""
+    """A mean and stddev for each channel, for pixels that span `value_range`, such as (0, 255).
+
+    With no range they are in the data's own units. `percentiles` maps a number, as text, to a
+    value for each channel.
+    """
 
     mean: Sequence[float]
     stddev: Sequence[float]
-    value_range: Sequence[float]
+    value_range: Sequence[float] | None
     images: int | None = None
     pixels: int | None = None
     skipped: Sequence[Skipped] = ()
+    percentiles: Mapping[str, Sequence[float]] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
-        for name in _REQUIRED_FIELDS:
+        for name in _REQUIRED_FIELDS[: 2 if self.value_range is None else 3]:
             object.__setattr__(self, name, _finite_numbers(name, getattr(self, name)))
         if len(self.stddev) != len(self.mean) or min(self.stddev) < 0:
             raise ValueError(
                 f"`stddev` is {self.stddev}; expected {len(self.mean)} values like `mean`, none "
                 "negative."
             )
+        if self.percentiles is not None:
+            rows = {q: _finite_numbers("percentiles", x) for q, x in dict(self.percentiles).items()}
+            if any(len(row) != len(self.mean) for row in rows.values()):
+                raise ValueError(f"`percentiles` is {rows}; expected {len(self.mean)} values each.")
+            object.__setattr__(self, "percentiles", rows)
+        if self.value_range is None:
+            return
         if len(self.value_range) != 2 or self.value_range[0] >= self.value_range[1]:
             raise ValueError(f"`value_range` is {self.value_range}; expected (low, high).")
         low, high = self.value_range
@@ -53,21 +66,31 @@ class Statistics:
 
     def rescaled(self, value_range: Sequence[float]) -> "Statistics":
         """The same statistics, for the same pixels stretched over another range."""
+        if self.value_range is None:
+            raise ValueError("The statistics have no `value_range` to convert from.")
         (low, high), (new_low, new_high) = self.value_range, value_range
         factor = (new_high - new_low) / (high - low)
+
+        def moved(values: Sequence[float]) -> list[float]:
+            return [min(new_low + (value - low) * factor, new_high) for value in values]
+
         return replace(
             self,
-            mean=[min(new_low + (mean - low) * factor, new_high) for mean in self.mean],
+            mean=moved(self.mean),
+            percentiles=self.percentiles and {q: moved(x) for q, x in self.percentiles.items()},
             stddev=[stddev * factor for stddev in self.stddev],
             value_range=value_range,
         )
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
+        """In the lowest format version that holds it, so that older releases read what they can."""
+        percentiles = {q: list(row) for q, row in (self.percentiles or {}).items()}
         return {
-            "format_version": FORMAT_VERSION,
-            "value_range": list(self.value_range),
+            "format_version": FORMAT_VERSION if percentiles or not self.value_range else 1,
+            "value_range": None if self.value_range is None else list(self.value_range),
             "mean": list(self.mean),
             "stddev": list(self.stddev),
+            **({"percentiles": percentiles} if percentiles else {}),
             "images": self.images,
             "pixels": self.pixels,
             "skipped": [file._asdict() for file in self.skipped],
@@ -89,13 +112,18 @@ class Statistics:
         for name in ("format_version", *_REQUIRED_FIELDS):
             if not isinstance(fields, dict) or name not in fields:
                 raise ValueError(f"it has no `{name}`.")
-            if fields["format_version"] != FORMAT_VERSION:
+            if fields["format_version"] not in range(1, FORMAT_VERSION + 1):
                 raise ValueError(
                     f"`format_version` is {fields['format_version']!r}; this release of dali-norm "
-                    f"reads {FORMAT_VERSION}."
+                    f"reads 1 to {FORMAT_VERSION}."
                 )
+        if fields["format_version"] == 1:
+            _finite_numbers("value_range", fields["value_range"])
         return cls(
-            **{name: fields.get(name) for name in (*_REQUIRED_FIELDS, "images", "pixels")},
+            **{
+                name: fields.get(name)
+                for name in (*_REQUIRED_FIELDS, "images", "pixels", "percentiles")
+            },
             skipped=tuple(Skipped(**file) for file in fields.get("skipped") or ()),
         )
 

@@ -8,7 +8,9 @@ import sys
 import zlib
 from pathlib import Path
 
+import dali_norm.pipelines as dp
 import numpy as np
+import tifffile
 from dali_norm.pipelines.cli import app
 from PIL import Image
 from typer.testing import CliRunner
@@ -77,23 +79,64 @@ def assert_refused(result, *fragments):
     assert all(fragment in line for fragment in fragments), line
 
 
-def python(*arguments, cwd=ROOT):
+def python(*arguments, cwd=ROOT, **variables):
     """Runs a new interpreter, and returns its standard output."""
     search_path = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     absolute = os.pathsep.join(os.path.abspath(path) for path in search_path if path)
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],
         cwd=cwd,
-        env=os.environ | {"PYTHONPATH": absolute, "GLOO_SOCKET_IFNAME": "lo"},
+        env=os.environ | {"PYTHONPATH": absolute, "GLOO_SOCKET_IFNAME": "lo"} | variables,
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=240,
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
 
-def two_ranks(*arguments):
+def two_ranks(*arguments, **variables):
     """Runs under torchrun, on a free loopback port."""
     rendezvous = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
-    return python("-m", "torch.distributed.run", "--nproc-per-node=2", *rendezvous, *arguments)
+    return python(
+        "-m", "torch.distributed.run", "--nproc-per-node=2", *rendezvous, *arguments, **variables
+    )
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def tiff(pixels, **options):
+    buffer = io.BytesIO()
+    tifffile.imwrite(buffer, pixels, **options)
+    return buffer.getvalue()
+
+
+def noise(*shape, dtype=np.uint8, seed=0):
+    """Over the type's whole range, if it is an integer."""
+    rng = np.random.default_rng(seed)
+    if np.dtype(dtype).kind == "f":
+        return rng.normal(100, 30, shape).astype(dtype)
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def names(source):
+    return [source.relative_path(file) for file in source.files]
+
+
+def reasons(source):
+    return {source.relative_path(file.path): file.reason for file in source.skipped}
+
+
+def decoded(source, device=None):
+    """Each file's values, by its name."""
+    stage = {"images": dp.Decode, "bands": dp.DecodeBands, "arrays": dp.DecodeArray}[source.kind]
+    outputs = dp.Recipe(stage()).run(source, device=device)
+    return {source.relative_path(path): values for path, values in outputs}
+
+
+def assert_same(actual, expected):
+    np.testing.assert_array_equal(actual, expected, strict=True)

@@ -1,4 +1,3 @@
-import io
 import warnings
 
 import dali_norm.pipelines as dp
@@ -6,16 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from folders import PHOTOS, assert_refused, cli, encoded, photo, write
+from folders import PHOTOS, assert_refused, cli, encoded, npy, photo, write
 
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "stddev": [0.229, 0.224, 0.225]}
 ODD_SIZES = [(1, 1), (2, 41), (33, 9), (35, 36), (37, 34), (38, 39), (500, 301)]
-
-
-def npy(array):
-    buffer = io.BytesIO()
-    np.save(buffer, array)
-    return buffer.getvalue()
 
 
 @pytest.fixture(scope="module")

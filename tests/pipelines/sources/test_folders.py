@@ -7,18 +7,10 @@ import pytest
 from PIL import Image
 
 from dali_norm import reference
-from folders import assert_refused, cli, deep_png, encoded, photo, png, write
+from folders import assert_refused, cli, deep_png, encoded, names, photo, png, reasons, write
 
 GOOD = encoded(photo(), "JPEG")
 DECODE = dp.Recipe(dp.Decode())
-
-
-def names(folder):
-    return [folder.relative_path(file) for file in folder.files]
-
-
-def reasons(folder):
-    return {folder.relative_path(file.path): file.reason for file in folder.skipped}
 
 
 def oriented(format, orientation):
@@ -66,25 +58,28 @@ def test_the_scan_can_be_turned_off(damaged):
     assert_refused(cli("check", damaged, "--no-scan"), "2.jpg is unusable (empty file)")
 
 
-def test_what_dali_cannot_decode_is_skipped(tmp_path):
+def test_only_what_cannot_be_read_is_skipped(tmp_path):
     bitmap = encoded(photo(), "BMP")
     bad = {
-        "animation.gif": encoded(photo(), "GIF"),
-        "gif.jpg": encoded(photo(), "GIF"),
         "half.bmp": bitmap[: len(bitmap) // 2],
         "half.png": encoded(photo())[:900],
         "float.tif": encoded(photo().convert("F"), "TIFF"),
-        "grey_alpha.tif": encoded(photo().convert("LA"), "TIFF"),
-        "bilevel.tif": encoded(photo().convert("1"), "TIFF"),
-        "12_bits.pgm": b"P5 2 1 4095\n\x01\x00\x02\x00",
     }
-    good = {f"{letter}.jpg": GOOD for letter in "aciz"}
+    good = {
+        "12_bits.pgm": b"P5 2 1 4095\n\x01\x00\x02\x00",
+        "a.gif": encoded(photo(), "GIF"),
+        "bilevel.tif": encoded(photo().convert("1"), "TIFF"),
+        "gif.jpg": encoded(photo(), "GIF"),
+        "grey_alpha.tif": encoded(photo().convert("LA"), "TIFF"),
+        "z.jpg": GOOD,
+    }
     write(tmp_path, bad | good)
     (tmp_path / "link.jpg").symlink_to("nowhere")
     os.mkfifo(tmp_path / "pipe.jpg")
     folder = dp.Folder(tmp_path)
     assert names(folder) == list(good)
     assert set(reasons(folder)) == {*bad, "link.jpg", "pipe.jpg"}
+    dp.check(folder, DECODE).assert_ok()
 
 
 @pytest.mark.parametrize("side", [11_000, 60_000])

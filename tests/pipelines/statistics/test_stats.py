@@ -75,7 +75,7 @@ def test_the_file_normalizes_its_folder(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("change", "fragment"),
     [
-        ({"format_version": 2}, "`format_version` is 2"),
+        ({"format_version": 3}, "`format_version` is 3"),
         ({"mean": None}, "`mean` is None"),
         ({"mean": [1, 2, float("nan")]}, "finite numbers"),
         ({"stddev": [1, 2]}, "expected 3 values"),

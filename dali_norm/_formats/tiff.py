@@ -1,0 +1,199 @@
+"""TIFF, by tifffile. Pillow converts the other colour spaces, and has some more codecs."""
+
+import functools
+import math
+import re
+import struct
+from typing import Any
+
+import numpy as np
+
+from .format import (
+    Format,
+    UnusableFileError,
+    as_rgb,
+    only_band,
+    refuse_unless_numbers,
+    refuse_unless_pixels,
+    stretched,
+    upright,
+)
+from .picture import Picture
+
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK = 0, 1, 2, 3, 5
+_COLOURS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _PALETTE: 1, _CMYK: 4}  # the others have 3
+_PREMULTIPLIED, _ALPHA = 1, 2
+_INTERLEAVED = 1
+_JPEG = (6, 7)
+_ORIENTATION = 274
+
+
+class _ByPillow(Picture):
+    def _open(self) -> Any:
+        image = super()._open()
+        # Pillow turns a TIFF upright as it loads, and must not go by XMP.
+        image.info.pop("xmp", None)
+        return image
+
+    def _stored(self) -> np.ndarray:
+        pixels = super()._stored()
+        is_cut = pixels.itemsize == 1 and max(self._image.tag_v2.get(258, (1,))) == 16
+        return self._with_low_bytes(pixels) if is_cut else pixels
+
+
+class Tiff(Format):
+    signature = re.compile(rb"II[*+]\0|MM\0[*+]")
+
+    @functools.cached_property
+    def _tiff(self) -> Any:
+        import tifffile
+
+        self.file.seek(0)
+        tiff = tifffile.TiffFile(self.file, name="file.tif", _multifile=False)
+        if not tiff.pages:
+            raise UnusableFileError("damaged: it has no page")
+        return tiff
+
+    @functools.cached_property
+    def _parts(self) -> list[Any]:
+        """The series of full size. Thumbnails, overviews and transparency masks are left out."""
+        first, *others = self._tiff.series
+        return [
+            first,
+            *(s for s in others if s.shape == first.shape and not s.keyframe.subfiletype & 5),
+        ]
+
+    @property
+    def _page(self) -> Any:
+        return self._parts[0].keyframe
+
+    @functools.cached_property
+    def _stack(self) -> dict[int, str]:
+        """The axes of `_values` that run over pages or slices, by index."""
+        return {i: name for i, (name, n) in enumerate(self._axes) if name not in "YXS" and n > 1}
+
+    @functools.cached_property
+    def _axes(self) -> list[tuple[str, int]]:
+        series = self._parts[0]
+        return [("I", len(self._parts)), *zip(series.axes, series.shape, strict=True)]
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        stack = [self._axes[axis][1] for axis in self._stack]
+        # Each three or four bands cost what a photo of this size does.
+        photos = math.ceil(self._page.samplesperpixel / 4)
+        return self._page.imagewidth, self._page.imagelength, *stack, *[photos] * (photos > 1)
+
+    def _refuse_truncation(self) -> None:
+        """tifffile would fill in zeros, or return the pages that are left."""
+        tiff, size = self._tiff, self._tiff.filehandle.size
+        pages = [page for series in self._parts for page in series.pages]
+        if any(page is None for page in pages):
+            raise UnusableFileError("some of its pages are missing, or are in other files")
+        self.file.seek(tiff.pages.next_page_offset)
+        link = self.file.read(tiff.tiff.offsetsize).ljust(tiff.tiff.offsetsize, b"\0")
+        count = math.prod(self._axes[axis][1] for axis in self._stack)
+        if (
+            (self._stack and struct.unpack(tiff.tiff.offsetformat, link)[0])
+            or (tiff.imagej_metadata or {}).get("images", 1) > count * self._page.samplesperpixel
+            or any(
+                a + n > size
+                for p in pages
+                for a, n in zip(p.dataoffsets, p.databytecounts, strict=True)
+            )
+        ):
+            raise UnusableFileError("damaged: the file is truncated")
+
+    def _values(self) -> np.ndarray:
+        """Upright, with the stack's axes first and then Y, X and the samples of a pixel."""
+        refuse_unless_numbers(self._page.shape, np.dtype(self._page.dtype or "V"))
+        self._refuse_truncation()
+        parts = [series.asarray(maxworkers=1) for series in self._parts]
+        values = parts[0][None] if len(parts) == 1 else np.stack(parts)
+        names = "".join(name for name, _ in self._axes)
+        values = np.moveaxis(
+            values,
+            [names.index(name) for name in "YXS" if name in names],
+            range(-2 - ("S" in names), 0),
+        )
+        rows, columns = self._page.imagelength, self._page.imagewidth
+        values = values.reshape(*(self._axes[axis][1] for axis in self._stack), rows, columns, -1)
+        turned = upright(
+            np.moveaxis(values, (-3, -2), (0, 1)), self._page.tags.valueof(_ORIENTATION)
+        )
+        values = np.moveaxis(turned, (0, 1), (-3, -2))
+        return values.astype(np.uint8) if values.dtype == bool else values
+
+    @property
+    def _only_pillow_reads(self) -> bool:
+        """Whether tifffile lacks the codec of a page whose values Pillow keeps."""
+        import tifffile
+
+        page = self._page
+        has_codec = page.compression in tifffile.TIFF.DECOMPRESSORS
+        is_simple = page.planarconfig == _INTERLEAVED and page.samplesperpixel <= 4
+        is_kept = page.bitspersample in (1, 8) or page.photometric != _WHITE_IS_ZERO
+        return not has_codec and is_simple and is_kept and not self._stack
+
+    def _refuse_stack(self, allowed: str = "") -> None:
+        names = "".join(self._stack.values())
+        if names not in ("", allowed):
+            count = math.prod(self._axes[axis][1] for axis in self._stack)
+            what, kind = ("channels", "bands") if names == "C" else ("pages", "arrays")
+            raise UnusableFileError(f'a stack of {count} {what}; kind="{kind}" reads it')
+
+    def _refuse_other_bands(self) -> None:
+        page = self._page
+        extra = page.samplesperpixel - _COLOURS.get(page.photometric, 3)
+        # Old files have alpha beside RGB without saying so.
+        marks = page.extrasamples or (_ALPHA,) * (page.photometric == _RGB)
+        if extra > 1 or (extra == 1 and tuple(marks) not in [(_ALPHA,), (_PREMULTIPLIED,)]):
+            raise UnusableFileError(
+                f'{page.samplesperpixel} bands, more than colour and alpha; kind="bands" reads them'
+            )
+
+    def image(self) -> np.ndarray:
+        page = self._page
+        self._refuse_stack()
+        self._refuse_other_bands()
+        refuse_unless_pixels(np.dtype(page.dtype or "V"))
+        if page.photometric > _PALETTE or page.compression in _JPEG or self._only_pillow_reads:
+            self._refuse_truncation()
+            return _ByPillow(self.file).image()
+        values = self._values()
+        if page.photometric == _PALETTE:
+            colours = page.colormap.T[values[..., 0]]
+            # The table has 16 bits, but some writers put bytes in it.
+            return (colours >> 8 if page.colormap.max() > 255 else colours).astype(np.uint8)
+        values = stretched(values, 2**page.bitspersample - 1)
+        white = np.iinfo(values.dtype).max
+        if page.extrasamples == (_PREMULTIPLIED,):
+            alpha = values[..., -1:].astype(np.uint32)
+            straight = values.astype(np.uint32) * white // np.maximum(alpha, 1) * (alpha > 0)
+            values = np.minimum(straight, white).astype(values.dtype)
+        return as_rgb(white - values if page.photometric == _WHITE_IS_ZERO else values)
+
+    def bands(self) -> np.ndarray:
+        self._refuse_stack(allowed="C")
+        if self._only_pillow_reads:
+            self._refuse_truncation()
+            return _ByPillow(self.file)._stored()
+        values = self._values()
+        return np.concatenate(values, axis=-1) if self._stack else values
+
+    def array(self) -> np.ndarray:
+        if not self._stack and self._page.samplesperpixel == 1:
+            return self.bands()[..., 0]
+        if not self._stack:
+            raise UnusableFileError('one page of several bands; kind="bands" reads it')
+        values, names = self._values(), "".join(self._stack.values())
+        values = np.moveaxis(values, -1, 0) if values.shape[-1] > 1 else values[..., 0]
+        has_both = "C" in names and self._page.samplesperpixel == 1
+        return np.moveaxis(values, names.index("C"), 0) if has_both else values
+
+    def ids(self) -> np.ndarray:
+        return self.array() if self._stack else only_band(self.bands())
+
+    def channels(self) -> int | None:
+        own = dict(self._axes).get("C", 1) if len(self._stack) > 1 else 1
+        return own * self._page.samplesperpixel

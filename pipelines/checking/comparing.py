@@ -1,0 +1,70 @@
+"""Finds the worst element of one sample."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dali_norm.reference import absolute_error
+
+from ..stages.stage import DataSpec
+from .report import StageResult
+
+_ELEMENTS_AT_ONCE = 1 << 20  # the comparison makes several float64 copies
+
+
+def _form_mismatch(
+    declared: DataSpec, layout: str, output: np.ndarray, expected: np.ndarray
+) -> str | None:
+    if output.shape != expected.shape:
+        return f"the shape is {output.shape}; expected {expected.shape}"
+    if (output.dtype, layout) != (declared.numpy_dtype, declared.layout):
+        return (
+            f"the output is {output.dtype} in layout {layout!r}; the stage's output() declares "
+            f"{declared.numpy_dtype} in {declared.layout!r}"
+        )
+    return None
+
+
+def _worst(output: np.ndarray, expected: np.ndarray, allowed: np.ndarray) -> tuple[float, int]:
+    """The largest error, among the wrong elements if there are any, and its flat index."""
+    worst, first = (False, -1.0, 0), 0
+    for values, right, limits in np.nditer(
+        [output, expected, allowed],
+        ["external_loop", "buffered"],
+        order="C",
+        buffersize=_ELEMENTS_AT_ONCE,
+    ):
+        errors = absolute_error(values, right)
+        wrong = errors > limits
+        at = int(np.argmax(np.where(wrong, errors, 0) if wrong.any() else errors))
+        worst = max(worst, (bool(wrong[at]), float(errors[at]), -(first + at)))
+        first += len(values)
+    return worst[1], -worst[2]
+
+
+def compare(
+    name: str,
+    declared: DataSpec,
+    layout: str,
+    path: str,
+    output: np.ndarray,
+    expected: np.ndarray,
+    allowed: ArrayLike,
+) -> StageResult:
+    def result(error: float, limit: float, at: tuple[int, ...] | None, detail: str) -> StageResult:
+        return StageResult(
+            name, error <= limit, error, limit, path, at, detail, layout, output, expected
+        )
+
+    if mismatch := _form_mismatch(declared, layout, output, expected):
+        return result(math.inf, 0, None, mismatch)
+    if output.size == 0:
+        return result(0, 0, None, "the output is empty")
+    limits = np.broadcast_to(np.nan_to_num(allowed), output.shape)
+    error, flat_index = _worst(output, expected, limits)
+    at = tuple(map(int, np.unravel_index(flat_index, output.shape)))
+    detail = (
+        f"element {at} is {output[at]:.8g}; expected {expected[at]:.8g} within {limits[at]:.3g}"
+    )
+    return result(error, float(limits[at]), at, detail)

@@ -1,0 +1,71 @@
+"""Adds stages to a graph: each draws once, then applies to every field that it concerns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from nvidia.dali import types
+from nvidia.dali.data_node import DataNode
+
+from ..sources.feed import Feed
+from ..sources.labels import PADDING_LABEL
+from ..sources.source import Source
+from ..stages.inputs import Read
+from ..stages.stage import IMAGE, LABEL, MASK, DataSpec, Stage
+from .conditionals import call_with_conditionals
+from .fusion import fuse
+from .steps import Field, Step
+
+
+@dataclass
+class Chain:
+    """The steps, and the fields as the last of them leaves them."""
+
+    steps: list[Step]
+    fields: dict[str, Field]
+
+
+def _step(stage: Stage, field: Field, drawn: dict[str, DataNode]) -> Step:
+    output = call_with_conditionals(stage.apply, *field, **drawn)
+    if not isinstance(output, DataNode):
+        raise TypeError(
+            f"Stage {stage.name} returned {type(output).__name__}; expected a DataNode."
+        )
+    return Step(stage, field.spec, field.node, drawn, output)
+
+
+def add_stages(stages: Sequence[Stage], fields: dict[str, Field]) -> Chain:
+    steps, fields = list[Step](), dict(fields)
+    for stage in stages:
+        image = fields[IMAGE]
+        spec = stage.output(image.spec)
+        step = _step(stage, image, call_with_conditionals(stage.draw, *image))
+        for name, field in fields.items():
+            if name != IMAGE and (own := stage.for_field(name, image.spec)):
+                step.others[name] = _step(own, field, step.drawn)
+                fields[name] = Field(step.others[name].output, own.output(field.spec))
+        steps.append(step)
+        step.fused = fuse(steps)
+        # The feed decodes files as they are on disk, which another stage's bytes may not be.
+        spec = spec if isinstance(stage, Read) else replace(spec, feed=None)
+        fields[IMAGE] = Field(step.fused.output if step.fused else step.output, spec)
+    if MASK in fields and not fields[MASK].spec.layout:
+        raise ValueError(
+            "The data has masks, but no stage reads them; expected a recipe with Decode, "
+            "DecodeBands or DecodeArray."
+        )
+    return Chain(steps, fields)
+
+
+def first_fields(source: Source, feed: Feed, device: str, backend: str) -> dict[str, Field]:
+    """Images and masks start as file names. Masks and labels stay on the CPU."""
+    spec = DataSpec(backend=backend, feed=feed)
+    image = replace(
+        spec, device=device, stored_dtype=source.dtype, stored_rank=source.rank,
+        needs_numpy=source.needs_numpy,
+    )  # fmt: skip
+    label = replace(spec, dtype=types.to_dali_type(source.label_array.dtype))
+    fields = {IMAGE: Field(feed.paths(source.files), image), LABEL: Field(feed.labels(), label)}
+    if source.masks is not None:
+        mask = replace(spec, stored_rank=source.mask_rank, padding=PADDING_LABEL)
+        fields[MASK] = Field(feed.paths(source.masks), mask)
+    return fields

@@ -1,0 +1,136 @@
+"""A running pipeline, which outlives a file that goes bad."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nvidia.dali import Pipeline
+from nvidia.dali.data_node import DataNode
+from nvidia.dali.tensors import TensorListCPU, TensorListGPU
+
+from ..sources.feed import Feed, Load, Order
+from ..sources.source import Source
+from ..stages.refusals import reason_in
+from ..stages.stage import Stage
+from ..terminal import cause_of, printable
+from . import lifetime
+from .chain import Chain, add_stages, first_fields
+
+_FILE_OPERATORS = re.compile(r"operator `nvidia\.dali\.fn\.(io\.file\.read|decoders\.|peek_image)")
+_LACK_OF_MEMORY = re.compile("alloc|out of memory", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to run. The pipeline keeps the functions, so they must not refer to its owner."""
+
+    stages: Sequence[Stage]
+    source: Source
+    orders: Callable[[int], Order | None]  # the n-th batch, or None after the last
+    outputs: Callable[[Chain], Sequence[DataNode]]
+    batch_size: int
+    threads: int
+    device: str
+    device_id: int | None
+    backend: str
+    seed: int
+    prefetched: int = 1
+    checkpoints: bool = False
+    pads: bool = False  # a file that fails, instead of raising
+
+
+class Delivery(NamedTuple):
+    load: Load
+    outputs: Sequence[TensorListCPU | TensorListGPU]
+
+
+class Stream:
+    """Makes the graph at once, and starts DALI at the first batch.
+
+    Attributes:
+        checkpoint: The random stages' state after the last batch that was delivered.
+    """
+
+    def __init__(self, job: Job, checkpoint: bytes | None = None) -> None:
+        self.job, self.checkpoint, self._delivered = job, checkpoint, 0
+        self._make_pipeline()
+
+    def _make_pipeline(self) -> None:
+        job, first = self.job, self._delivered
+        self._first, self._is_running = first, False
+        self._feed = Feed(job.source, lambda n: job.orders(first + n), job.threads, job.pads)
+        self._pipeline = Pipeline(
+            job.batch_size,
+            job.threads,
+            job.device_id,
+            seed=job.seed + first,
+            prefetch_queue_depth=job.prefetched,
+            enable_checkpointing=job.checkpoints,
+            checkpoint=self.checkpoint,
+        )
+        self._end_pipeline = lifetime.tie(self._pipeline, self)
+        with self._pipeline:
+            fields = first_fields(job.source, self._feed, job.device, job.backend)
+            self.chain = add_stages(job.stages, fields)
+            self._pipeline.set_outputs(*job.outputs(self.chain))
+
+    def close(self) -> None:
+        self._feed.close()
+        self._end_pipeline()
+        lifetime.shut_down_abandoned()
+
+    def _restart(self) -> None:
+        self.close()
+        self._make_pipeline()
+
+    def _start(self) -> None:
+        lifetime.shut_down_abandoned()
+        try:
+            self._pipeline.build()
+        except (RuntimeError, ValueError, IndexError):
+            if self.checkpoint is None:
+                raise
+            # It is of another graph. A fault of the graph itself will come again.
+            self.checkpoint = None
+            self._restart()
+        self._pipeline.schedule_run()
+        self._is_running = True
+
+    def next(self, cuda_stream: object = None) -> Delivery | None:
+        """None after the last batch. After an exception the stream is of no more use."""
+        delivery, attempt = None, 0
+        while delivery is None:
+            if not self._is_running:
+                self._start()
+            load = self._feed.load(self._delivered - self._first)
+            if load is None:
+                return None
+            if load.error is not None:
+                raise load.error
+            try:
+                delivery = Delivery(load, self._pipeline.outputs(cuda_stream))
+            except (RuntimeError, ValueError, IndexError) as error:
+                attempt += 1
+                self._recover(load, error, attempt)
+        if self.job.checkpoints:
+            self.checkpoint = self._pipeline.checkpoint()
+        self._feed.forget(self._delivered - self._first)
+        self._delivered += 1
+        self._pipeline.schedule_run()
+        return delivery
+
+    def _recover(self, load: Load, error: Exception, attempt: int) -> None:
+        """Takes the batch's bad files from DALI. The feed then reads them, or says why not."""
+        source = self.job.source
+        files = [source.files[sample.file] for sample in load.samples]
+        if reason := reason_in(error):
+            more = f" and {len(files) - 3} more" * (len(files) > 3)
+            raise ValueError(f"{reason} The batch has {printable(', '.join(files[:3]))}{more}.")
+        is_about_a_file = _FILE_OPERATORS.search(str(error)) is not None
+        if is_about_a_file and _LACK_OF_MEMORY.search(cause_of(error)):
+            raise MemoryError(f"There is not enough memory to decode: {cause_of(error)}") from error
+        paths = [source.absolute(file) for file in files]
+        if attempt > len(files) + 1 or not source.catalog.reconsider(paths, is_about_a_file):
+            raise error
+        self._restart()

@@ -1,0 +1,87 @@
+"""A data set that is a list of files."""
+
+import os
+from collections.abc import Iterable
+
+from numpy.typing import ArrayLike
+
+from .labels import Label, class_names, read_labels, warn_of_odd_classes
+from .listing import Listing, pair_with_masks
+from .source import Source
+
+Path = str | os.PathLike
+
+
+class Files(Source):
+    """Files and labels from any sequences, such as a table's columns.
+
+    Args:
+        files: Paths, relative to `root` if it is given.
+        labels: Integers, names, floats or rows of floats. By default all are 0.
+        classes: The names and order of the classes. By default the labels' names, sorted.
+        masks: A path for each file, or a folder as for `Folder`.
+
+    The other options are those of `Folder`.
+
+    Example:
+        ``Files(table.image, table.breed, root="train")``
+    """
+
+    def __init__(
+        self,
+        files: Iterable[Path],
+        labels: ArrayLike | None = None,
+        *,
+        root: Path | None = None,
+        classes: Iterable[str] | None = None,
+        masks: Iterable[Path] | Path | None = None,
+        kind: str = "images",
+        scan: bool = True,
+        strict: bool = False,
+        max_pixels: int | None = None,
+        distributed: bool = False,
+        progress: bool = False,
+    ) -> None:
+        root = "" if root is None else os.fsdecode(root)
+        if root and not os.path.isdir(root):
+            raise FileNotFoundError(f"`root` is {root}, which is not a folder.")
+        listing = Listing(_paths("files", files, root))
+        if not listing.files:
+            raise ValueError("`files` is empty; expected at least one path.")
+        names = None if classes is None else class_names(classes)
+        unlabelled: list[Label] = [0] * len(listing.files)
+        listing.labels, listing.classes = (
+            (unlabelled, names or []) if labels is None else read_labels(labels, names)
+        )
+        if isinstance(masks, Path):
+            inner = root or os.path.commonpath(
+                [os.path.dirname(os.path.abspath(f)) for f in listing.files]
+            )
+            pair_with_masks(
+                listing, [os.path.relpath(f, inner) for f in listing.files], os.fsdecode(masks)
+            )
+        elif masks is not None:
+            listing.masks = _paths("masks", masks, root)
+        for name, values in ("labels", listing.labels), ("masks", listing.masks):
+            if values is not None and len(values) != len(listing.files):
+                raise ValueError(
+                    f"`{name}` has {len(values)} rows; expected one for each of the "
+                    f"{len(listing.files)} files."
+                )
+        super().__init__(
+            root, listing, kind=kind, scan=scan, strict=strict, max_pixels=max_pixels,
+            distributed=distributed, progress=progress,
+        )  # fmt: skip
+        if names is None:
+            warn_of_odd_classes(self.classes, are_folders=False)
+
+
+def _paths(name: str, values: Iterable[Path], root: str) -> list[str]:
+    if isinstance(values, Path | set) or getattr(values, "ndim", 1) != 1:
+        raise TypeError(f"`{name}` is a {type(values).__name__}; expected a sequence of paths.")
+    paths = []
+    for row, value in enumerate(values):
+        if not isinstance(value, str | bytes | os.PathLike):
+            raise TypeError(f"`{name}` has {value!r} in row {row}; expected a path.")
+        paths.append(os.path.join(root, os.fsdecode(value)))
+    return paths

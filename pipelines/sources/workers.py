@@ -1,0 +1,91 @@
+"""Processes that decode files on trial, so that no file can end the user's process."""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from PIL import Image
+
+import dali_norm
+from dali_norm._formats import UnusableFileError
+from dali_norm._formats.reading import Facts
+
+# A stand-in for the package, whose own __init__ would import DALI. multiprocessing is no use here:
+# it runs the user's script again, or forks DALI's threads.
+_PROGRAM = """
+import sys, types
+package = sys.modules["dali_norm"] = types.ModuleType("dali_norm")
+package.__path__, sys.path = sys.argv[1:2], sys.argv[2:]
+from dali_norm._formats.worker import serve
+serve()
+"""
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+_MOST_FILES_PER_REQUEST = 16
+
+Answer = Facts | UnusableFileError
+_idle: list["subprocess.Popen[bytes]"] = []
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+def _start() -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-c", _PROGRAM, os.path.dirname(dali_norm.__file__), *map(str, sys.path)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        start_new_session=True,  # Ctrl-C is for the user's process
+    )
+
+
+def _exchange(worker: Any, request: object) -> list[Any] | int:
+    """The answers, or the exit status of a worker that ended without giving them."""
+    try:
+        pickle.dump(request, worker.stdin)
+        worker.stdin.flush()
+        answers = pickle.load(worker.stdout)
+    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        worker.communicate()
+        return worker.returncode
+    _idle.append(worker)
+    return answers
+
+
+def _ask(paths: Sequence[str], view: str, max_pixels: int) -> list[Answer]:
+    request = paths, view, max_pixels, Image.MAX_IMAGE_PIXELS
+    answers: list[Any] | int = 0
+    with contextlib.suppress(IndexError):
+        answers = _exchange(_idle.pop(), request)
+    # Only a new worker can blame a file. An old one may have left for being idle.
+    if isinstance(answers, int):
+        answers = _exchange(_start(), request)
+    if isinstance(answers, list):
+        for answer in answers:
+            if not isinstance(answer, Answer):
+                raise answer
+        return answers
+    if len(paths) > 1:
+        return [answer for path in paths for answer in _ask([path], view, max_pixels)]
+    if -answers in _CRASHES:
+        return [UnusableFileError("damaged: it crashes the decoder")]
+    if -answers == signal.SIGKILL:
+        raise MemoryError(f"The process that decoded {paths[0]} was killed, likely for its memory.")
+    raise RuntimeError(f"The process that was to decode {paths[0]} ended with status {answers}.")
+
+
+def examine_in_workers(
+    paths: Sequence[str], view: str, max_pixels: int, workers: int
+) -> list[Answer]:
+    size = min(max(len(paths) // (4 * workers), 4), _MOST_FILES_PER_REQUEST)
+    groups = [paths[start : start + size] for start in range(0, len(paths), size)]
+    if len(groups) == 1:
+        return _ask(paths, view, max_pixels)
+    with ThreadPoolExecutor(workers) as pool:
+        answers = pool.map(lambda group: _ask(group, view, max_pixels), groups)
+        return [answer for group in answers for answer in group]

@@ -1,0 +1,122 @@
+"""Stages that keep a window of an image or a volume, with torchvision's conventions."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from nvidia.dali import fn, math, types
+from nvidia.dali.data_node import DataNode
+
+from .refusals import refused_unless
+from .sizes import Size, sides_of
+from .stage import DataSpec, MovingStage, Samples
+
+
+@dataclass
+class _Crop(MovingStage):
+    size: Size
+
+    def __post_init__(self) -> None:
+        self._sides()
+
+    def _sides(self) -> list[int]:
+        return sides_of(self.size, may_have_depth=True)
+
+    def _cropped_axes(self, spec: DataSpec) -> list[int]:
+        return self._axes("DHW"[-len(self._sides()) :], spec)
+
+    def _spare(self, x: DataNode, spec: DataSpec) -> DataNode:
+        """By how much each side is longer than the window."""
+        shape = x.shape()
+        extents = fn.stack(*(shape[axis] for axis in self._cropped_axes(spec)))
+        return extents - np.array(self._sides(), dtype=np.int64)
+
+    def _window(self, x: DataNode, spec: DataSpec, start: DataNode) -> DataNode:
+        return fn.slice(
+            x,
+            start=fn.cast(start, dtype=types.INT32),
+            shape=self._sides(),
+            axes=self._cropped_axes(spec),
+            out_of_bounds_policy="pad",
+            fill_values=spec.padding,
+        )
+
+    def _true_window(self, x: np.ndarray, spec: DataSpec, start: Sequence[int]) -> np.ndarray:
+        for axis, first, side in zip(self._cropped_axes(spec), start, self._sides(), strict=True):
+            places = np.arange(first, first + side)
+            is_outside = (places < 0) | (places >= x.shape[axis])
+            x = x.take(places, axis, mode="clip")
+            np.moveaxis(x, axis, 0)[is_outside] = spec.padding
+        return x
+
+
+class CenterCrop(_Crop):
+    """Keeps the middle. A smaller image is padded with zeros."""
+
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        spare = self._spare(x, spec)
+        # Half of it, with ties to even when cropping. DALI's `//` rounds towards zero.
+        return self._window(x, spec, (spare + (math.max(spare, 0) // 2 & 1)) // 2)
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        crops = []
+        for x in samples:
+            spare = np.take(x.shape, self._cropped_axes(spec)) - self._sides()
+            start = [round(n / 2) if n > 0 else -(-n // 2) for n in spare.tolist()]
+            crops.append(self._true_window(x, spec, start))
+        return crops
+
+
+@dataclass
+class RandomCrop(_Crop):
+    """Keeps a random window of (height, width), or a patch of (depth, height, width).
+
+    `padding` first adds zeros: on every side, or as (left and right, top and bottom), or as
+    (left, top, right, bottom). A sample that is still too small is an error, unless
+    `pad_if_needed`.
+
+    Example:
+        ``Recipe(Decode(), RandomCrop(32, padding=4), RandomFlip())``
+    """
+
+    padding: int | Sequence[int] = 0
+    pad_if_needed: bool = False
+
+    def __post_init__(self) -> None:
+        self._margins()
+
+    def _margins(self) -> np.ndarray:
+        """A row for before the data and one for after it, with a column for each side."""
+        given = list(self.padding) if isinstance(self.padding, Sequence) else [self.padding]
+        sides = len(self._sides())
+        are_whole = all(isinstance(n, numbers.Integral) and n >= 0 for n in given)
+        if not are_whole or len(given) not in (1, sides, 2 * sides):
+            raise ValueError(
+                f"`padding` is {self.padding!r}; expected 1, {sides} or {2 * sides} integers, none "
+                "negative."
+            )
+        return np.resize(np.array(given, np.int64), (2, sides))[:, ::-1].copy()
+
+    def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
+        before, after = self._margins()
+        spare = self._spare(x, spec) + (before + after)
+        if self.pad_if_needed:
+            # As torchvision does, adds what is lacking on both sides.
+            before, spare = math.max(-spare, 0) + before, math.max(spare, -spare)
+        else:
+            reason = (
+                f"Stage {self.name} is given a sample smaller than its size, "
+                f"{tuple(self._sides())}. Resize it first, or give pad_if_needed=True."
+            )
+            spare = refused_unless(fn.reductions.min(spare) >= 0, spare, reason)
+        fractions = fn.random.uniform(range=[0, 1], shape=[len(after)], dtype=types.FLOAT64)
+        offsets = fn.cast(math.floor(fractions * (spare + 1)), dtype=types.INT64)
+        return {"start": math.min(offsets, spare) - before}
+
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        return self._window(x, spec, drawn["start"])
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        starts = zip(samples, drawn["start"], strict=True)
+        return [self._true_window(x, spec, start.tolist()) for x, start in starts]

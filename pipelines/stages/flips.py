@@ -1,0 +1,43 @@
+"""The stage that mirrors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from nvidia.dali import fn
+from nvidia.dali.data_node import DataNode
+
+from .stage import MASK, DataSpec, MovingStage, Samples
+
+
+@dataclass
+class RandomFlip(MovingStage):
+    """Mirrors one axis of any layout, at random.
+
+    Example:
+        ``Recipe(DecodeArray(), RandomFlip(axis="D"), RandomFlip(axis="H"), RandomFlip())``
+    """
+
+    probability: float = 0.5
+    axis: str = "W"
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.probability <= 1:
+            raise ValueError(f"`probability` is {self.probability}; expected 0 to 1.")
+        if not isinstance(self.axis, str) or len(self.axis) != 1:
+            raise ValueError(f"`axis` is {self.axis!r}; expected one letter of the layout.")
+
+    def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
+        return {"flip": fn.random.coin_flip(probability=self.probability)}
+
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        (axis,) = self._axes(self.axis, spec)
+        # `fn.flip` takes only some layouts.
+        return x[(*[slice(None)] * axis, slice(None, None, 1 - 2 * drawn["flip"]))]
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        (axis,) = self._axes(self.axis, spec)
+        flips = zip(samples, drawn["flip"], strict=True)
+        return [np.flip(x, axis) if flip else x for x, flip in flips]
+
+    def for_field(self, field: str, image: DataSpec) -> MovingStage | None:
+        return self if field == MASK and self.axis != "C" else None
