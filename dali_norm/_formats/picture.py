@@ -6,10 +6,11 @@ import sys
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from .format import (
     Format,
+    UnusableFileError,
     as_rgb,
     only_band,
     refuse_unless_pixels,
@@ -36,7 +37,12 @@ def _pillow_formats() -> list[str]:
 class Picture(Format):
     def _open(self) -> Any:
         self.file.seek(0)
-        return Image.open(self.file, formats=_pillow_formats())
+        try:
+            return Image.open(self.file, formats=_pillow_formats())
+        except UnidentifiedImageError as error:
+            if type(self) is not Picture:  # its signature is known
+                raise
+            raise UnusableFileError("not an image in a known format") from error
 
     @functools.cached_property
     def _image(self) -> Any:

@@ -59,7 +59,7 @@ def _reason_for(error: Exception, path: str, pixels: int) -> Exception:
     if code == errno.ENOMEM:
         return MemoryError(f"There is not enough memory to decode {path}.")
     if isinstance(error, UnidentifiedImageError):
-        return UnusableFileError("not an image in a known format")
+        return UnusableFileError("damaged: its header cannot be read")
     if isinstance(error, Image.DecompressionBombError):
         return UnusableFileError(
             f"over Pillow's limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels"
