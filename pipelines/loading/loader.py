@@ -23,8 +23,9 @@ from ..stages.stage import IMAGE
 from ..terminal import printable
 from .agreement import agreed_source, identity
 from .batch import Batch, batch_nodes, to_batch
+from .cursor import Cursor, Place
 from .schedule import Schedule
-from .state import Place, State, restored, settings_of, stored
+from .state import State, restored, settings_of, stored
 from .weights import Weights, chances_for
 
 __all__ = ["PADDING_LABEL", "Batch", "Loader"]
@@ -47,6 +48,8 @@ class Loader:
         device_id: By default torch's current device, or the launcher's local rank.
         rank, world_size: By default those of torch.distributed or of the launcher.
     """
+
+    batch_sampler = None  # Lightning reads it wherever there is a `sampler`
 
     def __init__(
         self,
@@ -91,10 +94,9 @@ class Loader:
         self._schedule = Schedule(0, batch_size, *share, bool(shuffle), bool(drop_last), seed)
         self._plan(*share)
         self._identity = identity(repr(self.recipe), bool(shuffle)) if is_shared else None
-        self._place, self._is_loaded, self._skips_a_loop = Place(0), False, False
-        self._has_agreed = self._has_looped = False
-        self._process, self._loop = os.getpid(), object()
+        self._cursor, self._has_agreed, self._process = Cursor(Place(0)), False, os.getpid()
         self._stream: Stream | None = self._new_stream()
+        self._stream_place: Place | None = self._cursor.place  # what the stream would go on from
 
     def __len__(self) -> int:
         self._find_share()
@@ -112,7 +114,7 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The epoch that the next batch belongs to."""
-        return self._place.epoch
+        return self._cursor.place.epoch
 
     @property
     def sampler(self) -> "Loader":
@@ -122,16 +124,14 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Makes the next loop run that epoch, or the rest of it after `load_state_dict`."""
         (epoch,) = require_at_least(0, epoch=epoch)
-        self._skips_a_loop = self._is_loaded and self._place[:2] == (epoch + 1, 0)
-        if not self._skips_a_loop and (epoch != self.epoch or self._is_abandoned()):
-            self._go_to(Place(epoch))
+        self._cursor = self._cursor.in_epoch(epoch)
 
     def __iter__(self) -> Iterator[Batch]:
         return _Loop(self)
 
     def state_dict(self) -> State:
         """The place after the last batch that was yielded, as plain values."""
-        return stored(self._place, self._schedule, self._settings, self._graph())
+        return stored(self._cursor.place, self._schedule, self._settings, self._graph())
 
     def load_state_dict(self, state: Mapping[str, object], strict: bool = True) -> None:
         """Makes the next loop go on from `state`.
@@ -140,8 +140,8 @@ class Loader:
         Unless `strict`, the files and their weights may have changed.
         """
         self._find_share()
-        self._go_to(restored(state, self._schedule, self._settings, self._graph(), strict))
-        self._is_loaded = True
+        place = restored(state, self._schedule, self._settings, self._graph(), strict)
+        self._cursor = Cursor(place, is_loaded=True)
 
     def close(self) -> None:
         """Frees the pipeline's threads and memory. The place is kept, and a loop starts it anew."""
@@ -165,14 +165,6 @@ class Loader:
         """What must be the same for DALI's own checkpoint to apply."""
         return [self._schedule.rank, self.device, self._backend, repr(self.recipe)]
 
-    def _is_abandoned(self) -> bool:
-        return self._has_looped and self._place.step != 0
-
-    def _go_to(self, place: Place) -> None:
-        self.close()
-        self._place, self._loop = place, object()
-        self._has_looped = self._is_loaded = self._skips_a_loop = False
-
     def _plan(self, rank: int, world_size: int) -> None:
         schedule = replace(
             self._schedule, files=len(self.folder), rank=rank, world_size=world_size,
@@ -194,23 +186,19 @@ class Loader:
             is_random = schedule.shuffle or schedule.chances is not None
             source = agreed_source(self._identity, source, schedule.seed if is_random else None)
         if share != old or source is not self.folder:
-            is_same_order = share[1] == old[1] and source is self.folder
-            if self._place.step and not self._has_looped and not is_same_order:
+            cursor = self._cursor.for_another_share()
+            if cursor.place.step and (share[1] != old[1] or source is not self.folder):
                 raise RuntimeError(
                     "The ranks or their files have changed since load_state_dict(). Call it after "
                     "torch.distributed.init_process_group()."
                 )
-            self.folder = source
+            self.folder, self._cursor = source, cursor
             self._plan(*share)
-            place = Place(self.epoch + 1) if self._is_abandoned() else Place(*self._place[:2])
-            flags = self._is_loaded, self._skips_a_loop
-            self._go_to(place)
-            self._is_loaded, self._skips_a_loop = flags
         self._has_agreed |= share[1] == ranks.group_rank()[1] > 1
 
     def _new_stream(self) -> Stream:
-        schedule, steps = self._schedule, self._schedule.steps
-        first = self._place.epoch * steps + self._place.step
+        schedule, steps, place = self._schedule, self._schedule.steps, self._cursor.place
+        first = place.epoch * steps + place.step
         entropy = np.random.SeedSequence([schedule.seed, schedule.rank, first])
         job = Job(
             self.recipe.stages,
@@ -228,7 +216,7 @@ class Loader:
             checkpoints=True,
             pads=self._pads,
         )
-        stream = Stream(job, self._place.checkpoint)
+        stream = Stream(job, place.checkpoint)
         layout = stream.chain.fields[IMAGE].spec.layout
         if self._channels_last and not layout.startswith("C"):
             raise ValueError(
@@ -237,17 +225,13 @@ class Loader:
             )
         return stream
 
-    def _begin_loop(self) -> int | None:
-        """The loop's epoch, or None if nothing is left of it."""
+    def _begin_loop(self) -> tuple[Cursor, bool]:
         self._refuse_fork()
         self._find_share()
-        if self._is_abandoned():
-            self._go_to(Place(self.epoch + 1))
         if self._stream is not None and self._stream.job.device_id != self.device_id:
             self.close()
-        is_empty, self._skips_a_loop, self._is_loaded = self._skips_a_loop, False, False
-        self._loop = object()
-        return None if is_empty else self.epoch
+        self._cursor, has_batches = self._cursor.for_a_loop()
+        return self._cursor, has_batches
 
     def _refuse_fork(self) -> None:
         if self._process != os.getpid():
@@ -261,20 +245,20 @@ class Loader:
         import torch
 
         self._refuse_fork()
-        try:
-            stream = self._stream = self._stream or self._new_stream()
-            gpu = stream.job.device_id
-            delivery = stream.next(None if gpu is None else torch.cuda.current_stream(gpu))
-            assert delivery is not None
-            batch = to_batch(delivery, self._channels_last)
-            for file in delivery.load.failed.values():
-                self._note_failure(file)
-        except BaseException:
-            # The stream may be past the batch. A new one starts from the place.
+        place = self._cursor.place
+        # After an exception or a jump, the stream is somewhere else.
+        if self._stream is None or self._stream_place is not place:
             self.close()
-            raise
-        self._has_looped = True
-        return batch, self._place.advanced(self._schedule.steps, stream.checkpoint)
+            self._stream = self._new_stream()
+        stream, self._stream_place = self._stream, None
+        gpu = stream.job.device_id
+        delivery = stream.next(None if gpu is None else torch.cuda.current_stream(gpu))
+        assert delivery is not None
+        batch = to_batch(delivery, self._channels_last)
+        for file in delivery.load.failed.values():
+            self._note_failure(file)
+        self._stream_place = place.advanced(self._schedule.steps, stream.checkpoint)
+        return batch, self._stream_place
 
     def _note_failure(self, file: Skipped) -> None:
         if all(file.path != known.path for known in self.failed):
@@ -288,25 +272,22 @@ class _Loop:
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
-        self._token: object = None
-        self._epoch: int | None = None
+        self._cursor: Cursor | None = None
+        self._has_batches = True
 
     def __iter__(self) -> "_Loop":
         return self
 
     def __next__(self) -> Batch:
-        loader = self._loader
-        if self._token is None:
-            self._epoch, self._token = loader._begin_loop(), loader._loop
-        if self._epoch is None:
+        if self._cursor is None:
+            self._cursor, self._has_batches = self._loader._begin_loop()
+        if not self._has_batches:
             raise StopIteration
-        if self._token is not loader._loop:
+        if self._cursor is not self._loader._cursor:
             raise RuntimeError("The loader was restarted during this loop; it serves only one.")
-        batch, place = loader._fetch()
-        if place.step == 0:
-            self._epoch = None
+        batch, place = self._loader._fetch()
         # Python runs no signal handler between these two lines.
-        loader._place = place
+        self._cursor.place, self._has_batches = place, place.step != 0
         return batch
 
 

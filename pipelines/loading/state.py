@@ -1,30 +1,19 @@
-"""The loader's place, and its stored form."""
+"""The stored form of the loader's place."""
 
 import base64
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from ..sources.source import Source
+from .cursor import Place
 from .schedule import Schedule
 
 FORMAT_VERSION = 2
 _OF_THE_FILES = ("files", "file_names", "weights")
 
 State: TypeAlias = dict[str, int | bool | str | list[int | str] | None]
-
-
-class Place(NamedTuple):
-    """Before which batch the loader stands. It is replaced whole, so no signal can see half."""
-
-    epoch: int
-    step: int = 0
-    checkpoint: bytes | None = None  # DALI's, of the random stages
-
-    def advanced(self, steps: int, checkpoint: bytes | None) -> "Place":
-        epochs, step = divmod(self.step + 1, steps)
-        return Place(self.epoch + epochs, step, checkpoint)
 
 
 def settings_of(schedule: Schedule, source: Source) -> State:

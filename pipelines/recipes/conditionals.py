@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from nvidia.dali import Pipeline, _conditionals
+from nvidia.dali._utils import dali_trace
 from nvidia.dali.data_node import DataNode
 
 from ..stages.stage import DataSpec
@@ -26,9 +27,15 @@ def call_with_conditionals(
         return converted(x, spec, **drawn)
     pipeline._conditionals_enabled = True
     pipeline._condition_stack = _conditionals._ConditionStack()
+    # DALI traces each operator to its source line, and cannot start that in unconverted code.
+    outer_frame, pipeline._definition_frame_start = (
+        pipeline._definition_frame_start,
+        dali_trace.get_stack_depth(),
+    )
     try:
         for node in x, *drawn.values():
             _conditionals.register_data_nodes(node)
         return converted(x, spec, **drawn)
     finally:
         pipeline._conditionals_enabled, pipeline._condition_stack = False, None
+        pipeline._definition_frame_start = outer_frame

@@ -1,9 +1,11 @@
 """Drawn calls, on every backend. DALI_NORM_EXAMPLES sets how many each test draws."""
 
+import re
 from dataclasses import astuple, dataclass, field
 
 import numpy as np
 import pytest
+from dali_norm.pipelines.terminal import cause_of
 from hypothesis import given
 from hypothesis import strategies as st
 from nvidia.dali import fn, types
@@ -147,8 +149,8 @@ def test_raw_arguments_are_refused_or_run(plugin_target, operator):
 
         try:
             results = [arrays(batch) for batch in plugin_target.pipeline(graph, len(x)).run()]
-        except (ValueError, TypeError, RuntimeError) as error:
-            assert "CUDA" not in str(error)
+        except (ValueError, TypeError) as error:
+            assert re.search(r"`\w+`|expects from \d+ to \d+ inputs", cause_of(error))
         else:
             for result in results:
                 assert [y.ndim <= x[0].ndim for y in result] == [True] * len(x)

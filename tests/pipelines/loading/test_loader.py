@@ -8,7 +8,7 @@ import pytest
 from dali_norm.pipelines.loading.schedule import Schedule
 from nvidia.dali import types
 
-from folders import class_folders, two_ranks
+from folders import assert_same, class_folders, two_ranks
 
 torch = pytest.importorskip("torch")
 
@@ -160,3 +160,70 @@ def test_two_ranks(tmp_path):
         samples = [pair for steps in epoch for step in steps for pair in zip(*step, strict=True)]
         assert sorted(index for index, is_padding in samples if not is_padding) == [0, 1, 2, 3, 4]
     assert ranks[0][0] != ranks[0][1]
+
+
+def test_a_batch_is_a_pair_that_moves(make):
+    batch = next(iter(make()))
+    assert batch[0] is batch.images and batch[-1] is batch.labels and len(batch) == 2
+    moved = batch.to("meta", torch.float16, non_blocking=True)
+    assert (moved.images.dtype, moved.labels.dtype) == (torch.float16, torch.int64)
+    assert moved.images.is_meta and moved.labels.is_meta and moved.indices is batch.indices
+
+
+def test_channels_last(make, folder):
+    usual, last = (next(iter(make(channels_last=flag))).images for flag in (False, True))
+    assert last.equal(usual) and last.is_contiguous(memory_format=torch.channels_last)
+    with pytest.raises(ValueError, match="layout 'HWC'"):
+        dp.Loader(folder, "lrn", channels_last=True)
+
+
+def test_sixteen_bit_output(folder, device):
+    recipe = dp.Recipe(dp.Decode(16), dp.CenterCrop(8))
+    ((images, _),) = dp.Loader(folder, recipe, shuffle=False, device=device)
+    assert_same(images.cpu().numpy(), np.stack([x for _, x in recipe.run(folder, device=device)]))
+
+
+@pytest.mark.parametrize("labels", [[0.5, 1, 2], [[1, 0], [0, 1], [1, 1]]])
+def test_float_labels_are_padded_with_nan(folder, labels, device):
+    data = dp.Files(folder.files[:3], labels)
+    (batch,) = dp.Loader(data, dp.train(8), shuffle=False, rank=1, world_size=2, device=device)
+    assert_same(batch.labels.cpu().numpy(), np.float32([labels[1], np.multiply(labels[0], np.nan)]))
+    assert batch.padding.tolist() == [False, True]
+
+
+def test_balanced_weights_draw_each_class_equally(folder):
+    data = dp.Files(folder.files * 50, [0] * 630 + [1] * 63 + [5] * 7)
+    loader = dp.Loader(data, dp.train(2), weights="balanced", device="cpu")
+    counts = torch.cat([labels for _, labels in loader]).bincount()[[0, 1, 5]]
+    assert counts.sum() == 700 and (counts - 700 / 3).abs().max() < 45
+
+
+def test_weighted_epochs_are_shared_and_resumed(make):
+    weights = [0] * 10 + [1, 2, 3, 4]
+    whole = order(make(weights=weights))
+    assert len(whole) == 14 and set(whole) <= {10, 11, 12, 13}
+    assert order(make(weights=weights, rank=1, world_size=2)) == whole[1::2]
+    loader, resumed = make(weights=weights), make(weights=np.array(weights))
+    next(iter(loader))
+    resumed.load_state_dict(loader.state_dict())
+    assert order(resumed) == whole[4:] and order(resumed) != whole
+    with pytest.raises(ValueError, match="checkpoint has weights="):
+        make().load_state_dict(loader.state_dict())
+
+
+def test_a_table_s_weights_stay_with_their_rows(folder):
+    data = dp.Files(["missing.png", *folder.files[:3]])
+    assert order(dp.Loader(data, dp.train(8), weights=[9, 0, 1, 0], device="cpu")) == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"weights": [1, 2]}, {"weights": [-1] * 14}, {"weights": [0] * 14}, {"weights": "even"},
+        {"weights": [np.nan] * 14}, {"on_error": "skip"}, {"num_threads": 0}, {"rank": 1},
+    ],
+    ids=lambda options: str(options)[:20],
+)  # fmt: skip
+def test_bad_options_are_named(make, options):
+    with pytest.raises(ValueError, match=f"`{next(iter(options))}`"):
+        make(**options)

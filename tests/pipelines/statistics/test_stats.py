@@ -5,7 +5,19 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from folders import PHOTOS, assert_refused, class_folders, cli, encoded, photo, two_ranks, write
+from folders import (
+    PHOTOS,
+    assert_refused,
+    class_folders,
+    cli,
+    encoded,
+    noise,
+    npy,
+    photo,
+    tiff,
+    two_ranks,
+    write,
+)
 
 
 def assert_true_statistics(found, images):
@@ -93,3 +105,54 @@ def test_two_ranks(tmp_path):
     found = json.loads(two_ranks("-m", "dali_norm.pipelines", "stats", folder, "--json"))
     assert_true_statistics(found, by_pillow(folder))
     assert len(found["skipped"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "shape", "channel_axis"),
+    [
+        ("images", "u1", (3,), -1), ("bands", "u2", (13,), -1), ("bands", "i1", (2,), -1),
+        ("arrays", "i2", (4,), None), ("arrays", "u1", (4, 2), 0),
+    ],
+)  # fmt: skip
+def test_each_kind_with_exact_percentiles(tmp_path, kind, dtype, shape, channel_axis, device):
+    samples = [noise(9 + n, 7, *shape, dtype=dtype, seed=n) for n in range(5)]
+    if kind == "arrays":
+        samples = [x.T for x in samples]
+        write(tmp_path / "in", {f"{n}.npy": npy(x) for n, x in enumerate(samples)})
+    else:
+        options = {
+            "photometric": "rgb" if kind == "images" else "minisblack",
+            "planarconfig": "contig",
+        }
+        write(tmp_path / "in", {f"{n}.tif": tiff(x, **options) for n, x in enumerate(samples)})
+    channels = [
+        x[None] if channel_axis is None else np.moveaxis(x, channel_axis, 0) for x in samples
+    ]
+    values = np.hstack([x.reshape(len(x), -1) for x in channels]).astype(np.float64)
+    options = "--kind", kind, "--device", device, "--percentiles", "0,0.5,50,99.5,100"
+    result = cli("stats", tmp_path / "in", *options, "--out", tmp_path / "s.json")
+    assert result.exit_code == 0 and "99.5%" in result.stdout, result.output
+    found = dp.Statistics.load(tmp_path / "s.json")
+    assert (found.pixels, list(found.percentiles)) == (values.shape[1], options[-1].split(","))
+    np.testing.assert_allclose(found.mean, values.mean(axis=1), rtol=1e-6)
+    np.testing.assert_allclose(found.stddev, values.std(axis=1), rtol=1e-6)
+    for q, row in found.percentiles.items():
+        np.testing.assert_allclose(row, np.percentile(values, float(q), axis=1), rtol=1e-12)
+    decode = {"images": dp.Decode, "bands": dp.DecodeBands, "arrays": dp.DecodeArray}[kind]
+    outputs = dp.Recipe(decode(), dp.Normalize(tmp_path / "s.json")).run(tmp_path / "in")
+    normalized = np.concatenate([x.ravel() for _, x in outputs])
+    np.testing.assert_allclose([normalized.mean(), normalized.std()], [0, 1], atol=1e-5)
+
+
+def test_what_has_no_statistics_is_refused(tmp_path):
+    def stats(*options):
+        return cli("stats", tmp_path, "--kind", "arrays", *options)
+
+    write(tmp_path, {"a.npy": npy(noise(2, 3, 4, 5, dtype="f4"))})
+    assert_refused(stats("--percentiles", "1"), "up to 16 bits", "a.npy has float32")
+    assert_refused(stats("--percentiles", "101"), "from 0 to 100")
+    assert_refused(stats("--percentiles", "low"), "--percentiles is 'low'")
+    write(tmp_path, {"b.npy": npy(noise(3, 3, 4, 5, dtype="f4"))})
+    assert_refused(stats(), "a.npy has 2", "b.npy has 3")
+    write(tmp_path, {"b.npy": npy(np.full((2, 3, 4, 5), np.nan, "f4"))})
+    assert_refused(stats(), "b.npy holds NaN")

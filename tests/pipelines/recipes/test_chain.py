@@ -1,0 +1,106 @@
+"""Fusion, conditionals, and recipes inside a user's own pipeline."""
+
+import dali_norm.pipelines as dp
+import numpy as np
+import pytest
+from dali_norm.pipelines.recipes import fusion
+from dali_norm.pipelines.recipes.run import Run
+from nvidia.dali import fn, pipeline_def, types
+
+from folders import assert_same, class_folders, encoded, noise, tiff, write
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return dp.Folder(class_folders(tmp_path_factory.mktemp("classes"), 12))
+
+
+def flip_and_normalize(**keywords):
+    return dp.Recipe(dp.Decode(), dp.CenterCrop(8), dp.RandomFlip(), dp.Normalize(**keywords))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "is_fused"),
+    [
+        ({"statistics": "imagenet", "output_layout": "CHW"}, True),
+        ({"axis_names": "HW", "mask": "nonzero"}, True),
+        ({"mean": noise(8, 8, 3), "stddev": 2}, False),
+        ({"roi_start": [0, 3, 0]}, False),
+        ({"mirror": True}, False),
+        ({"flip_probability": 0.5}, False),
+    ],
+    ids=lambda value: "+".join(value) if isinstance(value, dict) else "",
+)
+def test_a_flip_is_fused_where_that_changes_nothing(folder, keywords, is_fused, device):
+    recipe = flip_and_normalize(**keywords)
+    report = dp.check(folder, recipe, device=device)
+    report.assert_ok()
+    assert [row.name for row in report.stages] == [stage.name for stage in recipe.stages]
+    run = Run(recipe.stages, folder, batch_size=4, device=device, backend="plugin")
+    assert bool(run.chain.steps[-1].fused) == is_fused
+
+
+def test_a_wrong_fusion_is_found(folder, monkeypatch):
+    def forgets_the_flip(steps):
+        fused = fusion._flip_and_normalize(steps)
+        return fused and fused._replace(
+            output=steps[-1].stage.apply(steps[-2].input, steps[-1].spec)
+        )
+
+    monkeypatch.setattr(fusion, "_FUSIONS", [forgets_the_flip])
+    wrong = dp.check(folder, flip_and_normalize()).first_failure
+    assert wrong.name == "normalize" and wrong.detail.startswith("fused with random_flip")
+
+
+class SometimesNegative(dp.Stage):
+    def draw(self, x, spec):
+        return {"chosen": fn.random.coin_flip(dtype=types.BOOL)}
+
+    def apply(self, x, spec, chosen):
+        if chosen:
+            x = fn.cast(255 - x, dtype=types.UINT8)
+        return x
+
+    def reference(self, samples, spec, chosen):
+        return [255 - x if flag else x for x, flag in zip(samples, chosen, strict=True)]
+
+
+CONDITIONAL = dp.Recipe(
+    dp.Decode(), dp.CenterCrop(8), SometimesNegative(), SometimesNegative(), dp.Normalize()
+)
+
+
+@pytest.mark.parametrize("backend", ["plugin", "numba", "python"])
+def test_a_stage_may_use_conditionals(folder, backend):
+    dp.check(folder, CONDITIONAL, backend=backend).assert_ok()
+
+
+def test_conditionals_resume_exactly(folder, device):
+    pytest.importorskip("torch")
+    first, second = (dp.Loader(folder, CONDITIONAL, batch_size=4, device=device) for _ in "12")
+    batches = iter(first)
+    next(batches)
+    second.load_state_dict(first.state_dict())
+    assert next(batches).images.equal(next(iter(second)).images)
+
+
+@pytest.mark.parametrize("has_conditionals", [False, True])
+def test_in_a_pipeline_of_one_s_own(folder, has_conditionals):
+    @pipeline_def(batch_size=2, num_threads=1, device_id=None, enable_conditionals=has_conditionals)
+    def own():
+        return CONDITIONAL.apply(fn.readers.file(files=folder.files)[0])
+
+    outputs = np.array(own().run()[0].as_tensor())
+    np.testing.assert_allclose(outputs.std(axis=(1, 2, 3)), 1, rtol=1e-5)
+
+
+class Passes(dp.Stage):
+    def apply(self, x, spec):
+        return fn.copy(x)
+
+
+def test_odd_files_are_read_after_a_stage_on_their_bytes(tmp_path):
+    pixels = noise(9, 7, 3)
+    write(tmp_path, {"a.png": encoded(pixels), "b.tif": tiff(pixels, compression="lzma")})
+    outputs = [x for _, x in dp.Recipe(Passes(), dp.Decode()).run(tmp_path)]
+    assert_same(np.stack(outputs), np.stack([pixels] * 2))
