@@ -41,6 +41,8 @@ enable_language(CUDA)
 # The kernels come first: they take longest.
 add_library(dali_norm MODULE
   plugin_src/gpu/slab_kernel.cu
+  plugin_src/gpu/resample/tile_kernel.cu
+  plugin_src/gpu/resample/resample.cu
   plugin_src/gpu/group_kernel.cu
   plugin_src/gpu/lrn_kernel.cu
   plugin_src/gpu/pixel_kernel.cu
@@ -48,10 +50,17 @@ add_library(dali_norm MODULE
   plugin_src/gpu/lrn_plan.cc
   plugin_src/gpu/normalize.cc
   plugin_src/gpu/plan.cc
+  plugin_src/gpu/resample/plan.cc
   plugin_src/core/slabs.cc
   plugin_src/cpu/lrn.cc
   plugin_src/cpu/normalize.cc
+  plugin_src/cpu/resample.cc
   plugin_src/cpu/slab_tiles.cc)
+
+# To round as Pillow does.
+set_source_files_properties(plugin_src/cpu/resample.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(plugin_src/gpu/resample/resample.cu
+  PROPERTIES COMPILE_OPTIONS --fmad=false)
 
 # One translation unit, because DALI's headers take longer to compile than these files do.
 file(GLOB_RECURSE operator_sources CONFIGURE_DEPENDS plugin_src/operators/*.cc)

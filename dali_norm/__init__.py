@@ -11,6 +11,7 @@ from .ops.mean import mean
 from .ops.min_max import min_max
 from .ops.moments import moments
 from .ops.normalize import normalize
+from .ops.resample import resample
 
 __all__ = [
     "NumbaBackend",
@@ -24,4 +25,5 @@ __all__ = [
     "normalize",
     "plugin_path",
     "reference",
+    "resample",
 ]

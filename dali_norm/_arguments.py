@@ -3,7 +3,7 @@
 import math
 import numbers
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -117,6 +117,12 @@ def text(name: str, value: Any) -> str:
     return value
 
 
+def choice(name: str, value: Any, choices: Sequence[str]) -> str:
+    if text(name, value) not in choices:
+        raise ValueError(f"`{name}` is {value!r}; expected one of {', '.join(map(repr, choices))}.")
+    return value
+
+
 def parameter(name: str, value: Any, *, negative: bool = True) -> Any:
     """A per-sample value as it is, or a constant as a float32 array of its own."""
     if is_per_sample(value):
@@ -143,6 +149,16 @@ def coordinates(name: str, value: Any) -> Any:
     if array.ndim > 1 or array.size == 0:
         raise ValueError(f"`{name}` has shape {array.shape}; expected one number for each axis.")
     return np.array(whole_numbers(name, array), dtype=np.int64)
+
+
+def regions(**values: Any) -> dict[str, Any]:
+    return {name: coordinates(name, value) for name, value in values.items() if value is not None}
+
+
+def mirror(value: Any) -> dict[str, Any]:
+    if is_per_sample(value):
+        return {"mirror": value}
+    return {"mirror": np.array(True)} if value is not None and flag("mirror", value) else {}
 
 
 def bounds(name: str, value: Any) -> list[float]:

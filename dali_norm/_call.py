@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
+from nvidia.dali import types
 
 from . import _arguments as check
 
@@ -37,6 +38,9 @@ class Call:
     @property
     def per_sample(self) -> dict[str, Any]:
         return {name: v for name, v in self.operands.items() if check.is_per_sample(v)}
+
+    def output_type(self, input_type: types.DALIDataType) -> types.DALIDataType:
+        return self.options.get("dtype", types.FLOAT)
 
     def warn_of_unit_scale(self, dtype: np.dtype) -> None:
         """torchvision's statistics on undivided pixels give values near 1000, silently."""

@@ -108,7 +108,7 @@ class NormalizationFit:
     output_axes: Shape
 
 
-def _coordinates(call: Call, name: str, sample: int, default: Shape) -> Shape:
+def coordinates(call: Call, name: str, sample: int, default: Shape) -> Shape:
     if name not in call.operands:
         return default
     value = value_for(call, name, sample)
@@ -120,7 +120,7 @@ def _coordinates(call: Call, name: str, sample: int, default: Shape) -> Shape:
     return whole_numbers(name, value, f" for sample {sample}")
 
 
-def _parameter_shape(call: Call, name: str, sample: int, data: Shape, layout: str) -> Shape:
+def parameter_shape(call: Call, name: str, sample: int, data: Shape, layout: str) -> Shape:
     shape, channels = value_for(call, name, sample).shape, channel_axis(layout, len(data))
     if math.prod(shape) == 1:
         return (1,) * len(data)
@@ -135,26 +135,30 @@ def _parameter_shape(call: Call, name: str, sample: int, data: Shape, layout: st
     return shape
 
 
-def _fit_sample(call: Call, sample: int, whole: Shape, layout: str) -> SampleFit:
-    start = _coordinates(call, "roi_start", sample, (0,) * len(whole))
-    rest = tuple(extent - first for extent, first in zip(whole, start, strict=True))
-    shape = _coordinates(call, "roi_shape", sample, rest)
-    if min(start) < 0 or not all(0 <= a <= b for a, b in zip(shape, rest, strict=True)):
-        raise ValueError(
-            f"`roi_start` {start} and `roi_shape` {shape} are out of bounds; "
-            f"expected a region within sample {sample}, of shape {whole}."
-        )
+def is_mirrored(call: Call, sample: int) -> bool:
     mirror = value_for(call, "mirror", sample) if "mirror" in call.operands else np.array(False)
     if mirror.size != 1:
         raise ValueError(
             f"`mirror` has shape {mirror.shape} for sample {sample}; expected one element."
         )
+    return bool(mirror.item())
+
+
+def _fit_sample(call: Call, sample: int, whole: Shape, layout: str) -> SampleFit:
+    start = coordinates(call, "roi_start", sample, (0,) * len(whole))
+    rest = tuple(extent - first for extent, first in zip(whole, start, strict=True))
+    shape = coordinates(call, "roi_shape", sample, rest)
+    if min(start) < 0 or not all(0 <= a <= b for a, b in zip(shape, rest, strict=True)):
+        raise ValueError(
+            f"`roi_start` {start} and `roi_shape` {shape} are out of bounds; "
+            f"expected a region within sample {sample}, of shape {whole}."
+        )
     names = [] if 0 in shape else [name for name in call.operands if name in ROLES]
-    parameters = {name: _parameter_shape(call, name, sample, shape, layout) for name in names}
-    return SampleFit(whole, start, shape, bool(mirror.item()), parameters)
+    parameters = {name: parameter_shape(call, name, sample, shape, layout) for name in names}
+    return SampleFit(whole, start, shape, is_mirrored(call, sample), parameters)
 
 
-def _output_axes(call: Call, layout: str, rank: int) -> Shape:
+def output_axes(call: Call, layout: str, rank: int) -> Shape:
     wanted = call.options.get("output_layout")
     if wanted is None:
         return tuple(range(rank))
@@ -204,7 +208,7 @@ def fit_normalization(
         raise ValueError(
             f"`mirror` flips W; expected it in the input's layout, which is {layout!r}."
         )
-    output_axes = _output_axes(call, layout, rank)
+    order = output_axes(call, layout, rank)
     # Most batches have few distinct geometries, so each is fitted once.
     columns = [
         [v.shape if name in ROLES else (v.shape, v.tobytes()) for v in operand.values]
@@ -233,7 +237,7 @@ def fit_normalization(
     if call.reduces:
         for sample, fit in distinct.items():
             _check_constant(call, sample, fit, axes, layout)
-    return NormalizationFit(samples, names, axes, pooled, layout.find("W"), output_axes)
+    return NormalizationFit(samples, names, axes, pooled, layout.find("W"), order)
 
 
 def statistics_axes(call: Call, shapes: Sequence[Shape], layout: str, rank: int) -> Shape:

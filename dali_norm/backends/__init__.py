@@ -20,7 +20,7 @@ BACKENDS = ("plugin", "numba", "python")
 # As a `backend`, makes an operator return its checked call. The reference starts from that.
 CHECK_ONLY = object()
 _COMMON_KEYWORDS = ("name", "device", "preserve", "bytes_per_sample_hint")
-_HOST_OPERANDS = ("roi_start", "roi_shape", "mirror")
+_HOST_OPERANDS = ("roi_start", "roi_shape", "mirror", "size", "window_start", "window_shape")
 
 
 def _device_of(value: Any) -> str:

@@ -10,12 +10,12 @@ from .._arguments import PerSample
 from .._call import Call
 
 
-def _with_layout_of(x: Any, y: Any, shape: Any, dtype: Any) -> Any:
+def _with_layout_of(x: Any, y: Any, shape: Any) -> Any:
     """Python operators lose the layout. Joining `y` to an empty slice of `x` brings it back."""
     empty_shape = fn.cat(shape[:1] * 0, shape[1:])
     empty = fn.reshape(x[: empty_shape[0]], shape=empty_shape)
     # `cat` forgets the extents of an empty sample.
-    return fn.reshape(fn.cat(fn.cast(empty, dtype=dtype), y), shape=shape)
+    return fn.reshape(fn.cat(fn.cast_like(empty, y), y), shape=shape)
 
 
 def _drop_reduced_axes(y: Any, call: Call) -> Any:
@@ -33,14 +33,14 @@ def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
     FORMULAS[call]  # a missing one is an error now, not during the run
     names = list(call.per_sample)
     drops_axes = not call.options.get("keep_dims", True)
-    dtype = call.options.get("dtype", types.FLOAT)
-    # Axes are dropped afterwards, by an operator that also drops them from the layout.
-    computed = call.with_options(dtype=dtype, keep_dims=True)
 
     def compute(batch: Batch, layouts: Batch, *operands: Batch) -> tuple[Batch, ...]:
         geometry.check_rank(batch[0].ndim)
         geometry.check_type(batch[0].dtype)
         call.warn_of_unit_scale(batch[0].dtype)
+        dtype = call.output_type(types.to_dali_type(batch[0].dtype))
+        # Axes are dropped afterwards, by an operator that also drops them from the layout.
+        computed = call.with_options(dtype=dtype, keep_dims=True)
         values = {name: PerSample(v) for name, v in zip(names, operands, strict=True)}
         outputs = evaluate(computed.with_operands(values), batch, layouts[0].tobytes().decode())
         return *outputs, [np.array(y.shape, dtype=np.int64) for y in outputs[0]]
@@ -54,7 +54,7 @@ def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
         batch_processing=True,
         **common,
     )
-    outputs = [_with_layout_of(x, y, shape, dtype) for y in outputs]
+    outputs = [_with_layout_of(x, y, shape) for y in outputs]
     if "output_layout" in call.options:
         outputs = [fn.reshape(y, layout=call.options["output_layout"]) for y in outputs]
     return call.result([_drop_reduced_axes(y, call) for y in outputs] if drops_axes else outputs)

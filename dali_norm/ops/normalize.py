@@ -65,14 +65,11 @@ def normalize(
         min_stddev: The least that the divisor may be.
         clip: ``(low, high)``, applied last. Either may be ``None``.
     """
-    operands = check.parameters(mean=mean, stddev=stddev, scale=scale, shift=shift)
-    for name, value in ("roi_start", roi_start), ("roi_shape", roi_shape):
-        if value is not None:
-            operands[name] = check.coordinates(name, value)
-    if check.is_per_sample(mirror):
-        operands["mirror"] = mirror
-    elif mirror is not None and check.flag("mirror", mirror):
-        operands["mirror"] = np.array(True)
+    operands = {
+        **check.parameters(mean=mean, stddev=stddev, scale=scale, shift=shift),
+        **check.regions(roi_start=roi_start, roi_shape=roi_shape),
+        **check.mirror(mirror),
+    }
     options = {
         **check.axis_selection(axes=axes, axis_names=axis_names, axis_mask=axis_mask),
         "epsilon": check.number("epsilon", epsilon, negative=False),

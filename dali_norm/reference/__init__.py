@@ -15,7 +15,8 @@ from ..ops.mean import mean as _mean
 from ..ops.min_max import min_max as _min_max
 from ..ops.moments import moments as _moments
 from ..ops.normalize import normalize as _normalize
-from . import _normalization, _statistics, _windows  # noqa: F401 (they fill the table)
+from ..ops.resample import resample as _resample
+from . import _normalization, _resampling, _statistics, _windows  # noqa: F401 (they fill the table)
 from ._accuracy import absolute_error, allowed_error
 from ._formulas import Batch
 from ._images import decode, resize
@@ -28,6 +29,7 @@ batch_norm: Callable[..., Batch] = _reference_for(_batch_norm)
 lrn: Callable[..., Batch] = _reference_for(_lrn)
 mean: Callable[..., Batch] = _reference_for(_mean)
 moments: Callable[..., tuple[Batch, Batch]] = _reference_for(_moments)
+resample: Callable[..., Batch] = _reference_for(_resample)
 
 __all__ = [
     "PerSample",
@@ -41,5 +43,6 @@ __all__ = [
     "min_max",
     "moments",
     "normalize",
+    "resample",
     "resize",
 ]

@@ -9,19 +9,24 @@ from .._arguments import DATA_TYPES
 from .._call import Call, Implementations
 
 Batch = list[np.ndarray]
-# A formula takes its operator's call, a float64 batch and its layout.
-FORMULAS = Implementations[Callable[[Any, Batch, str], tuple[Batch, ...]]]("The reference")
+# A formula takes its operator's call, a batch and its layout, and gives float64.
+Formula = Callable[[Any, Batch, str], tuple[Batch, ...]]
+FORMULAS = Implementations[Formula]("The reference")
+
+
+def in_float64(formula: Formula) -> Formula:
+    return lambda call, batch, layout: formula(call, [x.astype(np.float64) for x in batch], layout)
 
 
 def evaluate(call: Call, batch: Batch, layout: str) -> tuple[Batch, ...]:
     """One batch for each output. They are float64 unless the call names a `dtype`."""
     with np.errstate(all="ignore"):
-        outputs = FORMULAS[call](call, [x.astype(np.float64) for x in batch], layout)
+        outputs = FORMULAS[call](call, batch, layout)
         dtype = DATA_TYPES.get(call.options.get("dtype"), np.dtype(np.float64))
-        return tuple([_convert(y, dtype) for y in output] for output in outputs)
+        return tuple([converted(y, dtype) for y in output] for output in outputs)
 
 
-def _convert(y: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def converted(y: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if dtype.kind != "f":
         y = np.clip(np.rint(np.where(np.isnan(y), 0, y)), np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return np.array(y, dtype=dtype, order="C")
+    return np.require(y, dtype, ["C", "W"])

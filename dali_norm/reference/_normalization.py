@@ -8,7 +8,7 @@ import numpy as np
 from .. import _geometry as geometry
 from .._arguments import to_float32
 from .._call import Normalization
-from ._formulas import FORMULAS, Batch
+from ._formulas import FORMULAS, Batch, in_float64
 from ._pools import Pool, pools
 
 # Gives each of a pool's samples as a numerator and a divisor. It also takes their indices.
@@ -57,6 +57,7 @@ class _Crops:
 
 
 @FORMULAS.of("normalize", "instance_norm", "batch_norm")
+@in_float64
 def standardize(call: Normalization, batch: Batch, layout: str) -> tuple[Batch]:
     crops = _Crops(call, batch, layout)
     names, options = crops.fit.names, call.options
@@ -78,6 +79,7 @@ def standardize(call: Normalization, batch: Batch, layout: str) -> tuple[Batch]:
 
 
 @FORMULAS.of("min_max")
+@in_float64
 def min_max(call: Normalization, batch: Batch, layout: str) -> tuple[Batch]:
     low, high = call.options["low"], call.options["high"]
     return (_Crops(call, batch, layout).mapped(lambda pool, _: pool.above_minimum(), low, high),)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _geometry as geometry
 from .._call import Call
-from ._formulas import FORMULAS, Batch
+from ._formulas import FORMULAS, Batch, in_float64
 from ._pools import Pool, pools
 
 
@@ -21,6 +21,7 @@ def _centered(call: Call, batch: Batch, layout: str) -> Iterator[tuple[Pool, np.
 
 
 @FORMULAS.of("mean")
+@in_float64
 def mean(call: Call, batch: Batch, layout: str) -> tuple[Batch]:
     means = []
     for pool, center, _ in _centered(call, batch, layout):
@@ -31,6 +32,7 @@ def mean(call: Call, batch: Batch, layout: str) -> tuple[Batch]:
 
 
 @FORMULAS.of("moments")
+@in_float64
 def moments(call: Call, batch: Batch, layout: str) -> tuple[Batch, Batch]:
     means, stddevs = [], []
     for pool, center, deviations in _centered(call, batch, layout):

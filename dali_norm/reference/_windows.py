@@ -4,7 +4,7 @@ import numpy as np
 
 from .. import _geometry as geometry
 from .._call import Call
-from ._formulas import FORMULAS, Batch
+from ._formulas import FORMULAS, Batch, in_float64
 
 
 def _window_sum(values: np.ndarray, axis: int, back: int, ahead: int) -> np.ndarray:
@@ -16,6 +16,7 @@ def _window_sum(values: np.ndarray, axis: int, back: int, ahead: int) -> np.ndar
 
 
 @FORMULAS.of("lrn")
+@in_float64
 def lrn(call: Call, batch: Batch, layout: str) -> tuple[Batch]:
     options, axes = call.options, geometry.window_axes(call, layout, batch[0].ndim)
     c = options["alpha"] / (options["size"] ** len(axes) if options["scaled"] else 1)

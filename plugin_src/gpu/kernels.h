@@ -5,6 +5,7 @@
 
 #include "core/job.h"
 #include "core/lrn.h"
+#include "core/resample.h"
 #include "gpu/context.h"
 
 namespace dali_norm::gpu {
@@ -13,5 +14,7 @@ DeviceLimits current_device_limits();
 
 void run(std::span<const Sample> samples, const Settings &settings, Context &context);
 void run(std::span<const LrnSample> samples, const LrnSettings &settings, Context &context);
+void run(std::span<const ResampleSample> samples, const ResampleSettings &settings,
+         Context &context);
 
 }  // namespace dali_norm::gpu

@@ -35,11 +35,14 @@ def test_python_defaults_are_the_schema_s(name):
     for keyword, parameter in inspect.signature(getattr(dn, name)).parameters.items():
         if keyword not in schema.GetArgumentNames() or parameter.default is parameter.empty:
             continue
-        if schema.HasArgumentDefaultValue(keyword):
+        if keyword == "dtype":
+            assert parameter.default is None  # the schema decides
+        elif schema.HasArgumentDefaultValue(keyword):
             theirs = ast.literal_eval(schema.GetArgumentDefaultValueString(keyword))
             assert np.ravel(theirs).tolist() == pytest.approx([parameter.default]), keyword
-        else:
-            assert parameter.default is None, keyword
+        elif parameter.default is not None:
+            # An argument that may also be an input has its default in the operator's factory.
+            assert f"; {parameter.default} by default" in schema.GetArgumentDox(keyword), keyword
         compared.append(keyword)
     assert len(compared) >= 3
 

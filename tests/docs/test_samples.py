@@ -37,7 +37,8 @@ def test_train_classifier(launch):
         ("fine_tune_from_table", "pandas", "held out: 12 of 12 right"),
         ("segment", "torch", r"pixel accuracy (9[5-9]|100)%"),
         ("thirteen_bands", "torch", r"\(8, 13, 32, 32\): mean -?0.0, stddev 1.0"),
-        ("nifti_patches", "torch", r"\(2, 24, 24, 24\): tissue mean -?0.00, stddev 1.00; background 0"),
+        ("nifti_patches", "torch",
+         r"\(2, 24, 24, 24\): tissue mean -?0.00, stddev 1.00; background 0"),
     ],
 )  # fmt: skip
 def test_data_as_people_have_it(script, needs, last_line):

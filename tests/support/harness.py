@@ -22,7 +22,7 @@ TYPES = {
     "float16": types.FLOAT16,
     "float32": types.FLOAT,
 }
-HOST_ARGUMENTS = ("roi_start", "roi_shape", "mirror")
+HOST_ARGUMENTS = ("roi_start", "roi_shape", "mirror", "size", "window_start", "window_shape")
 GPU_PATHS = ("", "no_clusters", "two_pass", "chained", "general")
 
 
@@ -97,7 +97,9 @@ class Target:
         if operator in ("mean", "moments"):
             return self._check_statistics(operator, samples, layout, keywords)
         (batch,) = self.outputs(operator, samples, layout, **keywords)
-        assert batch.dtype == keywords.pop("dtype", types.FLOAT)
+        keeps_type = operator == "resample" and not {"mean", "stddev"} & set(keywords)
+        own_type = TYPES[samples[0].dtype.name] if keeps_type else types.FLOAT
+        assert batch.dtype == keywords.pop("dtype", own_type)
         assert batch.layout() == (keywords.get("output_layout") or layout or "")
         expected = getattr(reference, operator)(samples, layout=layout, **keywords)
         scale = _least(keywords.get("scale", keywords.get("gamma", 1)))

@@ -18,11 +18,13 @@ from nvidia.dali.plugin.numba import NumbaFunction
 from .apply import apply
 from .blocks import arranged
 from .memory import call_kernel, pointer, versioned
-from .plan import PLAN
+from .plan import PLAN, RESAMPLE_PLAN
 from .reduce import reduce
+from .resample import resample
 from .window import lrn
 
 FAILED = -1
+_RESAMPLE_PLAN_BYTES = RESAMPLE_PLAN.itemsize
 
 
 def normalize_kernel(base: int, source: int, output: int) -> int:
@@ -48,6 +50,12 @@ def moments_kernel(base: int, source: int, output: int) -> int:
 
 def lrn_kernel(base: int, source: int, output: int) -> int:
     lrn(carray(pointer(base), 1, PLAN)[0], source, output)
+    return 1
+
+
+def resample_kernel(base: int, source: int, output: int) -> int:
+    plan = carray(pointer(base), 1, RESAMPLE_PLAN)[0]
+    resample(plan, base + _RESAMPLE_PLAN_BYTES, source, output)
     return 1
 
 

@@ -1,5 +1,6 @@
 """The Numba backend's table: which kernels each operator launches, with which plans."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from . import kernels, pooling
 from .graph import Batch, Graph
 from .plan import CENTER, OFFSET, PIVOT, REST, SPREAD
 from .planner import Plans
+from .resample_planner import plan_resampling
 
 OPERATORS = Implementations[Callable[[Graph, Any], Any]]("The Numba backend")
 Tables = dict[int, np.ndarray]
@@ -28,6 +30,15 @@ def lrn(graph: Graph, call: Call) -> DataNode:
         geometry.window_axes(call, graph.layout, len(graph.layout))
     view = {"dtype": graph.planner.output_type, "layout": graph.layout}
     return graph.launch(kernels.lrn_kernel, graph.planner.lrn, **view)
+
+
+@OPERATORS.of("resample")
+def resample(graph: Graph, call: Call) -> DataNode:
+    plan = functools.partial(plan_resampling, graph.dtype, graph.layout)
+    layout = call.options.get("output_layout", graph.layout)
+    return graph.launch(
+        kernels.resample_kernel, plan, dtype=graph.planner.output_type, layout=layout
+    )
 
 
 @OPERATORS.of("normalize", "instance_norm", "batch_norm")

@@ -1,4 +1,4 @@
-"""The record that tells a kernel what to do with one sample."""
+"""The records that tell a kernel what to do with one sample."""
 
 import numpy as np
 
@@ -52,3 +52,24 @@ PLAN = np.dtype(
 # The rows of the moments kernel's output, each with one value per group. For extrema, PIVOT is
 # the minimum and M2 the maximum.
 WEIGHT, PIVOT, REST, M2 = range(4)
+
+NEAREST, BILINEAR, BICUBIC, LANCZOS = range(4)  # each is also the reach of its filter
+FIRST, SOURCE, TARGET, START, LENGTH = range(5)  # the fields of a `Stretch`
+
+# The means and the stddevs follow it, in float64.
+RESAMPLE_PLAN = np.dtype(
+    [
+        *PLAN.descr[:4],
+        ("interpolation", "i8"),
+        ("height", "i8"),
+        ("width", "i8"),
+        ("channels", "i8"),
+        ("planes", "i8"),  # 1 where the channels are interleaved
+        ("stretches", "i8", (2, 5)),  # of the rows and of the columns
+        ("mirrored", "i8"),
+        ("vertical_first", "i8"),
+        ("means", "i8"),
+        ("stddevs", "i8"),
+        ("strides", "i8", (3, 3)),  # of the output, the means and the stddevs, along H, W and C
+    ]
+)

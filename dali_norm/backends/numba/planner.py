@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from nvidia.dali import types
 
 from ... import _geometry as geometry
 from ..._arguments import DATA_TYPES, MAX_RANK, to_float32
@@ -41,7 +40,16 @@ class Plans:
         self.plans.append(words)
 
 
-def _strides(shape: Shape) -> list[int]:
+def template_for(
+    plan: Any, kernel: Any, shape: Shape, item_size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    size = math.prod(shape) * item_size
+    plan["kernel"] = kernels.compiled(kernel).address if size else 0
+    plan["output_shape"] = shape + (1,) * (MAX_RANK - len(shape))
+    return np.empty((0, size, len(shape)), np.uint8), plan.reshape(1).view(np.int64)
+
+
+def strides_of(shape: Shape) -> list[int]:
     return [0 if extent == 1 else math.prod(shape[axis + 1 :]) for axis, extent in enumerate(shape)]
 
 
@@ -64,8 +72,8 @@ def _lay_out(
     flipped: int | None,
 ) -> None:
     """Fills in the view and the walk, which go along the input's axes in `order`."""
-    strides = [_strides(tables.get(row, (1,) * len(order))) for row in range(GROUP, ROWS)]
-    strides.insert(0, _strides(sample.whole))
+    strides = [strides_of(tables.get(row, (1,) * len(order))) for row in range(GROUP, ROWS)]
+    strides.insert(0, strides_of(sample.whole))
     offsets = [0] * ROWS
     offsets[0] = sum(a * b for a, b in zip(sample.start, strides[0], strict=True))
     if flipped is not None:
@@ -91,7 +99,7 @@ def _lay_out(
 class Planner:
     def __init__(self, call: Call, input_type: Any, layout: str) -> None:
         self.layout = layout
-        self.output_type = call.options.get("dtype", types.FLOAT)
+        self.output_type = call.output_type(input_type)
         self.blank = np.zeros((), PLAN)
         self.blank["input_type"] = list(DATA_TYPES).index(input_type)
         self.blank["output_type"] = list(DATA_TYPES).index(self.output_type)
@@ -114,14 +122,6 @@ class Planner:
         self.blank["low"], self.blank["high"] = sorted((low, high))
         self.constants[SCALE][0], self.constants[SHIFT][0] = high - low, low
 
-    def _template(
-        self, plan: Any, kernel: Any, shape: Shape, item_size: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        size = math.prod(shape) * item_size
-        plan["kernel"] = kernels.compiled(kernel).address if size else 0
-        plan["output_shape"] = shape + (1,) * (MAX_RANK - len(shape))
-        return np.empty((0, size, len(shape)), np.uint8), plan.reshape(1).view(np.int64)
-
     def moments(self, samples: Sequence[SampleFit], axes: Shape, weights: Sequence[Any]) -> Plans:
         """Each output is flat: four rows of float64, with a value for each group in input order."""
         plans, templates = Plans(), {}
@@ -135,7 +135,7 @@ class Planner:
                 if own is not None:
                     tables[WEIGHTS] = own.shape
                 _lay_out(plan, sample, tables, range(len(sample.shape)), None)
-                templates[key] = self._template(
+                templates[key] = template_for(
                     plan, kernels.moments_kernel, (4 * int(plan["groups"]),), 8
                 )
             plans.add(templates[key], {} if own is None else {WEIGHTS: own})
@@ -168,7 +168,7 @@ class Planner:
                 plan, sample, tables, fit.output_axes, fit.mirror_axis if sample.mirrored else None
             )
             shape = tuple(sample.shape[axis] for axis in fit.output_axes)
-            return self._template(plan, kernels.normalize_kernel, shape, item_size)
+            return template_for(plan, kernels.normalize_kernel, shape, item_size)
 
         plans = Plans()
         for index, sample in enumerate(fit.samples):
@@ -191,7 +191,7 @@ class Planner:
             plan = blank.copy()
             plan["size"] = math.prod(shape)
             plans.add(
-                self._template(
+                template_for(
                     plan, kernels.lrn_kernel, shape, DATA_TYPES[self.output_type].itemsize
                 ),
                 {},

@@ -12,6 +12,11 @@ std::vector<std::string> input_names(const dali::OpSpec &spec) {
   return spec.GetRepeatedArgument<std::string>("inputs");
 }
 
+bool broadcasts(Shape shape, Shape data) {
+  return std::ranges::equal(shape, data,
+                            [](int64_t own, int64_t full) { return own == 1 || own == full; });
+}
+
 }  // namespace
 
 Strides strides_of(Shape shape, int element_size) {
@@ -99,14 +104,38 @@ void Argument::require_cpu() const {
   if (on_gpu_) refuse("`", name_, "` is on the GPU; expected it on the CPU.");
 }
 
+void Argument::require_not_negative() const {
+  for (float value : floats_) {
+    if (value < 0) refuse("`", name_, "` has ", value, "; expected no negative values.");
+  }
+}
+
+Strides parameter_strides(const Argument &parameter, int sample, Shape data,
+                          const std::string &layout, int channel_axis) {
+  Shape shape = parameter.shape(sample);
+  Strides strides{};
+  if (volume(shape) == 1) return strides;
+  int element_size = size_of(parameter.type());
+  if (shape.size() == 1 && channel_axis != kNoAxis && shape[0] == data[channel_axis]) {
+    strides[channel_axis] = element_size;
+    return strides;
+  }
+  if (!broadcasts(shape, data)) {
+    refuse("`", parameter.name(), "` has shape ", to_text(shape), ", and sample ", sample,
+           " has shape ", to_text(data), " and layout '", layout,
+           "'; expected one element, one per channel, or the sample's rank with each extent 1 or "
+           "full.");
+  }
+  return strides_of(shape, element_size);
+}
+
 Strides weight_strides(const Argument &weights, int sample, Shape data, int channel_axis) {
   Shape given = weights.shape(sample);
   std::vector<int64_t> shape(given.begin(), given.end());
   if (shape.size() + 1 == data.size() && channel_axis != kNoAxis) {
     shape.insert(shape.begin() + channel_axis, 1);
   }
-  if (!std::ranges::equal(shape, data,
-                          [](int64_t own, int64_t full) { return own == 1 || own == full; })) {
+  if (!broadcasts(shape, data)) {
     refuse("`", weights.name(), "` has shape ", to_text(given), ", and sample ", sample,
            " has shape ", to_text(data),
            "; expected the sample's rank with each extent 1 or full, or its shape without C.");

@@ -41,6 +41,7 @@ class Argument {
   Address address(int sample) const;
 
   void require_cpu() const;
+  void require_not_negative() const;  // of a constant
   // An element of a value on the CPU.
   double number(int sample, int index) const {
     return load(address(sample) + index * size_of(type_), type_);
@@ -58,6 +59,9 @@ class Argument {
   std::vector<float> floats_;
 };
 
+// The strides of a sample's parameter along the axes of its `data`.
+Strides parameter_strides(const Argument &parameter, int sample, Shape data,
+                          const std::string &layout, int channel_axis);
 // The strides of a sample's weights or mask along the axes of its `data`.
 Strides weight_strides(const Argument &weights, int sample, Shape data, int channel_axis);
 

@@ -55,7 +55,9 @@ std::optional<unsigned> AxesArgument::resolve(const std::string &layout, int ran
   }
   for (char name : names_) {
     if (layout.find(name) == layout.npos) {
-      refuse("`axis_names` has '", name, "'; expected an axis of the input's layout, which is '",
+      // One byte of a longer character is not text.
+      std::string shown = name & 0x80 ? names_ : std::string(1, name);
+      refuse("`axis_names` has '", shown, "'; expected an axis of the input's layout, which is '",
              layout, "'.");
     }
     add(layout.find(name));

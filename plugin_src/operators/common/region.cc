@@ -4,7 +4,6 @@
 #include <numeric>
 
 namespace dali_norm {
-namespace {
 
 void read_whole_numbers(const Argument &argument, int sample, std::span<int64_t> numbers) {
   Shape shape = argument.shape(sample);
@@ -22,7 +21,23 @@ void read_whole_numbers(const Argument &argument, int sample, std::span<int64_t>
   }
 }
 
-}  // namespace
+bool is_set(const Argument &flag, int sample) {
+  if (!flag.given()) return false;
+  if (volume(flag.shape(sample)) != 1) {
+    refuse("`", flag.name(), "` has shape ", to_text(flag.shape(sample)), " for sample ", sample,
+           "; expected one element.");
+  }
+  return flag.number(sample, 0) != 0;
+}
+
+std::string permuted_layout(const std::string &layout, const std::string &wanted) {
+  if (wanted.empty()) return layout;
+  if (!std::ranges::is_permutation(wanted, layout)) {
+    refuse("`output_layout` is '", wanted,
+           "'; expected a permutation of the input's layout, which is '", layout, "'.");
+  }
+  return wanted;
+}
 
 Region::Region(const dali::OpSpec &spec)
     : start_(spec, "roi_start"), shape_(spec, "roi_shape"), mirror_(spec, "mirror") {
@@ -47,13 +62,7 @@ void Region::bind(const dali::Workspace &workspace, const Batch &input, const st
     refuse("`mirror` flips W; expected it in the input's layout, which is '", layout, "'.");
   }
   mirror_axis_ = int(layout.find('W'));
-  for (int sample = 0; sample < input.size(); ++sample) {
-    if (volume(mirror_.shape(sample)) != 1) {
-      refuse("`mirror` has shape ", to_text(mirror_.shape(sample)), " for sample ", sample,
-             "; expected one element.");
-    }
-    mirrored_[sample] = mirror_.number(sample, 0) != 0;
-  }
+  for (int sample = 0; sample < input.size(); ++sample) mirrored_[sample] = is_set(mirror_, sample);
 }
 
 void Region::crop(int sample, Shape whole) {
@@ -72,11 +81,7 @@ void Region::crop(int sample, Shape whole) {
 
 void Region::permute(const std::string &layout) {
   std::iota(source_axis_.begin(), source_axis_.end(), 0);
-  resolved_layout_ = output_layout_.empty() ? layout : output_layout_;
-  if (!std::ranges::is_permutation(resolved_layout_, layout)) {
-    refuse("`output_layout` is '", output_layout_,
-           "'; expected a permutation of the input's layout, which is '", layout, "'.");
-  }
+  resolved_layout_ = permuted_layout(layout, output_layout_);
   std::string unused = layout;
   for (size_t axis = 0; axis < layout.size(); ++axis) {
     source_axis_[axis] = int(unused.find(resolved_layout_[axis]));

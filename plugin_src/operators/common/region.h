@@ -5,6 +5,12 @@
 
 namespace dali_norm {
 
+void read_whole_numbers(const Argument &argument, int sample, std::span<int64_t> numbers);
+// The value of an argument that is true or false, such as `mirror`.
+bool is_set(const Argument &flag, int sample);
+// `wanted`, which must be a permutation of `layout`, or `layout` itself if that is empty.
+std::string permuted_layout(const std::string &layout, const std::string &wanted);
+
 class Region {
  public:
   explicit Region(const dali::OpSpec &spec);

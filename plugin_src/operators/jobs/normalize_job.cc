@@ -16,9 +16,7 @@ NormalizeJob::NormalizeJob(const dali::OpSpec &spec, Parameters parameters,
       shift_(std::move(parameters.shift)),
       mask_(spec, "mask"),
       output_type_(spec.GetArgument<dali::DALIDataType>("dtype")) {
-  for (float value : spread_.floats()) {
-    if (value < 0) refuse("`", spread_.name(), "` has ", value, "; expected no negative values.");
-  }
+  spread_.require_not_negative();
   settings.type[kOutput] = data_type(output_type_, "dtype");
   settings.computes_mean = !mean_.given();
   settings.computes_spread = !spread_.given();
@@ -45,7 +43,7 @@ void NormalizeJob::read_epsilon_and_clip(const dali::OpSpec &spec) {
 void NormalizeJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   input_ = Batch::data(workspace);
   settings.type[kInput] = data_type(input_.type(), "x");
-  warn_of_unit_scale();
+  if (!settings.spread_is_variance) unit_scale_.warn_once(settings.type[kInput], mean_, spread_);
   layout_ = input_.layout();
   channel_axis_ = channel_axis(layout_, input_.rank());
   region_.bind(workspace, input_, layout_);
@@ -79,22 +77,6 @@ void NormalizeJob::describe_output(Outputs &outputs) {
     region_.write_output_shape(sample, outputs.shapes.tensor_shape_span(sample).data());
     if (volume(region_.shape(sample)) > 0) indices_.push_back(sample);
   }
-}
-
-// torchvision's statistics on undivided pixels give values near 1000, and nothing else complains.
-void NormalizeJob::warn_of_unit_scale() {
-  auto is_unit_rgb = [](const Argument &parameter) {
-    return parameter.floats().size() == 3 &&
-           std::ranges::all_of(parameter.floats(),
-                               [](float value) { return value > 0 && value < 1; });
-  };
-  if (has_warned_ || settings.type[kInput] != Type::kU8 || settings.spread_is_variance ||
-      !is_unit_rgb(mean_) || !is_unit_rgb(spread_))
-    return;
-  has_warned_ = true;
-  DALI_WARN(
-      "`mean` and `stddev` seem to be on the 0-1 scale, but `x` is uint8, on the 0-255 scale. "
-      "Multiply both by 255.");
 }
 
 bool NormalizeJob::is_uniform() const {
@@ -135,27 +117,9 @@ unsigned NormalizeJob::reduced_axes() const {
 }
 
 unsigned NormalizeJob::varying_axes(const Argument &parameter, int sample, Strides &strides) const {
-  Shape shape = parameter.shape(sample), data = region_.shape(sample);
-  strides = {};
-  if (volume(shape) == 1) return 0;
-  int element_size = size_of(parameter.type());
-  if (shape.size() == 1 && channel_axis_ != kNoAxis && shape[0] == data[channel_axis_]) {
-    strides[channel_axis_] = element_size;
-    return 1u << channel_axis_;
-  }
-  bool fits = shape.size() == data.size();
+  strides = parameter_strides(parameter, sample, region_.shape(sample), layout_, channel_axis_);
   unsigned varying = 0;
-  for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
-    fits = shape[axis] == 1 || shape[axis] == data[axis];
-    varying |= unsigned{shape[axis] != 1} << axis;
-  }
-  if (!fits) {
-    refuse("`", parameter.name(), "` has shape ", to_text(shape), ", and sample ", sample,
-           " has shape ", to_text(data), " and layout '", layout_,
-           "'; expected one element, one per channel, or the sample's rank with each extent 1 or "
-           "full.");
-  }
-  strides = strides_of(shape, element_size);
+  for (int axis = 0; axis < kMaxRank; ++axis) varying |= unsigned{strides[axis] != 0} << axis;
   return varying;
 }
 

@@ -4,6 +4,7 @@
 #include "operators/common/axes.h"
 #include "operators/common/lowering.h"
 #include "operators/common/region.h"
+#include "operators/common/unit_scale.h"
 
 namespace dali_norm {
 
@@ -29,7 +30,6 @@ class NormalizeJob {
   Settings settings;
 
  private:
-  void warn_of_unit_scale();
   unsigned reduced_axes() const;
   unsigned varying_axes(const Argument &parameter, int sample, Strides &strides) const;
   bool is_uniform() const;
@@ -49,7 +49,7 @@ class NormalizeJob {
   Batch input_;
   std::string layout_;
   int channel_axis_ = kNoAxis;
-  bool has_warned_ = false;
+  UnitScaleWarning unit_scale_;
   std::vector<int> indices_;
   Lowering lowering_;
 };
