@@ -4,6 +4,7 @@ from . import _released_paths
 from .checking.checker import check
 from .checking.report import Report, StageResult
 from .loading.loader import PADDING_LABEL, Batch, Loader
+from .models.pretrained import pretrained
 from .previews.augmenting import augment
 from .previews.pictures import plot
 from .recipes.ready import (
@@ -75,6 +76,7 @@ __all__ = [
     "min_max",
     "moments",
     "plot",
+    "pretrained",
     "standardize",
     "train",
     "validation",

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from harness import TARGETS, has_gpu
@@ -11,11 +13,14 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a GPU")
     config.addinivalue_line("markers", "huge: needs 16 GB of memory; runs with --huge")
+    config.addinivalue_line("markers", "hub: downloads configurations from the Hugging Face hub")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("huge") and not item.config.getoption("--huge"):
         pytest.skip("needs --huge")
+    if item.get_closest_marker("hub") and os.environ.get("HF_HUB_OFFLINE") == "1":
+        pytest.skip("needs the Hugging Face hub")
     if item.get_closest_marker("gpu") and not has_gpu():
         if item.config.getoption("--require-gpu"):
             pytest.fail("--require-gpu was given, but there is no usable GPU")

@@ -17,6 +17,7 @@ from rich.text import Text
 from .. import ranks
 from ..checking import checker
 from ..checking.doctor import diagnose
+from ..models.pretrained import pretrained
 from ..previews import augmenting, pictures
 from ..recipes.ready import READY, find_recipe
 from ..recipes.recipe import Recipe
@@ -39,6 +40,12 @@ app = typer.Typer(
 Input = Annotated[
     str,
     typer.Argument(metavar="PATH", help="An image, a flat folder or a folder of class folders."),
+]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Use a pretrained model's own pipeline: a hub name or folder."
+    ),
 ]
 PipelineName = Annotated[
     str, typer.Option(metavar="NAME", help=f"{', '.join(READY)}; or module:name.")
@@ -102,7 +109,14 @@ def _open_folder(path: str, **options: Any) -> Folder:
     return folder
 
 
-def _recipe(pipeline: str, statistics: str | None) -> Recipe:
+def _recipe(
+    context: typer.Context, pipeline: str, statistics: str | None, model: str | None
+) -> Recipe:
+    if model is not None:
+        for name in "pipeline", "statistics":
+            if getattr(context.get_parameter_source(name), "name", None) != "DEFAULT":
+                raise ValueError(f"--model and --{name} were both given; expected only one.")
+        return pretrained(model)
     recipe = find_recipe(pipeline)
     if statistics is None:
         return recipe
@@ -115,6 +129,7 @@ def _recipe(pipeline: str, statistics: str | None) -> Recipe:
 
 @app.command()
 def check(
+    context: typer.Context,
     path: Input,
     pipeline: PipelineName = "default",
     backend: Backend = "plugin",
@@ -124,6 +139,7 @@ def check(
     ] = None,
     as_json: AsJson = False,
     statistics: StatisticsSource = None,
+    model: Model = None,
     limit: Annotated[int | None, typer.Option(help="Check only this many files.")] = None,
     batch_size: BatchSize = None,
     seed: Seed = 0,
@@ -133,7 +149,7 @@ def check(
 ) -> None:
     """Compare each stage with the CPU reference. Exits 1 on a mismatch."""
     with _one_line_errors():
-        recipe = _recipe(pipeline, statistics)
+        recipe = _recipe(context, pipeline, statistics, model)
         folder = _open_folder(
             path, kind=recipe.kind, scan=scan, strict=strict, max_pixels=max_pixels
         )
@@ -161,6 +177,7 @@ def check(
 
 @app.command()
 def augment(
+    context: typer.Context,
     path: Input,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     pipeline: PipelineName = "train",
@@ -168,6 +185,7 @@ def augment(
     device: Device = None,
     as_json: AsJson = False,
     statistics: StatisticsSource = None,
+    model: Model = None,
     batch_size: BatchSize = None,
     seed: Seed = 0,
     scan: Scan = True,
@@ -176,7 +194,7 @@ def augment(
 ) -> None:
     """Write each file's output as .npy, and a contact sheet."""
     with _one_line_errors():
-        recipe = _recipe(pipeline, statistics)
+        recipe = _recipe(context, pipeline, statistics, model)
         folder = _open_folder(
             path, kind=recipe.kind, scan=scan, strict=strict, max_pixels=max_pixels
         )

@@ -17,6 +17,7 @@ from ..recipes.recipe import Recipe
 from ..recipes.stream import Job, Stream
 from ..runtime import choose_device, default_threads, device_id_for, require_at_least
 from ..sources.folder import Data, as_source
+from ..sources.image_cache import ImageCache, bytes_in
 from ..sources.labels import PADDING_LABEL
 from ..sources.scan import Skipped
 from ..stages.stage import IMAGE
@@ -42,6 +43,7 @@ class Loader:
         drop_last: Leaves out the last step if it is short.
         seed: Decides the order and the random stages. Give every rank the same.
         weights: One for each file, or "balanced". An epoch is then drawn with replacement.
+        cache: Bytes, or text such as "20GB". So much of the decoded images stays on the device.
         on_error: With "pad", a file that fails becomes padding, and is listed in `failed`.
         channels_last: Gives the same N x C x H x W values in channels-last memory.
         device: "cpu" or "gpu"; by default the GPU where there is one.
@@ -61,6 +63,7 @@ class Loader:
         drop_last: bool = False,
         seed: int = 0,
         weights: Weights | None = None,
+        cache: int | str | None = None,
         on_error: Literal["raise", "pad"] = "raise",
         channels_last: bool = False,
         device: str | None = None,
@@ -78,7 +81,8 @@ class Loader:
         (seed,) = require_at_least(0, seed=seed)
         if num_threads is not None:
             (num_threads,) = require_at_least(1, num_threads=num_threads)
-        self._threads = num_threads
+        self._threads, self._cache_bytes = num_threads, 0 if cache is None else bytes_in(cache)
+        self._cache: ImageCache | None = None
         self._given_share, self._given_gpu = _share(rank, world_size), device_id
         self.recipe, self.device = find_recipe(pipeline), choose_device(device, backend)
         self._backend, self._pads, self._channels_last = backend, on_error == "pad", channels_last
@@ -144,7 +148,11 @@ class Loader:
         self._cursor = Cursor(place, is_loaded=True)
 
     def close(self) -> None:
-        """Frees the pipeline's threads and memory. The place is kept, and a loop starts it anew."""
+        """Frees the threads, memory and cache. The place is kept, and a loop starts them anew."""
+        self._end_stream()
+        self._cache = None
+
+    def _end_stream(self) -> None:
         stream, self._stream = self._stream, None
         if stream is not None and self._process == os.getpid():
             stream.close()
@@ -156,7 +164,7 @@ class Loader:
         self.close()
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_stream": None, "_has_agreed": False}
+        return vars(self) | {"_stream": None, "_cache": None, "_has_agreed": False}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state, _process=os.getpid(), failed=list(state["failed"]))  # type: ignore[call-overload]
@@ -192,6 +200,7 @@ class Loader:
                     "The ranks or their files have changed since load_state_dict(). Call it after "
                     "torch.distributed.init_process_group()."
                 )
+            self.close()
             self.folder, self._cursor = source, cursor
             self._plan(*share)
         self._has_agreed |= share[1] == ranks.group_rank()[1] > 1
@@ -200,6 +209,8 @@ class Loader:
         schedule, steps, place = self._schedule, self._schedule.steps, self._cursor.place
         first = place.epoch * steps + place.step
         entropy = np.random.SeedSequence([schedule.seed, schedule.rank, first])
+        if self._cache_bytes and self._cache is None:
+            self._cache = ImageCache(self._cache_bytes, self.device)
         job = Job(
             self.recipe.stages,
             self.folder,
@@ -215,6 +226,7 @@ class Loader:
             prefetched=2,
             checkpoints=True,
             pads=self._pads,
+            cache=self._cache,
         )
         stream = Stream(job, place.checkpoint)
         layout = stream.chain.fields[IMAGE].spec.layout
@@ -248,7 +260,7 @@ class Loader:
         place = self._cursor.place
         # After an exception or a jump, the stream is somewhere else.
         if self._stream is None or self._stream_place is not place:
-            self.close()
+            self._end_stream()
             self._stream = self._new_stream()
         stream, self._stream_place = self._stream, None
         gpu = stream.job.device_id

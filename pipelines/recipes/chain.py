@@ -12,7 +12,7 @@ from ..sources.source import Source
 from ..stages.inputs import Read
 from ..stages.stage import IMAGE, LABEL, MASK, DataSpec, Stage
 from .conditionals import call_with_conditionals
-from .fusion import fuse
+from .fusion import fold, fuse, unless_unused
 from .steps import Field, Step
 
 
@@ -38,16 +38,20 @@ def add_stages(stages: Sequence[Stage], fields: dict[str, Field]) -> Chain:
     for stage in stages:
         image = fields[IMAGE]
         spec = stage.output(image.spec)
-        step = _step(stage, image, call_with_conditionals(stage.draw, *image))
+        with unless_unused(stage):
+            step = _step(stage, image, call_with_conditionals(stage.draw, *image))
+            steps.append(step)
+            step.folded = fold(steps)
+            step.fused = fuse(steps)
         for name, field in fields.items():
             if name != IMAGE and (own := stage.for_field(name, image.spec)):
                 step.others[name] = _step(own, field, step.drawn)
                 fields[name] = Field(step.others[name].output, own.output(field.spec))
-        steps.append(step)
-        step.fused = fuse(steps)
+        node = step.fused.output if step.fused else step.output
+        spec = replace(spec, known_sides=step.folded and (node, step.folded.run.sides))
         # The feed decodes files as they are on disk, which another stage's bytes may not be.
         spec = spec if isinstance(stage, Read) else replace(spec, feed=None)
-        fields[IMAGE] = Field(step.fused.output if step.fused else step.output, spec)
+        fields[IMAGE] = Field(node, spec)
     if MASK in fields and not fields[MASK].spec.layout:
         raise ValueError(
             "The data has masks, but no stage reads them; expected a recipe with Decode, "

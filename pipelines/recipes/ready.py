@@ -57,24 +57,34 @@ def default(
 
 
 def train(
-    size: Size = 224, *, statistics: Supplied = "imagenet", dtype: types.DALIDataType = types.FLOAT
+    size: Size = 224,
+    *,
+    scale: tuple[float, float] = (0.08, 1.0),
+    ratio: tuple[float, float] = (3 / 4, 4 / 3),
+    interpolation: str = "bilinear",
+    statistics: Supplied = "imagenet",
+    dtype: types.DALIDataType = types.FLOAT,
+    decode: Decode | None = None,
 ) -> Recipe:
     """Random resized crop, random flip, and normalization to CHW."""
+    crop = RandomResizedCrop(size, scale, ratio, interpolation=interpolation)
     normalize = _per_channel(statistics, flip_probability=0.5, dtype=dtype)
-    return Recipe(Decode(), RandomResizedCrop(size), normalize)
+    return Recipe(decode or Decode(), crop, normalize)
 
 
 def validation(
     size: int = 224,
     *,
     resize: int | None = None,
+    interpolation: str = "bilinear",
     statistics: Supplied = "imagenet",
     dtype: types.DALIDataType = types.FLOAT,
+    decode: Decode | None = None,
 ) -> Recipe:
     """Resizes the shorter side to `resize` (8/7 of `size`), crops the centre and normalizes."""
     crop = CenterCrop(size)
-    shorter = size * 8 // 7 if resize is None else resize
-    return Recipe(Decode(), Resize(shorter), crop, _per_channel(statistics, dtype=dtype))
+    shorter = Resize(size * 8 // 7 if resize is None else resize, interpolation=interpolation)
+    return Recipe(decode or Decode(), shorter, crop, _per_channel(statistics, dtype=dtype))
 
 
 def standardize(size: Shape = None, *, dtype: types.DALIDataType = types.FLOAT) -> Recipe:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from nvidia.dali.data_node import DataNode
 
+from ..stages.resampling import Resampling
 from ..stages.stage import DataSpec, Stage
 
 
@@ -22,6 +23,13 @@ class Fused(NamedTuple):
     output: DataNode
 
 
+class Folded(NamedTuple):
+    """The last `length` steps as a call of `resample`, which the next step may join."""
+
+    length: int
+    run: Resampling
+
+
 @dataclass
 class Step:
     """A stage as it was added to a graph. `others` are its steps on fields other than the image."""
@@ -32,4 +40,5 @@ class Step:
     drawn: dict[str, DataNode]
     output: DataNode
     others: dict[str, "Step"] = field(default_factory=dict)
+    folded: Folded | None = None
     fused: Fused | None = None

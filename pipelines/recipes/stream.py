@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 from nvidia.dali import Pipeline
 from nvidia.dali.data_node import DataNode
+from nvidia.dali.pipeline import OperatorConcurrency, StreamPolicy
 from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
 from ..sources.feed import Feed, Load, Order
+from ..sources.image_cache import ImageCache
 from ..sources.source import Source
+from ..stages.inputs import Read
 from ..stages.refusals import reason_in
 from ..stages.stage import Stage
 from ..terminal import cause_of, printable
@@ -19,6 +22,11 @@ from .chain import Chain, add_stages, first_fields
 
 _FILE_OPERATORS = re.compile(r"operator `nvidia\.dali\.fn\.(io\.file\.read|decoders\.|peek_image)")
 _LACK_OF_MEMORY = re.compile("alloc|out of memory", re.IGNORECASE)
+# So that the GPU's two decoders overlap.
+_SIDE_BY_SIDE = {
+    "concurrency": OperatorConcurrency.FULL,
+    "stream_policy": StreamPolicy.PER_OPERATOR,
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,7 @@ class Job:
     prefetched: int = 1
     checkpoints: bool = False
     pads: bool = False  # a file that fails, instead of raising
+    cache: ImageCache | None = None
 
 
 class Delivery(NamedTuple):
@@ -59,7 +68,9 @@ class Stream:
     def _make_pipeline(self) -> None:
         job, first = self.job, self._delivered
         self._first, self._is_running = first, False
-        self._feed = Feed(job.source, lambda n: job.orders(first + n), job.threads, job.pads)
+        self._feed = Feed(
+            job.source, lambda n: job.orders(first + n), job.threads, job.pads, job.cache
+        )
         self._pipeline = Pipeline(
             job.batch_size,
             job.threads,
@@ -68,12 +79,23 @@ class Stream:
             prefetch_queue_depth=job.prefetched,
             enable_checkpointing=job.checkpoints,
             checkpoint=self.checkpoint,
+            **(_SIDE_BY_SIDE if job.device == "gpu" else {}),
         )
         self._end_pipeline = lifetime.tie(self._pipeline, self)
         with self._pipeline:
             fields = first_fields(job.source, self._feed, job.device, job.backend)
             self.chain = add_stages(job.stages, fields)
-            self._pipeline.set_outputs(*job.outputs(self.chain))
+            self._pipeline.set_outputs(*job.outputs(self.chain), *self._for_the_cache())
+
+    def _for_the_cache(self) -> list[DataNode]:
+        if self.job.cache is None:
+            return []
+        if self._feed.decoded_node is None or type(self.job.stages[0]) is not Read:
+            raise ValueError(
+                "`cache` was given, but the pipeline does not begin by decoding its files; "
+                "expected Decode, DecodeBands or DecodeArray as its first stage."
+            )
+        return [self._feed.decoded_node]
 
     def close(self) -> None:
         self._feed.close()
@@ -113,6 +135,10 @@ class Stream:
             except (RuntimeError, ValueError, IndexError) as error:
                 attempt += 1
                 self._recover(load, error, attempt)
+        if self.job.cache is not None:
+            *outputs, decoded = delivery.outputs
+            self.job.cache.add([sample.file for sample in delivery.load.samples], decoded)
+            delivery = delivery._replace(outputs=outputs)
         if self.job.checkpoints:
             self.checkpoint = self._pipeline.checkpoint()
         self._feed.forget(self._delivered - self._first)

@@ -2,15 +2,18 @@
 
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from nvidia.dali import fn, math, types
 from nvidia.dali.data_node import DataNode
 
+from dali_norm._arguments import choice
+
 from .refusals import refused_unless
+from .resampling import LAYOUTS, Resampling
 from .sizes import Size, sides_of
-from .stage import DataSpec, MovingStage, Samples
+from .stage import DataSpec, MovingStage, Samples, Stage
 
 
 @dataclass
@@ -26,20 +29,43 @@ class _Crop(MovingStage):
     def _cropped_axes(self, spec: DataSpec) -> list[int]:
         return self._axes("DHW"[-len(self._sides()) :], spec)
 
-    def _spare(self, x: DataNode, spec: DataSpec) -> DataNode:
-        """By how much each side is longer than the window."""
+    def _extents(self, x: DataNode, spec: DataSpec) -> DataNode:
+        axes = self._cropped_axes(spec)
+        if spec.layout in LAYOUTS:
+            return spec.sides_of(x)
         shape = x.shape()
-        extents = fn.stack(*(shape[axis] for axis in self._cropped_axes(spec)))
+        return fn.stack(*(shape[axis] for axis in axes))
+
+    def _spare(self, extents: DataNode) -> DataNode:
+        """By how much each side is longer than the window."""
         return extents - np.array(self._sides(), dtype=np.int64)
 
-    def _window(self, x: DataNode, spec: DataSpec, start: DataNode) -> DataNode:
+    def _start(self, extents: DataNode, **drawn: DataNode) -> DataNode:
+        raise NotImplementedError
+
+    def _never_pads(self) -> bool:
+        return False
+
+    def _padding(self, spec: DataSpec) -> list[float]:
+        """One value, or one for each channel."""
+        return [spec.padding]
+
+    def folded(self, run: Resampling, spec: DataSpec, **drawn: DataNode) -> Resampling | None:
+        if any(self._padding(spec)) or not run.has_room_for("window_start"):
+            return None
+        start = self._start(run.sides(), **drawn)
+        if self._never_pads() and run.has_room_for("roi_start"):
+            return run.extended(roi_start=start, roi_shape=self._sides())
+        return run.extended(window_start=start, window_shape=self._sides())
+
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         return fn.slice(
             x,
-            start=fn.cast(start, dtype=types.INT32),
+            start=fn.cast(self._start(self._extents(x, spec), **drawn), dtype=types.INT32),
             shape=self._sides(),
             axes=self._cropped_axes(spec),
             out_of_bounds_policy="pad",
-            fill_values=spec.padding,
+            fill_values=self._padding(spec),
         )
 
     def _true_window(self, x: np.ndarray, spec: DataSpec, start: Sequence[int]) -> np.ndarray:
@@ -47,25 +73,55 @@ class _Crop(MovingStage):
             places = np.arange(first, first + side)
             is_outside = (places < 0) | (places >= x.shape[axis])
             x = x.take(places, axis, mode="clip")
-            np.moveaxis(x, axis, 0)[is_outside] = spec.padding
+            np.moveaxis(x, axis, 0)[is_outside] = self._padding(spec)
         return x
 
 
+@dataclass
 class CenterCrop(_Crop):
-    """Keeps the middle. A smaller image is padded with zeros."""
+    """Keeps the middle. A smaller image is padded with zeros.
 
-    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        spare = self._spare(x, spec)
-        # Half of it, with ties to even when cropping. DALI's `//` rounds towards zero.
-        return self._window(x, spec, (spare + (math.max(spare, 0) // 2 & 1)) // 2)
+    A corner between two pixels is rounded to "even", as by torchvision, or "down", as by Hugging
+    Face.
+    """
+
+    rounding: str = field(default="even", kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        choice("rounding", self.rounding, ("even", "down"))
+
+    def _start(self, extents: DataNode, **drawn: DataNode) -> DataNode:
+        spare = self._spare(extents)
+        # DALI's `//` rounds towards zero.
+        if self.rounding == "down":
+            return (spare - (spare & 1)) // 2
+        return (spare + (math.max(spare, 0) // 2 & 1)) // 2
+
+    def _true_start(self, spare: int) -> int:
+        if self.rounding == "down":
+            return spare // 2
+        return round(spare / 2) if spare > 0 else -(-spare // 2)
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         crops = []
         for x in samples:
             spare = np.take(x.shape, self._cropped_axes(spec)) - self._sides()
-            start = [round(n / 2) if n > 0 else -(-n // 2) for n in spare.tolist()]
-            crops.append(self._true_window(x, spec, start))
+            crops.append(self._true_window(x, spec, list(map(self._true_start, spare.tolist()))))
         return crops
+
+
+@dataclass
+class CenterCropOrPad(CenterCrop):
+    """Pads an HWC image with a colour, as timm does. A mask is padded as usual."""
+
+    fill: Sequence[float] = (0,)
+
+    def _padding(self, spec: DataSpec) -> list[float]:
+        return list(self.fill)
+
+    def for_field(self, field: str, image: DataSpec) -> Stage | None:
+        return CenterCrop(self.size, rounding=self.rounding).for_field(field, image)
 
 
 @dataclass
@@ -100,7 +156,7 @@ class RandomCrop(_Crop):
 
     def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
         before, after = self._margins()
-        spare = self._spare(x, spec) + (before + after)
+        spare = self._spare(self._extents(x, spec)) + (before + after)
         if self.pad_if_needed:
             # As torchvision does, adds what is lacking on both sides.
             before, spare = math.max(-spare, 0) + before, math.max(spare, -spare)
@@ -114,8 +170,11 @@ class RandomCrop(_Crop):
         offsets = fn.cast(math.floor(fractions * (spare + 1)), dtype=types.INT64)
         return {"start": math.min(offsets, spare) - before}
 
-    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        return self._window(x, spec, drawn["start"])
+    def _start(self, extents: DataNode, **drawn: DataNode) -> DataNode:
+        return drawn["start"]
+
+    def _never_pads(self) -> bool:
+        return not self.pad_if_needed and not self._margins().any()
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         starts = zip(samples, drawn["start"], strict=True)

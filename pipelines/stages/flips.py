@@ -6,6 +6,7 @@ import numpy as np
 from nvidia.dali import fn
 from nvidia.dali.data_node import DataNode
 
+from .resampling import Resampling
 from .stage import MASK, DataSpec, MovingStage, Samples
 
 
@@ -33,6 +34,10 @@ class RandomFlip(MovingStage):
         (axis,) = self._axes(self.axis, spec)
         # `fn.flip` takes only some layouts.
         return x[(*[slice(None)] * axis, slice(None, None, 1 - 2 * drawn["flip"]))]
+
+    def folded(self, run: Resampling, spec: DataSpec, **drawn: DataNode) -> Resampling | None:
+        can_join = self.axis == "W" and run.has_room_for("mirror")
+        return run.extended(mirror=drawn["flip"]) if can_join else None
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         (axis,) = self._axes(self.axis, spec)

@@ -2,7 +2,7 @@
 
 import io
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -10,26 +10,34 @@ import numpy as np
 from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
 
+from dali_norm._arguments import flag, number
 from dali_norm._formats import Format, UnusableFileError, open_format
 from dali_norm._formats.format import rescaled
 from dali_norm._formats.jpeg import Jpeg
 
 from ..sources.kinds import ARRAYS, BANDS, IMAGES, Kind
+from .gpu_decoding import JPEG_LEVELS, chroma_allowance, decoded_on_gpu
 from .stage import MASK, DataSpec, ExactStage, Samples, Stage, Tolerances
-
-# nvJPEG rounds differently from libjpeg, in the inverse DCT and in the colour conversion.
-_GPU_JPEG_LEVELS = 4
 
 
 def _opened(encoded: np.ndarray) -> Format:
     return open_format(io.BytesIO(encoded.tobytes()))
 
 
+def _read(paths: DataNode) -> DataNode:
+    # Mapping files makes the threads wait for each other.
+    return fn.io.file.read(paths, dont_use_mmap=True)
+
+
 class Read(ExactStage):
     """File names to their bytes. Every recipe starts with it."""
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        return fn.io.file.read(x)
+        if spec.feed is None or spec.feed.cache is None:
+            return _read(x)
+        is_plain = spec.feed.is_plain()
+        plain, others = fn._conditional.split(x, predicate=is_plain)
+        return fn._conditional.merge(_read(plain), others, predicate=is_plain)
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         paths = (Path(os.fsdecode(name.tobytes())) for name in samples)
@@ -77,9 +85,8 @@ class Decoding(ExactStage):
         is_plain = spec.feed.is_plain()
         plain, _ = fn._conditional.split(x, predicate=is_plain)
         _, others = fn._conditional.split(self._by_feed(spec), predicate=is_plain)
-        return fn._conditional.merge(
-            self._by_dali(plain, spec), _on_device(others, spec), predicate=is_plain
-        )
+        both = self._by_dali(plain, spec), _on_device(others, spec)
+        return spec.feed.to_be_cached(fn._conditional.merge(*both, predicate=is_plain))
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         return [self._decoded(encoded, spec) for encoded in samples]
@@ -97,15 +104,22 @@ class Decode(Decoding):
     """Encoded images to upright RGB in HWC.
 
     `bits` is 8 or 16. By default it is 16 if any of the files is that deep. Files of the other
-    depth are scaled.
+    depth are scaled. On the GPU, `exact=False` repeats a JPEG's chroma where Pillow interpolates
+    it, and `hardware_share` is the part of the JPEGs that goes to the hardware decoder.
     """
 
     reads = IMAGES
     bits: int | None = None
+    exact: bool = field(default=True, kw_only=True)
+    hardware_share: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.bits not in (None, 8, 16):
             raise ValueError(f"`bits` is {self.bits!r}; expected 8, 16 or None.")
+        self.exact = flag("exact", self.exact)
+        share = self.hardware_share
+        if share is not None and not 0 <= number("hardware_share", share) <= 1:
+            raise ValueError(f"`hardware_share` is {share}; expected 0 to 1.")
 
     def _bits(self, spec: DataSpec) -> int:
         return self.bits or (16 if spec.stored_dtype == types.UINT16 else 8)
@@ -122,8 +136,7 @@ class Decode(Decoding):
         encoded, dtype = fn.reshape(encoded, shape=whole), self.output(spec).dtype
         if spec.device == "cpu":
             return fn.decoders.image(encoded, dtype=dtype)
-        # Without fancy upsampling, colour edges come out up to 32 levels from libjpeg's.
-        return fn.decoders.image(encoded, dtype=dtype, device="mixed", jpeg_fancy_upsampling=True)
+        return decoded_on_gpu(encoded, dtype, self.exact, self.hardware_share)
 
     def _converted(self, values: np.ndarray, spec: DataSpec) -> np.ndarray:
         dtype = self.output(spec).numpy_dtype
@@ -132,12 +145,14 @@ class Decode(Decoding):
         return rescaled(values, np.iinfo(values.dtype).max, dtype)
 
     def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
-        return [self._allowed(_opened(encoded), spec) for encoded in samples]
+        pairs = zip(samples, expected, strict=True)
+        return [self._allowed(_opened(encoded), image, spec) for encoded, image in pairs]
 
-    def _allowed(self, file: Format, spec: DataSpec) -> int:
+    def _allowed(self, file: Format, image: np.ndarray, spec: DataSpec) -> int | np.ndarray:
         form, bits = file.plain_form(), self._bits(spec)
         if form and spec.device == "gpu" and isinstance(file, Jpeg):
-            return _GPU_JPEG_LEVELS * (1 if bits == 8 else 257)
+            rounding = JPEG_LEVELS * (1 if bits == 8 else 257)
+            return rounding if self.exact else rounding + chroma_allowance(image)
         # DALI rounds differently when it cuts 16 bits to 8.
         return int(form == ("uint16", 3) and bits == 8)
 
@@ -160,7 +175,7 @@ class DecodeBands(Decoding):
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         if spec.feed is None:
             return self._by_python(x, spec)
-        return _on_device(self._by_feed(spec), spec)
+        return spec.feed.to_be_cached(_on_device(self._by_feed(spec), spec))
 
 
 @dataclass

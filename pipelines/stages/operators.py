@@ -15,6 +15,7 @@ from dali_norm import reference
 
 from ..statistics.values import Statistics, find_statistics
 from .flips import RandomFlip
+from .resampling import Resampling
 from .stage import MASK, DataSpec, ExactStage, Samples, Stage, Tolerances
 
 Keyword: TypeAlias = ArrayLike | types.DALIDataType | tuple[float | None, float | None] | None
@@ -116,6 +117,18 @@ class Normalize(_AffineStage):
         normalized = super().apply(x, spec, **drawn)
         _warn_of_unit_scale(self.keywords, spec)
         return normalized
+
+    def folded(self, run: Resampling, spec: DataSpec, **drawn: DataNode) -> Resampling | None:
+        given = {name: value for name, value in self._keywords(spec).items() if value is not None}
+        # With both statistics supplied, the axes have no effect.
+        given = {k: v for k, v in given.items() if k not in ("axes", "axis_names", "axis_mask")}
+        statistics = [given.get("mean"), given.get("stddev")]
+        can_join = (
+            given.keys() <= {"mean", "stddev", "dtype", "output_layout"}
+            and all(values is not None and np.ndim(values) <= 1 for values in statistics)
+            and run.has_room_for("mirror" if drawn else "mean")
+        )
+        return run.extended(**given, **drawn) if can_join else None
 
     def for_field(self, field: str, image: DataSpec) -> Stage | None:
         super().for_field(field, image)

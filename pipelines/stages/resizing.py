@@ -1,59 +1,117 @@
-"""Stages that resize HWC images, with torchvision's conventions."""
+"""Stages that resize images as torchvision does with Pillow's, bit for bit."""
 
-from dataclasses import dataclass
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from nvidia.dali import fn, math, types
 from nvidia.dali.data_node import DataNode
-from PIL import Image
 
 from dali_norm import reference
+from dali_norm._arguments import choice
+from dali_norm.ops.resample import INTERPOLATIONS
 
+from .boxes import random_box
+from .refusals import refused_unless
+from .resampling import LAYOUTS, Resampling
 from .sizes import Size, sides_of
-from .stage import MASK, DataSpec, ExactStage, Samples, Stage, Tolerances
+from .stage import MASK, DataSpec, Samples, Stage, Tolerances
+
+# Resizing the shorter side of a thin image can ask for any amount of memory.
+_MOST_PIXELS = 100_000_000
 
 
 @dataclass
 class Resize(Stage):
-    """Antialiased linear resize to (height, width), or of the shorter side to a number."""
+    """Resizes to (height, width), or the shorter side to a number.
+
+    `interpolation` is "nearest", "bilinear", "bicubic" or "lanczos".
+
+    Example:
+        ``Recipe(Decode(), Resize(256, interpolation="bicubic"), CenterCrop(224))``
+    """
 
     size: Size
+    interpolation: str = field(default="bilinear", kw_only=True)
 
     def __post_init__(self) -> None:
         sides_of(self.size)
+        # torchvision's InterpolationMode holds the same names.
+        name = getattr(self.interpolation, "value", self.interpolation)
+        self.interpolation = choice("interpolation", name, INTERPOLATIONS)
 
     def output(self, spec: DataSpec) -> DataSpec:
-        if spec.layout != "HWC":
-            raise ValueError(f"Stage {self.name} is given layout {spec.layout!r}; expected 'HWC'.")
+        if spec.layout not in LAYOUTS:
+            raise ValueError(
+                f"Stage {self.name} is given layout {spec.layout!r}; expected 'HWC', 'CHW' or 'HW'."
+            )
         return spec
 
+    def _size(self, run: Resampling) -> DataNode | list[int]:
+        if isinstance(self.size, Sequence):
+            return sides_of(self.size)
+        sides = run.sides()
+        return sides * int(self.size) // fn.reductions.min(sides)
+
+    def _true_size(self, sides: list[int]) -> list[int]:
+        if isinstance(self.size, Sequence):
+            return sides_of(self.size)
+        return [int(self.size * side / min(sides)) for side in sides]
+
+    def folded(self, run: Resampling, spec: DataSpec, **drawn: DataNode) -> Resampling | None:
+        if not run.has_room_for("size"):
+            return None
+        return run.extended(size=self._size(run), interpolation=self.interpolation)
+
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        if not isinstance(self.size, int):
-            return fn.resize(x, size=sides_of(self.size))
-        # `resize_shorter` would round the longer side, where torchvision rounds it down.
-        sides = x.shape()[:2]
-        size = sides * self.size // math.min(sides[0], sides[1])
-        return fn.resize(x, size=fn.cast(size, dtype=types.FLOAT))
+        run = self.folded(Resampling(x, spec), spec, **drawn)
+        assert run is not None
+        if isinstance(size := run.keywords["size"], DataNode):
+            reason = (
+                f"Stage {self.name} would make an image of over {_MOST_PIXELS:,} pixels. With a "
+                "crop right after it only the crop is made, except by check."
+            )
+            run = run.extended(size=refused_unless(size[0] * size[1] <= _MOST_PIXELS, size, reason))
+        return run.node()
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
-        return reference.resize(samples, size=self.size)
+        axes = self._axes("HW", spec)
+        sizes = reference.PerSample(self._true_size([x.shape[a] for a in axes]) for x in samples)
+        resized = reference.resample(
+            samples, layout=spec.layout, size=sizes, interpolation=self.interpolation
+        )
+        return [y.astype(x.dtype) for x, y in zip(samples, resized, strict=True)]
 
     def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
-        # DALI places its taps in float32, so its error grows with the contrast. With the rounding
-        # of the output, that makes at most one level of 255.
-        rounding = super().tolerance(samples, expected, spec)
-        return [
-            allowed + (float(x.max()) - float(x.min())) / 510
-            for x, allowed in zip(samples, rounding, strict=True)
-        ]
+        if spec.dtype == types.UINT8 or self.interpolation == "nearest":
+            return [0] * len(samples)
+        return super().tolerance(samples, expected, spec)
 
     def for_field(self, field: str, image: DataSpec) -> Stage | None:
-        return _ResizeMask(self.size) if field == MASK else None
+        return Resize(self.size, interpolation="nearest") if field == MASK else None
 
 
-def _crops(samples: Samples, start: Samples, shape: Samples) -> Samples:
-    boxes = zip(samples, start, shape, strict=True)
-    return [x[top : top + h, left : left + w] for x, (top, left), (h, w) in boxes]
+@dataclass
+class ResizeKeepingRatio(Resize):
+    """Scales an image until it just covers `size`, or with `fits` just fits in it. timm has it."""
+
+    fits: bool = False
+
+    def _size(self, run: Resampling) -> DataNode:
+        sides = fn.cast(run.sides(), dtype=types.FLOAT64)
+        ratios = sides / np.array(sides_of(self.size), np.int32)
+        scaled = sides / (math.max if self.fits else math.min)(ratios[0], ratios[1])
+        # To the nearest, with ties to even.
+        above = fn.cast(math.floor(scaled + 0.5), dtype=types.INT64)
+        return math.max(above - (above & 1) * (above - scaled == 0.5), 1)
+
+    def _true_size(self, sides: list[int]) -> list[int]:
+        ratio = (max if self.fits else min)(np.divide(sides, sides_of(self.size)).tolist())
+        return [max(round(side / ratio), 1) for side in sides]
+
+    def for_field(self, field: str, image: DataSpec) -> Stage | None:
+        return replace(self, interpolation="nearest") if field == MASK else None
 
 
 @dataclass
@@ -63,47 +121,34 @@ class RandomResizedCrop(Resize):
     scale: tuple[float, float] = (0.08, 1.0)
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, pair in ("scale", self.scale), ("ratio", self.ratio):
+            is_pair = np.shape(pair) == (2,) and all(isinstance(n, numbers.Real) for n in pair)
+            if not (is_pair and 0 <= pair[0] <= pair[1] < np.inf):
+                raise ValueError(f"`{name}` is {pair!r}; expected (low, high), neither negative.")
+        if self.ratio[0] == 0:
+            raise ValueError(f"`ratio` is {self.ratio!r}; expected positive numbers.")
+
     def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
-        start, shape = fn.random_crop_generator(
-            x.shape(), random_area=list(self.scale), random_aspect_ratio=list(self.ratio)
-        )
-        return {"start": start, "shape": shape}
+        return random_box(spec.sides_of(x), self.scale, self.ratio, spec.backend)
 
-    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        return fn.resize(fn.slice(x, axis_names="HW", **drawn), size=sides_of(self.size))
-
-    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
-        return reference.resize(_crops(samples, **drawn), size=sides_of(self.size))
-
-    def for_field(self, field: str, image: DataSpec) -> Stage | None:
-        return _ResizeMask(sides_of(self.size)) if field == MASK else None
-
-
-@dataclass
-class _ResizeMask(ExactStage):
-    """By Pillow. DALI's nearest neighbour is another one where two are equally near."""
-
-    size: Size
-
-    def _sides(self, mask: np.ndarray) -> list[int]:
-        if isinstance(self.size, int):
-            return [side * self.size // min(mask.shape) for side in mask.shape]
+    def _true_size(self, sides: list[int]) -> list[int]:
         return sides_of(self.size)
 
-    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        def resized(mask: np.ndarray) -> np.ndarray:
-            height, width = self._sides(mask)
-            return np.array(Image.fromarray(mask).resize((width, height), Image.Resampling.NEAREST))
-
-        crop = fn.slice(x, axis_names="HW", **drawn) if drawn else x
-        return fn.python_function(crop, function=resized, output_layouts="HW")
+    def folded(self, run: Resampling, spec: DataSpec, **drawn: DataNode) -> Resampling | None:
+        if not run.has_room_for("roi_start"):
+            return None
+        return run.extended(
+            roi_start=drawn["start"], roi_shape=drawn["shape"], size=sides_of(self.size),
+            interpolation=self.interpolation,
+        )  # fmt: skip
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
-        crops = _crops(samples, **drawn) if drawn else samples
-        return [x[np.ix_(*map(_nearest, x.shape, self._sides(x)))] for x in crops]
+        before = (slice(None),) * spec.layout.index("H")
+        boxes = zip(samples, drawn["start"], drawn["shape"], strict=True)
+        crops = [x[(*before, *map(slice, start, start + shape))] for x, start, shape in boxes]
+        return super().reference(crops, spec)
 
-
-def _nearest(source: int, target: int) -> np.ndarray:
-    steps = np.full(target, source / target)
-    steps[0] /= 2
-    return steps.cumsum().astype(int)
+    def for_field(self, field: str, image: DataSpec) -> Stage | None:
+        return RandomResizedCrop(self.size, interpolation="nearest") if field == MASK else None

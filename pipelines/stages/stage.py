@@ -1,7 +1,7 @@
 """What a stage is: a piece of DALI graph, with the reference and tolerance that judge it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -29,6 +29,7 @@ class DataSpec:
     `stored_dtype`, `stored_rank` and `needs_numpy` describe the files: the type that holds their
     values, their rank, and whether DALI cannot decode some of them. `padding` is the value of what
     a crop adds. `feed` can decode the files ahead of the graph, while their bytes are unchanged.
+    `known_sides` pairs the input with a way to its sides, where a fusion may never compute it.
     """
 
     dtype: types.DALIDataType = types.UINT8
@@ -41,6 +42,9 @@ class DataSpec:
     needs_numpy: bool = False
     padding: int = 0
     feed: Feed | None = field(default=None, compare=False, repr=False)
+    known_sides: tuple[DataNode, Callable[[], DataNode]] | None = field(
+        default=None, compare=False, repr=False
+    )
 
     @property
     def numpy_dtype(self) -> np.dtype:
@@ -50,6 +54,13 @@ class DataSpec:
     def operator_backend(self) -> Backend:
         """The `backend=` to give a dali_norm operator on this input."""
         return dn.NumbaBackend(self.dtype, self.layout) if self.backend == "numba" else self.backend
+
+    def sides_of(self, x: DataNode) -> DataNode:
+        """The height and width of `x`."""
+        if self.known_sides is not None and self.known_sides[0] is x:
+            return self.known_sides[1]()
+        first = self.layout.index("H")
+        return x.shape()[first : first + 2]
 
 
 class Stage:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from dali_norm.pipelines.recipes import fusion
 from dali_norm.pipelines.recipes.run import Run
-from nvidia.dali import fn, pipeline_def, types
+from nvidia.dali import Pipeline, fn, pipeline_def, types
 
 from folders import assert_same, class_folders, encoded, noise, tiff, write
 
@@ -38,6 +38,48 @@ def test_a_flip_is_fused_where_that_changes_nothing(folder, keywords, is_fused, 
     assert [row.name for row in report.stages] == [stage.name for stage in recipe.stages]
     run = Run(recipe.stages, folder, batch_size=4, device=device, backend="plugin")
     assert bool(run.chain.steps[-1].fused) == is_fused
+
+
+CROP, FLIP, RESIZE, SUPPLIED = (
+    dp.CenterCrop((9, 30)), dp.RandomFlip(), dp.Resize(13, interpolation="bicubic"),
+    dp.Normalize("imagenet", output_layout="CHW", dtype=types.FLOAT16),
+)  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("stages", "operators"),
+    [
+        (dp.train(16).stages[2:], 1),
+        (dp.validation(16).stages[2:], 1),
+        ([RESIZE, dp.RandomCrop(11, padding=3), FLIP, SUPPLIED], 1),
+        ([dp.RandomCrop(6), RESIZE, CROP, FLIP, SUPPLIED], 1),
+        ([dp.Resize((20, 12)), dp.RandomCrop(9), SUPPLIED], 1),
+        ([dp.RandomCrop(8, padding=2), FLIP, SUPPLIED], 1),
+        ([CROP, RESIZE, SUPPLIED], 1),  # the crop may pad, so it stays apart
+        ([FLIP, RESIZE, CROP], 1),
+        ([RESIZE, CROP, dp.CenterCrop(12), SUPPLIED], 2),
+        ([RESIZE, FLIP, CROP, SUPPLIED], 2),
+        ([RESIZE, dp.RandomResizedCrop(7), FLIP, FLIP, SUPPLIED], 2),
+        ([RESIZE, CROP, dp.Normalize(mean=3)], 1),
+    ],
+    ids=lambda value: value if isinstance(value, int) else "+".join(s.name for s in value),
+)
+def test_runs_of_stages_become_resample(folder, stages, operators, device):
+    recipe = dp.Recipe(dp.Decode(), *stages)
+    dp.check(folder, recipe, device=device).assert_ok()
+    with Pipeline(1, 1, None) as pipeline:
+        pipeline.set_outputs(recipe.apply(fn.readers.file(files=folder.files)[0]))
+    assert pipeline.serialize().count(b"plugin__norm__Resample") == operators
+
+
+@pytest.mark.parametrize("backend", ["numba", "python"])
+@pytest.mark.parametrize("name", ["train", "validation"])
+def test_every_backend_gives_the_same_crops(folder, name, backend):
+    recipe = getattr(dp, name)(16)
+    dp.check(folder, recipe, backend=backend).assert_ok()
+    plugin, other = (dict(recipe.run(folder, device="cpu", backend=b)) for b in ("plugin", backend))
+    for path in folder.files:
+        np.testing.assert_allclose(other[path], plugin[path], atol=1e-5, equal_nan=False)
 
 
 def test_a_wrong_fusion_is_found(folder, monkeypatch):

@@ -37,16 +37,35 @@ def test_sizes_and_crops_are_torchvision_s(odd_sizes):
     for path, ours in dp.Recipe(dp.Decode(), dp.CenterCrop(36)).run(odd_sizes):
         np.testing.assert_array_equal(ours, transforms.CenterCrop(36)(Image.open(path)))
     for path, ours in dp.Recipe(dp.Decode(), dp.Resize(20)).run(odd_sizes):
-        assert ours.shape == np.shape(transforms.Resize(20)(Image.open(path)))
+        np.testing.assert_array_equal(ours, transforms.Resize(20)(Image.open(path)))
 
 
-def test_validation_is_within_a_level_of_torchvision():
+def test_validation_is_torchvision_s():
     transforms = pytest.importorskip("torchvision.transforms")
     steps = transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()
     theirs = transforms.Compose([*steps, transforms.Normalize(*IMAGENET.values())])
     for path, ours in dp.validation().run(PHOTOS, device="cpu"):
-        difference = ours - theirs(Image.open(path).convert("RGB")).numpy()
-        assert np.abs(difference * np.reshape(IMAGENET["stddev"], (3, 1, 1)) * 255).max() < 1.001
+        expected = theirs(Image.open(path).convert("RGB")).numpy()
+        np.testing.assert_allclose(ours, expected, rtol=0, atol=1e-5, equal_nan=False)
+
+
+@pytest.mark.parametrize("backend", ["plugin", "numba"])
+@pytest.mark.parametrize("is_tall", [True, False])
+def test_a_very_thin_image_goes_through_validation(tmp_path, is_tall, backend):
+    line = (np.arange(60_000) * 97 % 256).astype(np.uint8)[:, None]
+    write(tmp_path, {"thin.png": encoded(line if is_tall else line.T)})
+    ((_, ours),) = dp.validation().run(tmp_path, backend=backend)
+    resized = np.array(Image.fromarray(line).resize((1, 15_360_000), Image.Resampling.BILINEAR))
+    middle = resized[7_680_000 - 112 :][:224].repeat(224, axis=1) / 255
+    expected = ((middle if is_tall else middle.T) - IMAGENET["mean"][0]) / IMAGENET["stddev"][0]
+    assert ours.shape == (3, 224, 224)
+    np.testing.assert_allclose(ours[0], expected, rtol=0, atol=1e-5, equal_nan=False)
+
+
+def test_a_thin_image_is_not_resized_whole(tmp_path, device):
+    write(tmp_path, {"thin.png": encoded(np.zeros((1, 60_000), np.uint8))})
+    with pytest.raises(ValueError, match=r"over 100,000,000 pixels.*thin\.png"):
+        list(dp.Recipe(dp.Decode(), dp.Resize(256)).run(tmp_path, device=device))
 
 
 def test_training_flips_about_half(tmp_path, device):

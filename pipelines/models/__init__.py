@@ -1,0 +1,1 @@
+"""The recipes of pretrained models, from their own configuration."""

@@ -1,0 +1,58 @@
+"""JPEG decoding on the GPU: how to keep its hardware busy, and how far it is from Pillow's."""
+
+import ctypes
+
+import numpy as np
+from nvidia.dali import Pipeline, fn, types
+from nvidia.dali.data_node import DataNode
+
+from dali_norm.backends.library import require_plugin
+
+# Outside the hardware decoder, nvJPEG rounds differently in the inverse DCT and the colours.
+JPEG_LEVELS = 4
+_COMPUTE_CAPABILITY_MAJOR = 75  # CUDA's number for that attribute
+
+
+def _best_hardware_share() -> float:
+    """An H100's decoder is best left all the files. NVIDIA advises 0.75 for the A100's."""
+    major, driver = ctypes.c_int(), ctypes.CDLL("libcuda.so.1")
+    driver.cuInit(0)
+    gpu = Pipeline.current().device_id or 0
+    driver.cuDeviceGetAttribute(ctypes.byref(major), _COMPUTE_CAPABILITY_MAJOR, gpu)
+    return 1.0 if major.value >= 9 else 0.75
+
+
+def decoded_on_gpu(
+    encoded: DataNode, dtype: types.DALIDataType, exact: bool, hardware_share: float | None
+) -> DataNode:
+    """Two decoders run at once, so that one's hardware works while the other prepares.
+
+    Interpolating chroma slows a decoder by a third even for files that need none. So where pixels
+    must be exact, the first decoder takes those files and the second all the others.
+    """
+    require_plugin()
+    share = _best_hardware_share() if hardware_share is None else hardware_share
+    is_first = fn.plugin.norm_stages.decoder_lane(encoded, by_chroma=exact)
+    lanes = fn._conditional.split(encoded, predicate=is_first)
+    images = [
+        fn.decoders.image(
+            files, dtype=dtype, device="mixed", hw_decoder_load=share, jpeg_fancy_upsampling=fancy
+        )
+        for files, fancy in zip(lanes, (False, exact), strict=True)
+    ]
+    return fn._conditional.merge(*images, predicate=is_first)
+
+
+def _spread_nearby(values: np.ndarray, reach: int) -> np.ndarray:
+    low = high = np.pad(values, reach, mode="edge")
+    for axis in 0, 1:
+        low = np.lib.stride_tricks.sliding_window_view(low, 2 * reach + 1, axis).min(axis=-1)
+        high = np.lib.stride_tricks.sliding_window_view(high, 2 * reach + 1, axis).max(axis=-1)
+    return high - low
+
+
+def chroma_allowance(image: np.ndarray) -> np.ndarray:
+    """How far each pixel may move when chroma is repeated: by as much as the colours around it."""
+    green = image[..., 1].astype(np.int32)
+    spreads = [_spread_nearby(image[..., channel] - green, 3) for channel in (0, 2)]
+    return np.maximum(*spreads)[..., None]

@@ -1,0 +1,96 @@
+"""Resizes and random crops, judged by torchvision."""
+
+import dali_norm.pipelines as dp
+import numpy as np
+import pytest
+from dali_norm.pipelines.recipes.run import Run
+from dali_norm.pipelines.runtime import to_arrays
+from dali_norm.pipelines.stages.boxes import random_box
+from nvidia.dali import Pipeline, types
+from PIL import Image
+
+from folders import assert_same, encoded, noise, write
+
+torch = pytest.importorskip("torch")
+transforms = pytest.importorskip("torchvision.transforms")
+FILTERS = ["nearest", "bilinear", "bicubic", "lanczos"]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    sizes = [(1, 1), (90, 31), (40, 77), (300, 2), (21, 21), (64, 65)]
+    files = {f"{h}x{w}.png": encoded(noise(h, w, 3)) for h, w in sizes}
+    return dp.Folder(write(tmp_path_factory.mktemp("sizes"), files))
+
+
+@pytest.mark.parametrize("size", [21, (30, 11)])
+@pytest.mark.parametrize("interpolation", FILTERS)
+def test_resize(folder, size, interpolation, device):
+    mode = transforms.InterpolationMode(interpolation)
+    recipe = dp.Recipe(dp.Decode(), dp.Resize(size, interpolation=mode))
+    for path, ours in recipe.run(folder, device=device):
+        assert_same(ours, np.array(transforms.Resize(size, mode)(Image.open(path))))
+
+
+@pytest.mark.parametrize("interpolation", FILTERS)
+def test_a_random_resized_crop_given_its_box(folder, interpolation, device):
+    recipe = dp.Recipe(dp.Decode(), dp.RandomResizedCrop((12, 17), interpolation=interpolation))
+    ((paths, batches),) = Run(
+        recipe.stages, folder,
+        lambda chain: [*chain.steps[-1].drawn.values(), chain.steps[-1].output],
+        batch_size=6, device=device, backend="plugin",
+    )  # fmt: skip
+    mode = transforms.InterpolationMode(interpolation)
+    for path, start, shape, ours in zip(paths, *map(to_arrays, batches), strict=True):
+        theirs = transforms.functional.resized_crop(
+            Image.open(path), *start, *shape, (12, 17), mode
+        )
+        assert_same(ours, np.array(theirs))
+
+
+def our_boxes(sides, scale, ratio, backend, count):
+    with Pipeline(count, 1, None, seed=1) as pipeline:
+        whole = types.Constant(np.int32(sides), dtype=types.INT64)
+        pipeline.set_outputs(*random_box(whole, scale, ratio, backend).values())
+    return np.hstack([batch.as_array() for batch in pipeline.run()])
+
+
+@pytest.mark.parametrize(
+    ("sides", "scale", "ratio"),
+    [
+        ((375, 500), (0.08, 1), (3 / 4, 4 / 3)),
+        ((720, 1280), (0.3, 1), (16 / 9, 16 / 9)),
+        ((40, 400), (0.08, 1), (3 / 4, 4 / 3)),
+        ((400, 41), (0.5, 1), (3 / 4, 4 / 3)),
+        ((3, 4), (0, 1), (0.2, 5)),
+    ],
+)
+def test_boxes_have_torchvision_s_distribution(sides, scale, ratio):
+    count, image = 3000, torch.empty(sides)
+    torch.manual_seed(0)
+    theirs = np.array(
+        [transforms.RandomResizedCrop.get_params(image, scale, ratio) for _ in range(count)]
+    )
+    ours = our_boxes(sides, scale, ratio, "plugin", count)
+    assert_same(our_boxes(sides, scale, ratio, "python", count), ours)
+    for a, b in zip(
+        *([*x.T, x[:, 2] * x[:, 3], x[:, 2] / x[:, 3]] for x in (ours, theirs)), strict=True
+    ):
+        ranks = [np.searchsorted(np.sort(x), np.union1d(a, b), "right") for x in (a, b)]
+        # Kolmogorov and Smirnov's distance, which chance passes once in 10,000 times.
+        assert np.abs(ranks[0] - ranks[1]).max() / count < 2.23 * (2 / count) ** 0.5
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: dp.Resize(8, interpolation="cubic"), "`interpolation` is 'cubic'"),
+        (lambda: dp.train(scale=(1, 0.5)), "`scale` is"),
+        (lambda: dp.train(ratio=(0, 2)), "`ratio` is"),
+        (lambda: dp.train(ratio=1.5), "`ratio` is"),
+        (lambda: dp.CenterCrop(8, rounding="up"), "`rounding` is 'up'"),
+    ],
+)
+def test_refusals(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
