@@ -1,5 +1,7 @@
 """How the time and memory of `dali-norm stats` grow with the number of files.
 
+The last column is the time to open the folder again, with its scan remembered.
+
 python benchmarks/stats_scaling.py [COUNT ...]
 """
 
@@ -28,9 +30,17 @@ def make_folder(root: Path, files: int) -> None:
             path.hardlink_to(paths[index % DISTINCT_FILES])
 
 
-def run_stats(files: int) -> tuple[float, float]:
-    """Seconds, and the peak of resident memory in MB."""
-    with tempfile.TemporaryDirectory() as root:
+def second_start(root: str) -> float:
+    start = time.perf_counter()
+    program = "import sys, dali_norm.pipelines as dp; dp.Folder(sys.argv[1])"
+    subprocess.run([sys.executable, "-c", program, root], check=True)
+    return time.perf_counter() - start
+
+
+def run_stats(files: int) -> tuple[float, float, float]:
+    """Seconds, the peak of resident memory in MB, and the seconds of a second start."""
+    with tempfile.TemporaryDirectory() as root, tempfile.TemporaryDirectory() as cache:
+        os.environ["XDG_CACHE_HOME"] = cache
         make_folder(Path(root), files)
         start = time.perf_counter()
         command = [sys.executable, "-m", "dali_norm.pipelines", "stats", root, "--json"]
@@ -38,17 +48,17 @@ def run_stats(files: int) -> tuple[float, float]:
             assert process.stdout is not None
             result = json.load(process.stdout)
             _, _, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
+        seconds, again = time.perf_counter() - start, second_start(root)
     if result["images"] != files:
         sys.exit(f"stats counted {result['images']} of {files} files.")
-    return seconds, usage.ru_maxrss / 1024
+    return seconds, usage.ru_maxrss / 1024, again
 
 
 def main() -> None:
-    print("| Files | Seconds | Peak MB |\n|---|---|---|")
-    for files in [int(count) for count in sys.argv[1:]] or [1, 10_000, 100_000]:
-        seconds, megabytes = run_stats(files)
-        print(f"| {files:,} | {seconds:.1f} | {megabytes:.0f} |", flush=True)
+    print("| Files | Seconds | Peak MB | Second start |\n|---|---|---|---|")
+    for files in [int(count) for count in sys.argv[1:]] or [1, 10_000, 200_000]:
+        seconds, megabytes, again = run_stats(files)
+        print(f"| {files:,} | {seconds:.1f} | {megabytes:.0f} | {again:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

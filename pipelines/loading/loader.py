@@ -210,7 +210,9 @@ class Loader:
         first = place.epoch * steps + place.step
         entropy = np.random.SeedSequence([schedule.seed, schedule.rank, first])
         if self._cache_bytes and self._cache is None:
-            self._cache = ImageCache(self._cache_bytes, self.device)
+            self._cache = ImageCache(
+                self._cache_bytes, len(self.folder), self.folder.rank, self.device
+            )
         job = Job(
             self.recipe.stages,
             self.folder,
@@ -223,7 +225,8 @@ class Loader:
             self.device_id,
             self._backend,
             seed=int(entropy.generate_state(1)[0]),
-            prefetched=2,
+            # On the GPU, reading, decoding and the rest each work on a batch of their own.
+            prefetched=4 if self.device == "gpu" and self.recipe.kind == "images" else 2,
             checkpoints=True,
             pads=self._pads,
             cache=self._cache,
@@ -267,6 +270,9 @@ class Loader:
         delivery = stream.next(None if gpu is None else torch.cuda.current_stream(gpu))
         assert delivery is not None
         batch = to_batch(delivery, self._channels_last)
+        # A pipeline that changes nothing may pass a cached image on as it is.
+        if self._cache and self._cache.has_at(delivery.load.files[0], batch.images.data_ptr()):
+            batch.images = batch.images.clone()
         for file in delivery.load.failed.values():
             self._note_failure(file)
         self._stream_place = place.advanced(self._schedule.steps, stream.checkpoint)

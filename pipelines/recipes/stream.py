@@ -19,8 +19,11 @@ from ..stages.stage import Stage
 from ..terminal import cause_of, printable
 from . import lifetime
 from .chain import Chain, add_stages, first_fields
+from .random_state import carry_over
 
-_FILE_OPERATORS = re.compile(r"operator `nvidia\.dali\.fn\.(io\.file\.read|decoders\.|peek_image)")
+_FILE_OPERATORS = re.compile(
+    r"operator `nvidia\.dali\.fn\.(io\.file\.read|.*read_files|decoders\.|peek_image)"
+)
 _LACK_OF_MEMORY = re.compile("alloc|out of memory", re.IGNORECASE)
 # So that the GPU's two decoders overlap.
 _SIDE_BY_SIDE = {
@@ -78,7 +81,6 @@ class Stream:
             seed=job.seed + first,
             prefetch_queue_depth=job.prefetched,
             enable_checkpointing=job.checkpoints,
-            checkpoint=self.checkpoint,
             **(_SIDE_BY_SIDE if job.device == "gpu" else {}),
         )
         self._end_pipeline = lifetime.tie(self._pipeline, self)
@@ -88,14 +90,14 @@ class Stream:
             self._pipeline.set_outputs(*job.outputs(self.chain), *self._for_the_cache())
 
     def _for_the_cache(self) -> list[DataNode]:
-        if self.job.cache is None:
+        if self.job.cache is None or self.job.cache.is_complete:
             return []
-        if self._feed.decoded_node is None or type(self.job.stages[0]) is not Read:
+        if self._feed.fresh_images is None or type(self.job.stages[0]) is not Read:
             raise ValueError(
                 "`cache` was given, but the pipeline does not begin by decoding its files; "
                 "expected Decode, DecodeBands or DecodeArray as its first stage."
             )
-        return [self._feed.decoded_node]
+        return [self._feed.fresh_images]
 
     def close(self) -> None:
         self._feed.close()
@@ -108,14 +110,9 @@ class Stream:
 
     def _start(self) -> None:
         lifetime.shut_down_abandoned()
-        try:
-            self._pipeline.build()
-        except (RuntimeError, ValueError, IndexError):
-            if self.checkpoint is None:
-                raise
-            # It is of another graph. A fault of the graph itself will come again.
-            self.checkpoint = None
-            self._restart()
+        self._pipeline.build()
+        if self.checkpoint is not None:
+            carry_over(self.checkpoint, self._pipeline)
         self._pipeline.schedule_run()
         self._is_running = True
 
@@ -135,21 +132,25 @@ class Stream:
             except (RuntimeError, ValueError, IndexError) as error:
                 attempt += 1
                 self._recover(load, error, attempt)
-        if self.job.cache is not None:
-            *outputs, decoded = delivery.outputs
-            self.job.cache.add([sample.file for sample in delivery.load.samples], decoded)
-            delivery = delivery._replace(outputs=outputs)
         if self.job.checkpoints:
             self.checkpoint = self._pipeline.checkpoint()
         self._feed.forget(self._delivered - self._first)
         self._delivered += 1
+        if self.job.cache is not None and self._feed.fresh_images is not None:
+            load, (*outputs, decoded) = delivery
+            self.job.cache.add(load.files[~load.is_cached], decoded)
+            delivery = Delivery(load, outputs)
+            # Each operator costs the host some 0.1 ms a batch, even with no sample to work on.
+            if self.job.cache.is_complete:
+                self._restart()
+                return delivery
         self._pipeline.schedule_run()
         return delivery
 
     def _recover(self, load: Load, error: Exception, attempt: int) -> None:
         """Takes the batch's bad files from DALI. The feed then reads them, or says why not."""
         source = self.job.source
-        files = [source.files[sample.file] for sample in load.samples]
+        files = [source.files[file] for file in load.files]
         if reason := reason_in(error):
             more = f" and {len(files) - 3} more" * (len(files) > 3)
             raise ValueError(f"{reason} The batch has {printable(', '.join(files[:3]))}{more}.")

@@ -1,5 +1,6 @@
 """Gives a graph its inputs: paths, labels, and the values of the files that DALI cannot decode."""
 
+import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -12,7 +13,8 @@ from nvidia.dali.data_node import DataNode
 from dali_norm._formats import UnusableFileError
 
 from ..runtime import file_names
-from .image_cache import ImageCache, Tensor
+from .image_cache import ImageCache
+from .kinds import JPEG_EXTENSIONS
 from .labels import padding_for
 from .scan import Skipped, mask_mismatch
 from .source import Source, unusable_now
@@ -28,29 +30,38 @@ class Order(NamedTuple):
 
 
 class _Sample(NamedTuple):
-    file: int  # its index in the source
-    values: np.ndarray | Tensor | None = None  # None where DALI decodes the file
+    values: np.ndarray | None = None  # None where DALI decodes the file, or the cache has it
     mask: np.ndarray | None = None
-
-
-def _shape_of(values: np.ndarray | Tensor) -> tuple[int, ...]:
-    return values.shape if isinstance(values, np.ndarray) else tuple(values.shape())
 
 
 @dataclass
 class Load:
-    """A batch that is ready for DALI, unless it has an `error`. A failed file has a stand-in."""
+    """A batch that is ready for DALI, unless it has an `error`. A failed file has a stand-in.
+
+    The dictionaries are by place in the batch.
+    """
 
     order: Order
-    samples: list[_Sample]
-    failed: dict[int, Skipped] = field(default_factory=dict)  # by place in the batch
+    files: np.ndarray  # indices into the source
+    is_cached: np.ndarray
+    samples: dict[int, _Sample] = field(default_factory=dict)  # those that the threads looked at
+    failed: dict[int, Skipped] = field(default_factory=dict)
     error: Exception | None = None
-    work: list[Future[None]] = field(default_factory=list)
-    is_finished: bool = False
+    work: list[Future[None]] | None = None  # until it is done
+
+    def decoded(self) -> dict[int, np.ndarray]:
+        return {place: x for place, (x, _) in self.samples.items() if x is not None}
 
 
 class Feed:
-    """`orders` gives the n-th batch, or None after the last. Threads load ahead of the graph."""
+    """`orders` gives the n-th batch, or None after the last. Threads load ahead of the graph.
+
+    With a cache, the graph reads and decodes only the samples that `uncached` leaves. Once the
+    cache is complete, a new graph has no such operators.
+
+    Attributes:
+        fresh_images: Those samples once decoded, for the cache.
+    """
 
     def __init__(
         self,
@@ -61,22 +72,23 @@ class Feed:
         cache: ImageCache | None = None,
     ) -> None:
         self._source, self._orders, self._threads, self._pads = source, orders, threads, pads
-        self.cache, self._cached = cache, {} if cache is None else cache.images
-        self.decoded_node: DataNode | None = None  # what the cache is filled from
-        self._is_plain: DataNode | None = None
         self._pool = ThreadPoolExecutor(threads, "dali_norm")
         self._labels = source.label_array
         self._loads: dict[int, Load | None] = {}
-        self._first_iteration: int | None = None
         self._convert: Callable[[np.ndarray], np.ndarray] | None = None
         self._reads_masks = False
+        self._cache = cache
+        self._cache_holds = np.zeros(len(source), bool) if cache is None else cache.holds
+        self.fresh_images: DataNode | None = None
+
+    @property
+    def has_jpegs(self) -> bool:
+        """By their names, which is enough for a choice that only changes the speed."""
+        return any(file.lower().endswith(JPEG_EXTENSIONS) for file in self._source.files)
 
     def _node(self, values_of: Callable[[Load], Any], **form: Any) -> DataNode:
         def batch(iteration: int) -> Any:
-            # A restored pipeline goes on counting from its checkpoint.
-            if self._first_iteration is None:
-                self._first_iteration = iteration
-            load = self.load(iteration - self._first_iteration)
+            load = self.load(iteration)
             if load is None or load.error is not None:
                 raise StopIteration
             return values_of(load)
@@ -85,12 +97,11 @@ class Feed:
 
     def paths(self, files: Sequence[str]) -> DataNode:
         """Each sample's item of `files`, such as the source's files or its masks."""
-        absolute = self._source.absolute
 
         def paths_of(load: Load) -> Any:
-            if self._cached and all(sample.values is not None for sample in load.samples):
-                return np.empty((len(load.samples), 0), np.uint8)  # none will be read
-            return file_names(absolute(files[sample.file]) for sample in load.samples)
+            if load.is_cached.all():
+                return np.empty((len(load.files), 0), np.uint8)
+            return file_names(self._source.absolute(files[file]) for file in load.files.tolist())
 
         return self._node(paths_of, dtype=types.UINT8, ndim=1)
 
@@ -103,51 +114,59 @@ class Feed:
         return self._node(labels_of, dtype=types.to_dali_type(self._labels.dtype))
 
     def masks(self, layout: str) -> DataNode:
+        def masks_of(load: Load) -> list[np.ndarray | None]:
+            return [load.samples[place].mask for place in range(len(load.files))]
+
         self._reads_masks = True
-        return self._node(
-            lambda load: [sample.mask for sample in load.samples], dtype=types.INT32, layout=layout
-        )
+        return self._node(masks_of, dtype=types.INT32, layout=layout)
 
     def is_plain(self) -> DataNode:
-        if self._is_plain is None:
-            self._is_plain = self._node(
-                lambda load: np.array([sample.values is None for sample in load.samples])
-            )
-        return self._is_plain
+        def flags_of(load: Load) -> np.ndarray:
+            flags = np.ones(len(load.files), bool)
+            flags[list(load.decoded())] = False
+            return flags
 
-    def to_be_cached(self, decoded: DataNode) -> DataNode:
-        self.decoded_node = decoded
-        return decoded
+        return self.uncached(self._node(flags_of))
 
     def decoded(
         self, convert: Callable[[np.ndarray], np.ndarray], dtype: types.DALIDataType, layout: str
     ) -> DataNode:
         """The values of the files that are not plain. `convert` gives them `dtype`."""
-        self._convert = convert
-        nothing = np.empty((0,) * len(layout), types.to_numpy_type(dtype))
-        if self.cache is not None:
-            return self._cached_or_decoded(self.cache, nothing, dtype, layout)
+        self._convert, nothing = convert, _empty_image(dtype, layout)
 
         def values_of(load: Load) -> Any:
-            if all(sample.values is None for sample in load.samples):
-                return np.empty((len(load.samples), *nothing.shape), nothing.dtype)
-            return [nothing if sample.values is None else sample.values for sample in load.samples]
+            if values := load.decoded():
+                return [values.get(place, nothing) for place in range(len(load.files))]
+            return np.empty((len(load.files), *nothing.shape), nothing.dtype)
 
-        return self._node(values_of, dtype=dtype, layout=layout)
+        return self.uncached(self._node(values_of, dtype=dtype, layout=layout))
 
-    def _cached_or_decoded(
-        self, cache: ImageCache, nothing: np.ndarray, dtype: types.DALIDataType, layout: str
-    ) -> DataNode:
-        def values_of(load: Load) -> Any:
-            empty = cache.on_device(nothing, layout)
-            images = [empty if sample.values is None else sample.values for sample in load.samples]
-            return cache.batch_of(
-                [cache.on_device(x, layout) if isinstance(x, np.ndarray) else x for x in images],
-                copies=False,
-            )
+    @functools.cached_property
+    def _is_cached(self) -> DataNode:
+        return self._node(lambda load: load.is_cached)
 
-        return self._node(
-            values_of, dtype=dtype, ndim=len(layout), device=cache.device, no_copy=True
+    def uncached(self, node: DataNode) -> DataNode:
+        if self._cache is None:
+            return node
+        return fn._conditional.split(node, predicate=self._is_cached)[1]
+
+    def with_cached(self, images: DataNode, dtype: types.DALIDataType, layout: str) -> DataNode:
+        """The whole batch, given the images of the uncached samples."""
+        if self._cache is None:
+            return images
+        cache, form = self._cache, _empty_image(dtype, layout)
+
+        def source(values_of: Callable[[np.ndarray], Any], **options: Any) -> DataNode:
+            node = self._node(lambda load: values_of(load.files), **options)
+            if cache.is_complete:
+                return node
+            return fn._conditional.split(node, predicate=self._is_cached)[0]
+
+        if cache.is_complete:
+            return cache.node(source, form, layout)
+        self.fresh_images = images
+        return fn._conditional.merge(
+            cache.node(source, form, layout), images, predicate=self._is_cached
         )
 
     def load(self, number: int) -> Load | None:
@@ -157,8 +176,8 @@ class Feed:
                 order = self._orders(ahead)
                 self._loads[ahead] = None if order is None else self._begin(order)
         load = self._loads[number]
-        if load is not None and not load.is_finished:
-            self._finish(load)
+        if load is not None and load.work is not None:
+            self._finish(load, load.work)
         return load
 
     def forget(self, number: int) -> None:
@@ -168,14 +187,13 @@ class Feed:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _begin(self, order: Order) -> Load:
-        source = self._source
-        load = Load(order, [_Sample(i, self._cached.get(i)) for i in order.indices.tolist()])
-        plain = source.catalog.findings.plain
+        source, plain = self._source, self._source.catalog.findings.plain
+        load = Load(order, order.indices.copy(), self._cache_holds[order.indices])
+        files = load.files.tolist()
         places = [
             place
-            for place, (index, cached, _) in enumerate(load.samples)
-            if self._reads_masks
-            or (cached is None and source.absolute(source.files[index]) not in plain)
+            for place in np.flatnonzero(~load.is_cached | self._reads_masks).tolist()
+            if self._reads_masks or source.absolute(source.files[files[place]]) not in plain
         ]
         load.work = [
             self._pool.submit(self._fill, load, places[first :: self._threads])
@@ -185,7 +203,7 @@ class Feed:
 
     def _fill(self, load: Load, places: list[int]) -> None:
         for place in places:
-            index = load.samples[place].file
+            index = int(load.files[place])
             try:
                 load.samples[place] = self._sample(index)
             except UnusableFileError as error:
@@ -193,46 +211,50 @@ class Feed:
 
     def _sample(self, index: int) -> _Sample:
         source, catalog = self._source, self._source.catalog
-        path, values, mask = source.absolute(source.files[index]), self._cached.get(index), None
-        if values is None and not catalog.is_plain(path) and self._convert is not None:
+        path, values, mask, shape = source.absolute(source.files[index]), None, None, None
+        if self._cache is not None and self._cache.holds[index]:
+            shape = self._cache.shape_of(index)
+        elif not catalog.is_plain(path) and self._convert is not None:
             values = np.ascontiguousarray(self._convert(catalog.read(path)))
+            shape = values.shape
         if self._reads_masks and source.masks is not None:
             mask_path = source.absolute(source.masks[index])
             mask = np.ascontiguousarray(catalog.read_mask(mask_path))
-            shape = catalog.shape_of(path) if values is None else _shape_of(values)
-            if reason := mask_mismatch(catalog.kind, shape, mask.shape):
+            if reason := mask_mismatch(catalog.kind, shape or catalog.shape_of(path), mask.shape):
                 raise UnusableFileError(f"its mask {mask_path}: {reason}")
-        return _Sample(index, values, mask)
+        return _Sample(values, mask)
 
-    def _finish(self, load: Load) -> None:
+    def _finish(self, load: Load, work: list[Future[None]]) -> None:
         """An error waits until its batch is due, so that the earlier ones are delivered."""
         try:
-            for work in load.work:
-                work.result()
+            for part in work:
+                part.result()
             stand_in = self._stand_in(load) if load.failed and self._pads else None
         except Exception as error:
             load.error, stand_in = error, None
-        load.work, load.is_finished = [], True
-        for place, (index, values, mask) in enumerate(load.samples if self._cached else ()):
-            if values is None and index in self._cached:  # since the load began
-                load.samples[place] = _Sample(index, self._cached[index], mask)
+        load.work = None
         if load.failed and stand_in is None:
             load.error = load.error or unusable_now(load.failed[min(load.failed)])
         elif stand_in is not None:
             for place in load.failed:
-                load.samples[place], load.order.padding[place] = stand_in, True
+                (load.files[place], load.samples[place]), load.order.padding[place] = stand_in, True
+        load.is_cached = self._cache_holds[load.files]
 
-    def _stand_in(self, load: Load) -> _Sample | None:
-        for place, sample in enumerate(load.samples):
+    def _stand_in(self, load: Load) -> tuple[int, _Sample] | None:
+        for place, index in enumerate(load.files.tolist()):
             if place not in load.failed:
-                return sample
+                return index, load.samples.get(place, _Sample())
         for index in range(0, len(self._source), -(-len(self._source) // _MOST_STAND_INS)):
             try:
                 # The scan's word is not enough: DALI would fail on it in every batch.
                 self._source.catalog.reconsider(
                     [self._source.absolute(self._source.files[index])], False
                 )
-                return self._sample(index)
+                return index, self._sample(index)
             except UnusableFileError:
                 continue
         return None
+
+
+def _empty_image(dtype: types.DALIDataType, layout: str) -> np.ndarray:
+    return np.empty((0,) * len(layout), types.to_numpy_type(dtype))

@@ -3,14 +3,16 @@
 import math
 import numbers
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from nvidia.dali import types
+from nvidia.dali import fn, types
+from nvidia.dali.data_node import DataNode
 from nvidia.dali.tensors import TensorCPU, TensorGPU, TensorListCPU, TensorListGPU
 
-Tensor: TypeAlias = TensorCPU | TensorGPU
+# Takes a function of a batch's files, and gives its values for the cached ones as a node.
+Sourcing: TypeAlias = Callable[..., DataNode]
 
 
 def bytes_in(size: float | str) -> int:
@@ -28,22 +30,42 @@ class ImageCache:
     """Keeps the first images that fit, and evicts none: in a shuffled order that gains nothing.
 
     Attributes:
-        images: By index into the source.
+        holds: A flag for each file of the source.
     """
 
-    def __init__(self, capacity: int, device: str) -> None:
-        self.images: dict[int, Tensor] = {}
-        self.device, self._room, self._on_gpu = device, capacity, device == "gpu"
+    def __init__(self, capacity: int, files: int, rank: int, device: str) -> None:
+        self.holds, self._room, self._on_gpu = np.zeros(files, bool), capacity, device == "gpu"
+        self._images: dict[int, TensorCPU | TensorGPU] = {}
+        self._places = np.zeros((files, 1 + rank), np.int64)  # each an address and a shape
 
-    def on_device(self, values: np.ndarray, layout: str) -> Tensor:
-        tensor = TensorCPU(values, layout)
-        return tensor._as_gpu() if self._on_gpu else tensor
+    @property
+    def is_complete(self) -> bool:
+        return len(self._images) == len(self.holds)
 
-    def batch_of(self, images: Sequence[Tensor], *, copies: bool) -> TensorListCPU | TensorListGPU:
-        return (TensorListGPU if self._on_gpu else TensorListCPU)(list(images), contiguous=copies)
+    def shape_of(self, file: int) -> tuple[int, ...]:
+        return tuple(self._places[file, 1:].tolist())
 
-    def add(self, files: Sequence[int], decoded: TensorListCPU | TensorListGPU) -> None:
-        new = {file: place for place, file in enumerate(files) if file not in self.images}
+    def has_at(self, file: int, address: int) -> bool:
+        return self._places[file, 0] == address
+
+    def node(self, source: Sourcing, form: np.ndarray, layout: str) -> DataNode:
+        """The cached images of each batch, uncopied. `form` is an empty image."""
+        dtype = types.to_dali_type(form.dtype)
+        if self._on_gpu:
+            places = source(self._places.__getitem__)
+            return fn.plugin.norm_stages.cached_images(
+                places, dtype=dtype, layout=layout, device="gpu"
+            )
+        nothing = TensorCPU(form, layout)
+
+        def images_of(files: np.ndarray) -> TensorListCPU:
+            images = [self._images.get(file, nothing) for file in files.tolist()]
+            return TensorListCPU(images, contiguous=False)
+
+        return source(images_of, dtype=dtype, no_copy=True)
+
+    def add(self, files: np.ndarray, decoded: TensorListCPU | TensorListGPU) -> None:
+        new = {file: place for place, file in enumerate(files.tolist()) if not self.holds[file]}
         if not new:
             return
         shapes, item_size = decoded.shape(), np.dtype(types.to_numpy_type(decoded.dtype)).itemsize
@@ -51,20 +73,24 @@ class ImageCache:
         for file, place in new.items():
             if (size := math.prod(shapes[place]) * item_size) <= room:
                 chosen[file], room = decoded[place], room - size
-        if not chosen:
-            return
+        if chosen:
+            copies, self._room = self._copied(list(chosen.values())), room
+            for place, file in enumerate(chosen):
+                image = self._images[file] = copies[place]
+                self._places[file], self.holds[file] = (image.data_ptr(), *image.shape()), True
+
+    def _copied(self, images: list[TensorCPU | TensorGPU]) -> TensorListCPU | TensorListGPU:
+        """A sample of the pipeline's output would keep its whole batch alive."""
         try:
-            # A sample of `decoded` would keep the whole batch alive.
-            copies = self.batch_of(list(chosen.values()), copies=True)
+            copies = (TensorListGPU if self._on_gpu else TensorListCPU)(images, contiguous=True)
         except (MemoryError, RuntimeError) as error:
             raise MemoryError(
-                f"There is no memory for more than {len(self.images):,} cached images; expected a "
+                f"There is no memory for more than {len(self._images):,} cached images; expected a "
                 "smaller `cache`."
             ) from error
         if self._on_gpu:
             import torch
 
             # The pipeline will read them on streams of its own.
-            torch.cuda.synchronize(decoded.device_id())
-        self._room = room
-        self.images.update((file, copies[place]) for place, file in enumerate(chosen))
+            torch.cuda.synchronize(copies.device_id())
+        return copies

@@ -7,10 +7,11 @@ from nvidia.dali import types
 
 from dali_norm._arguments import DATA_TYPES
 
+JPEG_EXTENSIONS = (".jpg", ".jpeg", ".jpe", ".jfif")
 # The last two cannot be decoded. They are listed so that the scan reports them.
 _PICTURES = (
-    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".jp2", ".j2k",
-    ".pnm", ".ppm", ".pgm", ".pbm", ".gif", ".avif", ".heic", ".heif",
+    *JPEG_EXTENSIONS, ".png", ".bmp", ".tif", ".tiff", ".webp", ".jp2", ".j2k", ".pnm", ".ppm",
+    ".pgm", ".pbm", ".gif", ".avif", ".heic", ".heif",
 )  # fmt: skip
 _ARRAYS, _TIFF = (".npy", ".nii", ".nii.gz"), (".tif", ".tiff")
 MASK_EXTENSIONS = _PICTURES + _ARRAYS

@@ -1,6 +1,7 @@
 """JPEG decoding on the GPU: how to keep its hardware busy, and how far it is from Pillow's."""
 
 import ctypes
+import functools
 
 import numpy as np
 from nvidia.dali import Pipeline, fn, types
@@ -8,8 +9,12 @@ from nvidia.dali.data_node import DataNode
 
 from dali_norm.backends.library import require_plugin
 
+from .refusals import with_parsable_headers
+
 # Outside the hardware decoder, nvJPEG rounds differently in the inverse DCT and the colours.
 JPEG_LEVELS = 4
+TWO_DECODERS_FROM = 64  # samples in a batch. Each decoder takes a second to start.
+_FEW_THREADS = 4
 _COMPUTE_CAPABILITY_MAJOR = 75  # CUDA's number for that attribute
 
 
@@ -22,25 +27,41 @@ def _best_hardware_share() -> float:
     return 1.0 if major.value >= 9 else 0.75
 
 
+def read_for_gpu(paths: DataNode) -> DataNode:
+    if Pipeline.current().num_threads <= _FEW_THREADS:
+        # Mapping the files makes the threads wait for each other.
+        return fn.io.file.read(paths, dont_use_mmap=True)
+    require_plugin()
+    return fn.plugin.norm_stages.read_files(paths, few_threads=_FEW_THREADS)
+
+
 def decoded_on_gpu(
     encoded: DataNode, dtype: types.DALIDataType, exact: bool, hardware_share: float | None
 ) -> DataNode:
-    """Two decoders run at once, so that one's hardware works while the other prepares.
+    """Large batches go to two decoders: the hardware works for one while the other prepares.
 
     Interpolating chroma slows a decoder by a third even for files that need none. So where pixels
     must be exact, the first decoder takes those files and the second all the others.
     """
+    decoder = functools.partial(
+        fn.decoders.image,
+        dtype=dtype,
+        device="mixed",
+        hw_decoder_load=_best_hardware_share() if hardware_share is None else hardware_share,
+    )
+    if Pipeline.current().max_batch_size < TWO_DECODERS_FROM:
+        return decoder(with_parsable_headers(encoded), jpeg_fancy_upsampling=exact)
     require_plugin()
-    share = _best_hardware_share() if hardware_share is None else hardware_share
-    is_first = fn.plugin.norm_stages.decoder_lane(encoded, by_chroma=exact)
-    lanes = fn._conditional.split(encoded, predicate=is_first)
-    images = [
-        fn.decoders.image(
-            files, dtype=dtype, device="mixed", hw_decoder_load=share, jpeg_fancy_upsampling=fancy
-        )
-        for files, fancy in zip(lanes, (False, exact), strict=True)
-    ]
-    return fn._conditional.merge(*images, predicate=is_first)
+    # Waiting for the shapes does what `with_parsable_headers` does.
+    is_first = fn.plugin.norm_stages.decoder_lane(
+        encoded, fn.peek_image_shape(encoded), by_chroma=exact
+    )
+    first, second = fn._conditional.split(encoded, predicate=is_first)
+    return fn._conditional.merge(
+        decoder(first, jpeg_fancy_upsampling=False),
+        decoder(second, jpeg_fancy_upsampling=exact),
+        predicate=is_first,
+    )
 
 
 def _spread_nearby(values: np.ndarray, reach: int) -> np.ndarray:

@@ -16,7 +16,8 @@ from dali_norm._formats.format import rescaled
 from dali_norm._formats.jpeg import Jpeg
 
 from ..sources.kinds import ARRAYS, BANDS, IMAGES, Kind
-from .gpu_decoding import JPEG_LEVELS, chroma_allowance, decoded_on_gpu
+from .gpu_decoding import JPEG_LEVELS, chroma_allowance, decoded_on_gpu, read_for_gpu
+from .refusals import with_parsable_headers
 from .stage import MASK, DataSpec, ExactStage, Samples, Stage, Tolerances
 
 
@@ -24,20 +25,12 @@ def _opened(encoded: np.ndarray) -> Format:
     return open_format(io.BytesIO(encoded.tobytes()))
 
 
-def _read(paths: DataNode) -> DataNode:
-    # Mapping files makes the threads wait for each other.
-    return fn.io.file.read(paths, dont_use_mmap=True)
-
-
 class Read(ExactStage):
     """File names to their bytes. Every recipe starts with it."""
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        if spec.feed is None or spec.feed.cache is None:
-            return _read(x)
-        is_plain = spec.feed.is_plain()
-        plain, others = fn._conditional.split(x, predicate=is_plain)
-        return fn._conditional.merge(_read(plain), others, predicate=is_plain)
+        paths = x if spec.feed is None else spec.feed.uncached(x)
+        return read_for_gpu(paths) if spec.device == "gpu" else fn.io.file.read(paths)
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         paths = (Path(os.fsdecode(name.tobytes())) for name in samples)
@@ -78,6 +71,11 @@ class Decoding(ExactStage):
         output = self.output(spec)
         return spec.feed.decoded(lambda x: self._converted(x, spec), output.dtype, output.layout)
 
+    def _with_cached(self, images: DataNode, spec: DataSpec) -> DataNode:
+        assert spec.feed is not None
+        output = self.output(spec)
+        return spec.feed.with_cached(images, output.dtype, output.layout)
+
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         if spec.feed is None:
             return self._by_python(x, spec) if spec.needs_numpy else self._by_dali(x, spec)
@@ -86,7 +84,7 @@ class Decoding(ExactStage):
         plain, _ = fn._conditional.split(x, predicate=is_plain)
         _, others = fn._conditional.split(self._by_feed(spec), predicate=is_plain)
         both = self._by_dali(plain, spec), _on_device(others, spec)
-        return spec.feed.to_be_cached(fn._conditional.merge(*both, predicate=is_plain))
+        return self._with_cached(fn._conditional.merge(*both, predicate=is_plain), spec)
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         return [self._decoded(encoded, spec) for encoded in samples]
@@ -130,12 +128,10 @@ class Decode(Decoding):
         return replace(spec, dtype=dtype, layout="HWC", value_range=(0, 2**bits - 1))
 
     def _by_dali(self, encoded: DataNode, spec: DataSpec) -> DataNode:
-        # A header that the decoder cannot parse ends the process. Peeking at it fails cleanly,
-        # and this reshape, which changes nothing, makes the decoder wait for that.
-        whole = fn.cast(fn.peek_image_shape(encoded)[:1] * 0 - 1, dtype=types.INT32)
-        encoded, dtype = fn.reshape(encoded, shape=whole), self.output(spec).dtype
-        if spec.device == "cpu":
-            return fn.decoders.image(encoded, dtype=dtype)
+        dtype = self.output(spec).dtype
+        # The GPU's decoder is slow to start, and leaves PNG to the CPU anyway.
+        if spec.device == "cpu" or (spec.feed is not None and not spec.feed.has_jpegs):
+            return _on_device(fn.decoders.image(with_parsable_headers(encoded), dtype=dtype), spec)
         return decoded_on_gpu(encoded, dtype, self.exact, self.hardware_share)
 
     def _converted(self, values: np.ndarray, spec: DataSpec) -> np.ndarray:
@@ -175,7 +171,7 @@ class DecodeBands(Decoding):
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         if spec.feed is None:
             return self._by_python(x, spec)
-        return spec.feed.to_be_cached(_on_device(self._by_feed(spec), spec))
+        return self._with_cached(_on_device(self._by_feed(spec), spec), spec)
 
 
 @dataclass

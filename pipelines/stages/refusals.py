@@ -15,3 +15,12 @@ def refused_unless(is_fine: DataNode, values: DataNode, reason: str) -> DataNode
 def reason_in(error: Exception) -> str | None:
     found = re.search("operator `[^`]*<<(.*?)>>`", str(error))
     return found[1] if found else None
+
+
+def with_parsable_headers(encoded: DataNode) -> DataNode:
+    """A header that the decoder cannot parse ends the process, but peeking at it fails cleanly.
+
+    The reshape changes nothing, and makes the decoder wait for that.
+    """
+    whole = fn.cast(fn.peek_image_shape(encoded)[:1] * 0 - 1, dtype=types.INT32)
+    return fn.reshape(encoded, shape=whole)

@@ -55,7 +55,13 @@ struct ByteArithmetic {
   DN_SHARED ByteArithmetic(const ResampleSample &, const ResampleSettings &) {}
 
   DN_SHARED static int widened(int value) { return value; }
-  DN_SHARED static int rounded(int sum) { return clamp(sum >> kWeightBits, 0, 255); }
+  DN_SHARED static int rounded(int sum) {
+#if __CUDA_ARCH__ >= 900
+    return __vimin_s32_relu(sum >> kWeightBits, 255);
+#else
+    return clamp(sum >> kWeightBits, 0, 255);
+#endif
+  }
   DN_SHARED static double as_input_type(int pixel) { return pixel; }
 };
 

@@ -31,6 +31,11 @@ CALLS = [
              "even_window": "torch"}),
     ("mean", {"axis_names": "H", "weights": "selection", "keep_dims": True}),
     ("moments", {"axis_names": "HW", "batch": True, "ddof": 1}),
+    ("resample", {"size": (4, 9), "first_pass": "horizontal"}),
+    ("resample", {"size": (3, 8), "interpolation": "bicubic", "roi_start": (1, 0),
+                  "roi_shape": (5, 6), "window_start": (-1, 2), "window_shape": (4, 5),
+                  "mirror": True, "mean": "level", "stddev": [2, 4, 5], "first_pass": "cheaper",
+                  "output_layout": "CHW", "dtype": types.FLOAT16}),
 ]  # fmt: skip
 
 

@@ -225,9 +225,14 @@ __device__ void finish(Shared held, const ResampleWork &work, const Tile &tile,
       Footprint footprint = taps.footprints[tile.top + row];
       const int *weights = taps.weights_at(tile.top + row);
       const uint8_t *run = held[footprint.first - tile.rows.first] + column * kChannels;
+      // Each weight is loaded a row ahead of its use.
+      int weight = weights[0];
 #pragma unroll 1
-      for (int tap = 0; tap < footprint.count; ++tap, run += held.stride)
-        add_row(run, weights[tap], sums);
+      for (int tap = 1; tap <= footprint.count; ++tap, run += held.stride) {
+        int next = tap < footprint.count ? weights[tap] : 0;
+        add_row(run, weight, sums);
+        weight = next;
+      }
     }
     float values[kChannels][kColumnRun];
 #pragma unroll

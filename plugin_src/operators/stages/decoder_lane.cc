@@ -56,8 +56,10 @@ class DecoderLane : public dali::StatelessOperator<dali::CPUBackend> {
 namespace dali {
 
 DALI_SCHEMA(plugin__norm_stages__DecoderLane)
-    .DocStr("Whether each encoded file goes to the first of two decoders.")
-    .NumInput(1)
+    .DocStr(
+        "Whether each encoded file goes to the first of two decoders. A second input is only "
+        "waited for.")
+    .NumInput(1, 2)
     .NumOutput(1)
     .AddArg("by_chroma", "Chooses the JPEGs that need no upsampling, not every other file.",
             DALI_BOOL);

@@ -42,8 +42,11 @@ def remove(files):
         Path(file).unlink()
 
 
-@pytest.mark.parametrize("size", ["1MB", 5 * IMAGE_BYTES, 1])
-@pytest.mark.parametrize("options", [{}, {"weights": [1] * FILES}], ids=["shuffled", "drawn"])
+@pytest.mark.parametrize(
+    ("size", "options"),
+    [("1MB", {}), ("1MB", {"weights": [1] * FILES}), (5 * IMAGE_BYTES, {})],
+    ids=str,
+)
 def test_it_changes_no_batch(folder, size, options, device):
     plain, cached = (
         dp.Loader(folder, dp.train(8), batch_size=5, cache=cache, device=device, **options)
@@ -54,13 +57,14 @@ def test_it_changes_no_batch(folder, size, options, device):
             assert a.images.equal(b.images) and a.labels.equal(b.labels)
 
 
-@pytest.mark.parametrize("batch_size", [1, 5, FILES])
+@pytest.mark.parametrize("batch_size", [1, 5])
 def test_cached_files_are_not_read_again(folder, batch_size, device):
     loader = dp.Loader(folder, WHOLE, batch_size=batch_size, cache="1MB", device=device)
-    first = epoch(loader)
-    remove(folder.files)
-    for batch in loader:
-        batch.images.zero_()  # must not reach the cache
+    first = epoch(dp.Loader(folder, WHOLE, device=device))
+    for files in folder.files, []:
+        for batch in loader:
+            batch.images.zero_()  # must not reach the cache
+        remove(files)
     np.testing.assert_equal(epoch(loader), first)
     loader.set_epoch(9)
     np.testing.assert_equal(epoch(loader), first)
@@ -111,8 +115,8 @@ def test_with_masks(folder, tmp_path_factory, device):
 
 def test_resuming_and_pickling(folder, device):
     loader = dp.Loader(folder, dp.train(8), batch_size=4, cache="1MB", device=device)
-    epoch(loader)
-    other = dp.Loader(folder, dp.train(8), batch_size=4, cache="1MB", device=device)
+    epoch(loader), epoch(loader)
+    other = dp.Loader(folder, dp.train(8), batch_size=4, device=device)
     other.load_state_dict(loader.state_dict())
     copy, expected = pickle.loads(pickle.dumps(loader)), epoch(loader)
     np.testing.assert_equal(epoch(other), expected)

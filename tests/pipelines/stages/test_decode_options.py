@@ -1,8 +1,11 @@
-"""`Decode`'s options, which matter on the GPU."""
+"""Reading and decoding for the GPU, and `Decode`'s options for it."""
+
+import os
 
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
+from dali_norm.pipelines.runtime import file_names, to_arrays
 from nvidia.dali import Pipeline, fn
 from PIL import Image
 
@@ -22,14 +25,23 @@ def folder(tmp_path_factory):
         for chroma in range(3)
         for quality in (60, 95)
     }
+    files |= {f"{n}.png": encoded(noise(20, 20 + n, 3)) for n in range(64 - len(files))}
     return dp.Folder(write(tmp_path_factory.mktemp("jpegs"), files))
 
 
-@pytest.mark.parametrize("share", [None, 0, 0.5])
-@pytest.mark.parametrize("exact", [True, False])
-def test_check_passes(folder, exact, share, device):
+@pytest.mark.parametrize(
+    ("exact", "share", "batch_size"),
+    [(True, None, 64), (False, None, 64), (True, 0, 8), (False, 0.5, 8)],
+)
+def test_check_passes(folder, exact, share, batch_size, device):
     recipe = dp.Recipe(dp.Decode(exact=exact, hardware_share=share))
-    dp.check(folder, recipe, device=device).assert_ok()
+    dp.check(folder, recipe, device=device, batch_size=batch_size).assert_ok()
+
+
+@pytest.mark.gpu
+def test_two_decoders_give_the_pixels_of_one(folder):
+    one, two = (dict(dp.Recipe(dp.Decode()).run(folder, batch_size=size)) for size in (8, 64))
+    np.testing.assert_equal(two, one)
 
 
 @pytest.mark.gpu
@@ -55,6 +67,26 @@ def test_the_lane_of_each_kind_of_file():
         )
         pipeline.set_outputs(fn.plugin.norm_stages.decoder_lane(source, by_chroma=True))
     assert np.flatnonzero(pipeline.run()[0].as_array()).tolist() == [0, 1, 2]
+
+
+def read(paths, runs=1):
+    with Pipeline(len(paths), 3, None) as pipeline:
+        source = fn.external_source(lambda: file_names(map(str, paths)))
+        pipeline.set_outputs(fn.plugin.norm_stages.read_files(source, few_threads=1))
+    return [[x.tobytes() for x in to_arrays(pipeline.run()[0])] for _ in range(runs)]
+
+
+def test_reading_on_few_threads_and_on_all(tmp_path):
+    files = {f"é {size}": noise(size).tobytes() for size in (1, 5000, 3_000_000)} | {"empty": b""}
+    paths = [write(tmp_path, files) / name for name in files]
+    assert read(paths, runs=6) == [list(files.values())] * 6
+
+
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo, str])
+def test_reading_what_is_no_file(tmp_path, make):
+    make(tmp_path / "a")
+    with pytest.raises(RuntimeError, match=r"regular file|No such file"):
+        read([tmp_path / "a"])
 
 
 @pytest.mark.parametrize("keywords", [{"hardware_share": 1.5}, {"exact": "no"}], ids=str)

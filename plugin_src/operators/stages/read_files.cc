@@ -1,0 +1,119 @@
+// Serves the pipelines' Read, on the GPU. DALI's own operator reads on all the threads. That hides
+// a network's latency, but from the page cache 16 threads can be half as fast as 4.
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <system_error>
+
+#include "dali/pipeline/operator/checkpointing/stateless_operator.h"
+#include "operators/common/batch.h"
+
+namespace dali_norm {
+
+namespace {
+
+// Times the batches on a few threads and on all, and mostly takes the faster way.
+class ThreadChoice {
+ public:
+  bool takes_all() const {
+    if (batches_ < 4) return batches_ % 2;
+    return (seconds_[true] < seconds_[false]) != (batches_ % kRetrial == 0);
+  }
+  void record(double seconds_per_file) { seconds_[takes_all()] = seconds_per_file, ++batches_; }
+
+ private:
+  static constexpr int kRetrial = 32;
+  double seconds_[2] = {};
+  int64_t batches_ = 0;
+};
+
+void read_whole(const std::string &path, std::vector<uint8_t> &bytes) {
+  // Opening a pipe would otherwise wait.
+  int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) throw std::system_error(errno, std::generic_category(), "Cannot open a file");
+  std::unique_ptr<int, void (*)(int *)> closer(&file, [](int *file) { close(*file); });
+  struct stat status;
+  if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode))
+    throw std::runtime_error("A path is not that of a regular file.");
+  bytes.resize(status.st_size);
+  for (size_t done = 0; done < bytes.size();) {
+    ssize_t count = read(file, bytes.data() + done, bytes.size() - done);
+    if (count > 0) {
+      done += count;
+    } else if (count == 0 || errno != EINTR) {
+      throw std::runtime_error("A file cannot be read to its end.");
+    }
+  }
+}
+
+}  // namespace
+
+class ReadFiles : public dali::StatelessOperator<dali::CPUBackend> {
+ public:
+  explicit ReadFiles(const dali::OpSpec &spec)
+      : StatelessOperator(spec), few_threads_(spec.GetArgument<int>("few_threads")) {
+    if (few_threads_ < 1) refuse("`few_threads` is ", few_threads_, "; expected 1 or more.");
+  }
+
+  bool SetupImpl(std::vector<dali::OutputDesc> &outputs,
+                 const dali::Workspace &workspace) override {
+    Batch paths = Batch::input(workspace, 0);
+    files_.resize(paths.size());
+    auto start = std::chrono::steady_clock::now();
+    int threads = choice_.takes_all() ? workspace.GetThreadPool().NumThreads() : few_threads_;
+    for_each_file(workspace, threads, [&](int sample) {
+      const char *path = pointer_to<const char>(paths.address(sample));
+      read_whole({path, path + volume(paths.shape(sample))}, files_[sample]);
+    });
+    std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    choice_.record(time.count() / paths.size());
+    outputs.assign(1, {dali::TensorListShape<>(paths.size(), 1), DALI_UINT8});
+    for (int sample = 0; sample < paths.size(); ++sample)
+      outputs[0].shape.tensor_shape_span(sample)[0] = files_[sample].size();
+    return true;
+  }
+
+  using StatelessOperator::RunImpl;
+  void RunImpl(dali::Workspace &workspace) override {
+    auto &output = workspace.Output<dali::CPUBackend>(0);
+    for_each_file(workspace, few_threads_, [&](int sample) {
+      std::ranges::copy(files_[sample], output.mutable_tensor<uint8_t>(sample));
+      if (files_[sample].capacity() > kKeptBytes) files_[sample] = std::vector<uint8_t>();
+    });
+  }
+
+ private:
+  static constexpr size_t kKeptBytes = 1 << 20;
+
+  template <typename Work>
+  void for_each_file(const dali::Workspace &workspace, int threads, Work work) {
+    std::atomic<int> next = 0;
+    for (int thread = 0; thread < threads; ++thread) {
+      workspace.GetThreadPool().AddWork([&](int) {
+        for (int sample = next++; sample < std::ssize(files_); sample = next++) work(sample);
+      });
+    }
+    workspace.GetThreadPool().RunAll();
+  }
+
+  int few_threads_;
+  ThreadChoice choice_;
+  std::vector<std::vector<uint8_t>> files_;
+};
+
+}  // namespace dali_norm
+
+namespace dali {
+
+DALI_SCHEMA(plugin__norm_stages__ReadFiles)
+    .DocStr("The bytes of the files at the given paths.")
+    .NumInput(1)
+    .NumOutput(1)
+    .AddArg("few_threads", "How many threads read, unless all of them are faster.", DALI_INT32);
+
+DALI_REGISTER_OPERATOR(plugin__norm_stages__ReadFiles, dali_norm::ReadFiles, CPU);
+
+}  // namespace dali
