@@ -18,7 +18,7 @@ from nvidia.dali import types
 from jpegs import make_jpegs
 from peer_loaders import stock_loader, torchvision_loader
 
-BATCHES_PER_EPOCH, ROUNDS, PREFETCHED = 24, 3, 4
+BATCHES_PER_EPOCH, ROUNDS, PREFETCHED = 24, 3, 6
 Batches = Iterator[Any]
 
 

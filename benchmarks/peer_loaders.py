@@ -11,18 +11,13 @@ from torchvision import datasets, transforms
 
 MEAN, STDDEV = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CROP = {"random_area": [0.08, 1.0], "random_aspect_ratio": [3 / 4, 4 / 3]}
-# All files go to the hardware decoder, whose buffers never have to grow.
-TUNED = {
-    "device": "mixed",
-    "hw_decoder_load": 1.0,
-    "preallocate_width_hint": 640,
-    "preallocate_height_hint": 640,
-}
+# Preallocation hints change nothing once the buffers have grown.
+TUNED = {"device": "mixed", "hw_decoder_load": 1.0}
 
 
 def stock_loader(root: Path, batch_size: int, threads: int, device: str, how: str) -> Iterable[Any]:
     """`how` is "fastest", "exact" (Pillow's chroma) or "cached"."""
-    pipeline = Pipeline(batch_size, threads, 0 if device == "gpu" else None)
+    pipeline = Pipeline(batch_size, threads, 0 if device == "gpu" else None, prefetch_queue_depth=4)
     decoder: dict[str, Any] = dict(TUNED) if device == "gpu" else {}
     with pipeline:
         files, labels = fn.readers.file(

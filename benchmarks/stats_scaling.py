@@ -21,7 +21,7 @@ DISTINCT_FILES = 1000
 
 def make_folder(root: Path, files: int) -> None:
     rng = np.random.default_rng(0)
-    paths = [root / str(index // DISTINCT_FILES) / f"{index}.jpg" for index in range(files)]
+    paths = [root / f"{index // DISTINCT_FILES:04}" / f"{index}.jpg" for index in range(files)]
     for index, path in enumerate(paths):
         path.parent.mkdir(exist_ok=True)
         if index < DISTINCT_FILES:

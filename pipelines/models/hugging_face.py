@@ -1,6 +1,7 @@
 """Hugging Face's image processors, as their Pillow versions work."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from ..stages.crops import CenterCrop
 from ..stages.resizing import Resize
 from ..stages.sizes import Size
 from ..stages.stage import Stage
-from .settings import Preprocessing, Settings, by_channel, cannot_follow, one_of
+from .settings import Preprocessing, Settings, by_channel, cannot_follow, one_of, positive
 
 _FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}  # by Pillow's numbers
 _COMMON = {
@@ -65,7 +66,9 @@ def _size(name: str, value: Any, is_square: bool) -> Size:
         return (value, value) if is_square else value
     if isinstance(value, list | tuple):
         return value
-    given = {key: side for key, side in dict(value).items() if side is not None}
+    if not isinstance(value, Mapping):
+        raise cannot_follow(name, value, "an integer, or sides by name")
+    given = {key: side for key, side in value.items() if side is not None}
     if given.keys() == {"height", "width"}:
         return given["height"], given["width"]
     if given.keys() == {"shortest_edge"} and name == "size":
@@ -84,7 +87,9 @@ def _resizing(family: str, given: Settings) -> list[Stage]:
         raise cannot_follow("size", given["size"], "a shortest_edge")
     if size >= _FROM_THIS_SIZE_CONVNEXT_SQUASHES:
         return [Resize((size, size), interpolation=interpolation)]
-    resize = Resize(int(size / given["crop_pct"]), interpolation=interpolation)
+    resize = Resize(
+        int(size / positive("crop_pct", given["crop_pct"])), interpolation=interpolation
+    )
     return [resize, CenterCrop(size, rounding="down")]
 
 
@@ -101,7 +106,7 @@ def from_hugging_face(class_name: str, config: Settings) -> Preprocessing:
     stages = _resizing(family, given) if given["do_resize"] else []
     if given["do_center_crop"]:
         stages.append(CenterCrop(_size("crop_size", given["crop_size"], True), rounding="down"))
-    factor = given["rescale_factor"] if given["do_rescale"] else 1
+    factor = positive("rescale_factor", given["rescale_factor"]) if given["do_rescale"] else 1
     mean, stddev = (
         by_channel(name, given[name]) if given["do_normalize"] else np.array([unchanged])
         for name, unchanged in (("image_mean", 0), ("image_std", 1))

@@ -44,6 +44,8 @@ def _preprocessing_of(model: Any) -> Preprocessing:
     library = type(model).__module__.partition(".")[0]
     if library == "torchvision" and hasattr(model, "transforms"):
         return _from_torchvision(model.transforms())
+    if library == "torchvision" and hasattr(model, "resize_size"):
+        return _from_torchvision(model)
     processor = getattr(model, "image_processor", model)  # CLIP's processor has a tokenizer too
     if hasattr(processor, "preprocess") and hasattr(processor, "to_dict"):
         return from_hugging_face(type(processor).__name__, processor.to_dict())

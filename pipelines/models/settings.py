@@ -1,5 +1,6 @@
 """What the libraries' configurations have in common."""
 
+import numbers
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -32,6 +33,12 @@ def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
 
 def by_channel(name: str, value: Any) -> np.ndarray:
     values = np.ravel(value)
-    if values.dtype.kind not in "uif" or len(values) not in (1, 3):
+    if values.dtype.kind not in "uif" or len(values) not in (1, 3) or not np.isfinite(values).all():
         raise cannot_follow(name, value, "one number, or three")
     return values.astype(float)
+
+
+def positive(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < np.inf:
+        raise cannot_follow(name, value, "a positive number")
+    return float(value)

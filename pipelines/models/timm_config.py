@@ -8,7 +8,7 @@ from ..stages.crops import CenterCrop, CenterCropOrPad
 from ..stages.resizing import Resize, ResizeKeepingRatio
 from ..stages.stage import Stage
 from ..statistics.values import PRESETS
-from .settings import Preprocessing, Settings, by_channel, cannot_follow, one_of
+from .settings import Preprocessing, Settings, by_channel, cannot_follow, one_of, positive
 
 _DEFAULTS = {
     "interpolation": "bicubic",
@@ -27,11 +27,11 @@ def from_timm(config: Settings) -> Preprocessing:
         raise cannot_follow(name, config[name], "none")
     one_of("normalize", config.get("normalize", True), [True])
     given = {name: config.get(name) or default for name, default in _DEFAULTS.items()}
-    shape = config["input_size"]
+    shape = config.get("input_size")
     if not isinstance(shape, list | tuple) or len(shape) != 3 or shape[0] != 3:
         raise cannot_follow("input_size", shape, "(3, height, width)")
     size = tuple(shape[1:])
-    larger = [math.floor(side / given["crop_pct"]) for side in size]
+    larger = [math.floor(side / positive("crop_pct", given["crop_pct"])) for side in size]
     mean, stddev = (255 * by_channel(name, given[name]) for name in ("mean", "std"))
     interpolation = one_of("interpolation", given["interpolation"], INTERPOLATIONS)
     mode = one_of("crop_mode", given["crop_mode"], ("center", "squash", "border"))

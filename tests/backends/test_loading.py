@@ -76,6 +76,9 @@ def test_dynamic_mode(device, tmp_path):
         for name in "normalize", "min_max", "instance_norm", "batch_norm", "lrn", "mean":
             expected = getattr(dn.reference, name)(images, layout="HWC")
             compare(name, getattr(dn, name)(batch), expected)
+        sizes = np.int32([[3, 9], [8, 2]])
+        expected = dn.reference.resample(images, layout="HWC", size=dn.reference.PerSample(sizes))
+        compare("resample", dn.resample(batch, size=ndd.batch(list(sizes))), expected)
         mean, stddev = dn.moments(batch, axis_names="HW")
         fused = dict(roi_start=[1, 0, 0], mirror=True, output_layout="CHW", scale=[1, 2, 3])
         results = dn.normalize(batch, mean=mean, stddev=stddev, dtype=ndd.float16, **fused)
@@ -84,7 +87,7 @@ def test_dynamic_mode(device, tmp_path):
         expected = dn.reference.normalize(images, layout="HWC", **own, **fused)
         compare(results.layout, results, expected)
     """
-    assert output_of(script, tmp_path).split()[-2:] == ["mean", "CHW"]
+    assert output_of(script, tmp_path).split()[-2:] == ["resample", "CHW"]
 
 
 def test_dynamic_mode_imported_first_is_explained(tmp_path):

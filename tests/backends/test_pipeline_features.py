@@ -143,12 +143,22 @@ def test_declared_metadata_is_true(plugin_target, operator):
     assert plugin_target.pipeline(graph, len(IMAGES)).run()[0].dtype == types.FLOAT
 
 
-@pytest.mark.parametrize("operator", OPERATORS)
+@pytest.mark.parametrize("operator", [*OPERATORS, "resample"])
 def test_schemas_are_documented(operator):
     assert "Keyword args" in getattr(fn.plugin.norm, operator).__doc__
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_resample_keeps_source_info_and_layout(backend_target, tmp_path):
+    def graph():
+        x = fn.reshape(reader(tmp_path, "x", IMAGES, backend_target.device), layout="HWC")
+        return dn.resample(x, size=(3, 4), backend=backend_target.backend)
+
+    (output,) = backend_target.pipeline(graph, len(IMAGES)).run()
+    assert (output.layout(), output.dtype) == ("HWC", types.UINT8)
+    assert output[1].source_info().endswith("x1.npy")
+
+
 def test_a_numba_kernel_that_raises_is_reported(monkeypatch):
     from dali_norm.backends.numba import kernels
 

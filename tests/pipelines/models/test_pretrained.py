@@ -109,7 +109,8 @@ def test_processors_settings(folder, family, settings, tmp_path, device):
 )  # fmt: skip
 def test_torchvision_weights(folder, name, device):
     weights = torchvision.models.get_weight(name)
-    assert_matches(dp.pretrained(weights), weights.transforms(), folder.subset([0, 1, 2]), device)
+    for model in weights, weights.transforms():
+        assert_matches(dp.pretrained(model), weights.transforms(), folder.subset([0, 1, 2]), device)
 
 
 @pytest.mark.hub
@@ -146,6 +147,15 @@ def test_hugging_face_names(folder, name, family):
         (
             {"config": {"pretrained_cfg": {"input_size": [3, 8, 8], "interpolation": "box"}}},
             "'box'",
+        ),
+        (
+            {"config": {"pretrained_cfg": {"input_size": [3, 8, 8], "mean": np.nan}}},
+            "`mean` is nan",
+        ),
+        ({"config": {"pretrained_cfg": {"input_size": [3, 8, 8], "crop_pct": "1"}}}, "`crop_pct`"),
+        (
+            {"preprocessor_config": {"size": "224"}, "config": {"model_type": "vit"}},
+            "`size` is '224'",
         ),
         ({"config": {"model_type": "bert"}}, "Found neither"),
         ({"config": [1]}, "config.json is not a usable configuration"),
