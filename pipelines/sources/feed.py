@@ -81,7 +81,7 @@ class Feed:
         self._cache_holds = np.zeros(len(source), bool) if cache is None else cache.holds
         self.fresh_images: DataNode | None = None
 
-    @property
+    @functools.cached_property
     def has_jpegs(self) -> bool:
         """By their names, which is enough for a choice that only changes the speed."""
         return any(file.lower().endswith(JPEG_EXTENSIONS) for file in self._source.files)

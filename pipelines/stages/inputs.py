@@ -25,12 +25,17 @@ def _opened(encoded: np.ndarray) -> Format:
     return open_format(io.BytesIO(encoded.tobytes()))
 
 
+def _decodes_on_gpu(spec: DataSpec) -> bool:
+    """The GPU's decoder is slow to start, and leaves PNG to the CPU anyway."""
+    return spec.device == "gpu" and (spec.feed is None or spec.feed.has_jpegs)
+
+
 class Read(ExactStage):
     """File names to their bytes. Every recipe starts with it."""
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         paths = x if spec.feed is None else spec.feed.uncached(x)
-        return read_for_gpu(paths) if spec.device == "gpu" else fn.io.file.read(paths)
+        return read_for_gpu(paths) if _decodes_on_gpu(spec) else fn.io.file.read(paths)
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         paths = (Path(os.fsdecode(name.tobytes())) for name in samples)
@@ -129,8 +134,7 @@ class Decode(Decoding):
 
     def _by_dali(self, encoded: DataNode, spec: DataSpec) -> DataNode:
         dtype = self.output(spec).dtype
-        # The GPU's decoder is slow to start, and leaves PNG to the CPU anyway.
-        if spec.device == "cpu" or (spec.feed is not None and not spec.feed.has_jpegs):
+        if not _decodes_on_gpu(spec):
             return _on_device(fn.decoders.image(with_parsable_headers(encoded), dtype=dtype), spec)
         return decoded_on_gpu(encoded, dtype, self.exact, self.hardware_share)
 

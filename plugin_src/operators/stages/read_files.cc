@@ -13,8 +13,6 @@
 
 namespace dali_norm {
 
-namespace {
-
 // Times the batches on a few threads and on all, and mostly takes the faster way.
 class ThreadChoice {
  public:
@@ -29,6 +27,8 @@ class ThreadChoice {
   double seconds_[2] = {};
   int64_t batches_ = 0;
 };
+
+namespace {
 
 void read_whole(const std::string &path, std::vector<uint8_t> &bytes) {
   // Opening a pipe would otherwise wait.
