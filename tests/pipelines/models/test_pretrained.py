@@ -48,6 +48,8 @@ def saved(path, **files):
 @pytest.mark.parametrize("mode", ["center", "squash", "border"])
 @pytest.mark.parametrize("size", [(3, 45, 45), (3, 48, 30)], ids=str)
 def test_timm_data_configs(folder, mode, size, device):
+    if mode == "center" and size[1] != size[2]:
+        pytest.importorskip("timm", "1.0.31")  # earlier ones ignore `interpolation` here
     config = {
         "input_size": size, "crop_mode": mode, "crop_pct": 0.9, "interpolation": "bicubic",
         "mean": (0.5, 0.4, 0.3), "std": (0.2, 0.3, 0.25),

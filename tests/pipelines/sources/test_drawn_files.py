@@ -3,6 +3,7 @@
 DALI_NORM_FILES sets how many are drawn. Each follows from its number alone.
 """
 
+import functools
 import io
 import os
 import random
@@ -11,7 +12,6 @@ from dataclasses import dataclass
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
-import tifffile
 from PIL import Image, ImageOps
 
 from folders import assert_same, decoded, encoded, noise, reasons, tiff, write
@@ -85,6 +85,15 @@ def by_pillow(rng, sides, seed):
     return Case(content, turn(rgb), turn(pixels) if is_direct and format != "WEBP" else None)
 
 
+@functools.cache
+def can_write(codec):
+    try:
+        tiff(noise(2, 2), compression=codec)
+    except (ImportError, KeyError):  # without imagecodecs
+        return False
+    return True
+
+
 def by_tifffile(rng, sides, seed):
     dtype = rng.choice(["u1", "u1", "u2", "u2", "i1", "i2", "u4", "i4", "f2", "f4"])
     photometric = rng.choice(["rgb", "minisblack", "miniswhite"])
@@ -93,11 +102,7 @@ def by_tifffile(rng, sides, seed):
     )
     pixels = noise(*sides, (3 if photometric == "rgb" else 1) + len(extras), dtype=dtype, seed=seed)
     planes = rng.choice(["contig", "separate"]) if pixels.shape[2] > 1 else None
-    codecs = [
-        name
-        for name in ("zlib", "lzma", "lzw", "zstd", "packbits")
-        if getattr(tifffile.COMPRESSION, name.upper(), 8) in tifffile.TIFF.COMPRESSORS
-    ]
+    codecs = list(filter(can_write, ("zlib", "lzma", "lzw", "zstd", "packbits")))
     compression, orientation = rng.choice([None, *codecs]), rng.choice([1, rng.randint(1, 8)])
     content = tiff(
         {"contig": pixels, "separate": np.moveaxis(pixels, 2, 0), None: pixels[..., 0]}[planes],
