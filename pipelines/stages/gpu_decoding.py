@@ -19,7 +19,7 @@ _COMPUTE_CAPABILITY_MAJOR = 75  # CUDA's number for that attribute
 
 
 def _best_hardware_share() -> float:
-    """An H100's decoder is best left all the files. NVIDIA advises 0.75 for the A100's."""
+    """An H100's decoder is best left all the files. The A100's is said to do best at 0.75."""
     major, driver = ctypes.c_int(), ctypes.CDLL("libcuda.so.1")
     driver.cuInit(0)
     gpu = Pipeline.current().device_id or 0

@@ -90,6 +90,8 @@ def interrupt():
     raise KeyboardInterrupt
 
 
+# The lines are the same on the GPU, where a hundred starts would pass the time limit.
+@pytest.mark.parametrize("device", ["cpu"])
 def test_an_interrupt_at_any_line_keeps_the_place(make):
     expected = contents(make())
     for number in itertools.count():
@@ -337,7 +339,14 @@ class Model:
         (self.epoch, self.step), self.was_loaded = place, True
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DALI_NORM_EXAMPLES", 25))))
+# A run starts some 18 pipelines, and on the GPU each start takes a second.
+@pytest.mark.parametrize(
+    ("device", "seed"),
+    [
+        *(("cpu", seed) for seed in range(int(os.environ.get("DALI_NORM_EXAMPLES", 25)))),
+        *(pytest.param("gpu", seed, marks=pytest.mark.gpu) for seed in range(2)),
+    ],
+)
 def test_drawn_runs_follow_a_plain_model(make, seed, monkeypatch):
     rng, loader, model = random.Random(seed), make(), Model()
     saved = [(loader.state_dict(), (0, 0))]
