@@ -29,4 +29,4 @@ def evaluate(call: Call, batch: Batch, layout: str) -> tuple[Batch, ...]:
 def converted(y: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if dtype.kind != "f":
         y = np.clip(np.rint(np.where(np.isnan(y), 0, y)), np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return np.require(y, dtype, ["C", "W"])
+    return np.array(y, dtype=dtype, order="C")

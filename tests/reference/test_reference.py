@@ -156,3 +156,10 @@ def test_a_wrong_shape_is_never_broadcast(shape):
 def test_the_tolerance_is_the_documented_one(dtype, rounding):
     allowed = reference.allowed_error(np.array([100.0]), dtype, scale=-2, shift=3)
     assert allowed.item() == pytest.approx(1e-5 * 105 + rounding, rel=1e-12)
+
+
+def test_pooled_results_are_arrays_of_their_own():
+    samples = noise([(2, 3)] * 2)
+    means = reference.mean(samples, axes=0, batch=True)
+    for first, second in means, *reference.moments(samples, axes=0, batch=True):
+        assert not np.shares_memory(first, second)
