@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from nvidia.dali import types
 from nvidia.dali.data_node import DataNode
 
 from ..sources.feed import Feed
@@ -67,7 +66,7 @@ def first_fields(source: Source, feed: Feed, device: str, backend: str) -> dict[
         spec, device=device, stored_dtype=source.dtype, stored_rank=source.rank,
         needs_numpy=source.needs_numpy,
     )  # fmt: skip
-    label = replace(spec, dtype=types.to_dali_type(source.label_array.dtype))
+    label = replace(spec, dtype=feed.label_type)
     fields = {IMAGE: Field(feed.paths(source.files), image), LABEL: Field(feed.labels(), label)}
     if source.masks is not None:
         mask = replace(spec, stored_rank=source.mask_rank, padding=PADDING_LABEL)

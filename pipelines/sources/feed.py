@@ -74,6 +74,7 @@ class Feed:
         self._source, self._orders, self._threads, self._pads = source, orders, threads, pads
         self._pool = ThreadPoolExecutor(threads, "dali_norm")
         self._labels = source.label_array
+        self.label_type = types.to_dali_type(self._labels.dtype)
         self._loads: dict[int, Load | None] = {}
         self._convert: Callable[[np.ndarray], np.ndarray] | None = None
         self._reads_masks = False
@@ -111,7 +112,7 @@ class Feed:
             labels[load.order.padding] = padding_for(labels)
             return labels
 
-        return self._node(labels_of, dtype=types.to_dali_type(self._labels.dtype))
+        return self._node(labels_of, dtype=self.label_type)
 
     def masks(self, layout: str) -> DataNode:
         def masks_of(load: Load) -> list[np.ndarray | None]:

@@ -84,7 +84,7 @@ class Decoding(ExactStage):
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         if spec.feed is None:
             return self._by_python(x, spec) if spec.needs_numpy else self._by_dali(x, spec)
-        # Even where all files are plain now: one may change, and checkpoints need the same graph.
+        # Even where all files are plain now, since one may change during the run.
         is_plain = spec.feed.is_plain()
         plain, _ = fn._conditional.split(x, predicate=is_plain)
         _, others = fn._conditional.split(self._by_feed(spec), predicate=is_plain)
