@@ -106,19 +106,19 @@ def measure(workload: Workload, threads: int) -> dict[str, float]:
         for name, graph in graphs.items()
         if graph
     }
-    if function := workload.torch:
+    if workload.torch:
         import torch
 
+        (function,) = workload.torch
         torch.set_num_threads(threads)
         calls["PyTorch"] = lambda: function(torch.from_numpy(data)).numpy()
     if workload.name == "lrn-channel":
         calls["ONNX Runtime"] = _onnx_lrn(data, workload.keywords["alpha"], threads)
 
-    (expected,) = workload.reference([data[-1]])
-    allowed = dn.reference.allowed_error(expected, np.float32)
+    ((expected,),) = workload.reference([data[-1]])
     for name, call in calls.items():
-        error = dn.reference.absolute_error(np.array(call()[len(data) - 1]), expected)
-        if (error > allowed * (1 if name in ("plugin", "Numba") else PEER_SLACK)).any():
+        slack = 1 if name in ("plugin", "Numba") else PEER_SLACK
+        if not workload.is_right(np.array(call()[len(data) - 1]), expected, slack):
             raise RuntimeError(f"{workload.name}: {name} is wrong.")
     # In turns, so that a drift in the machine's speed touches all alike.
     times: dict[str, list[float]] = {name: [] for name in calls}

@@ -13,12 +13,11 @@ from nvidia.dali import fn, types
 import dali_norm as dn
 from cudnn_lrn import cudnn_lrn
 from gpu_timing import (
-    Inputs,
+    checked_microseconds,
     copy_bytes_per_microsecond,
-    dali_microseconds,
-    gpu_microseconds,
     host_microseconds,
 )
+from inputs import Inputs
 from workloads import PEER_SLACK, WORKLOADS, Workload
 
 COLUMNS = [
@@ -45,7 +44,7 @@ HOST_OPERATORS = {
 def measure(workload: Workload, bandwidth: float, peers: bool) -> dict[str, Any]:
     inputs = Inputs(workload)
     row: dict[str, Any] = {"floor": workload.bytes_moved / bandwidth, "target": workload.target}
-    row["dali-norm"] = dali_microseconds(inputs, inputs.dali_call(workload.ours, "gpu"))
+    row["dali-norm"] = checked_microseconds(inputs, inputs.dali_call(workload.ours))
     row["x floor"] = row["dali-norm"] / row["floor"]
     if workload.name == "imagenet":
         for column, operator in HOST_OPERATORS.items():
@@ -53,20 +52,17 @@ def measure(workload: Workload, bandwidth: float, peers: bool) -> dict[str, Any]
     if not peers:
         return row
     if workload.stock:
-        row["stock DALI"] = dali_microseconds(inputs, inputs.dali_call(workload.stock), PEER_SLACK)
+        call = inputs.dali_call(workload.stock, operands_on_host=True)
+        row["stock DALI"] = checked_microseconds(inputs, call, PEER_SLACK)
     functions = {}
     if workload.torch:
-        functions = {
-            "PyTorch": workload.torch,
-            "torch.compile": torch.compile(workload.torch, dynamic=False),
-        }
+        (eager,) = workload.torch
+        functions = {"PyTorch": eager, "torch.compile": torch.compile(eager, dynamic=False)}
     if workload.name == "lrn-channel":
         shape = (len(workload.shapes), *workload.shapes[0])
         functions["cuDNN"] = cudnn_lrn(shape, 5, workload.keywords["alpha"])
     for name, function in functions.items():
-        call = inputs.torch_call(function)
-        inputs.check(call().cpu().numpy().__getitem__, PEER_SLACK)
-        row[name] = gpu_microseconds(call)
+        row[name] = checked_microseconds(inputs, inputs.torch_call(function), PEER_SLACK)
     return row
 
 
