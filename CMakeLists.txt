@@ -38,24 +38,10 @@ if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
 endif()
 enable_language(CUDA)
 
-# The kernels come first: they take longest.
-add_library(dali_norm MODULE
-  plugin_src/gpu/slab_kernel.cu
-  plugin_src/gpu/resample/tile_kernel.cu
-  plugin_src/gpu/resample/resample.cu
-  plugin_src/gpu/group_kernel.cu
-  plugin_src/gpu/lrn_kernel.cu
-  plugin_src/gpu/pixel_kernel.cu
-  plugin_src/gpu/merge_kernel.cu
-  plugin_src/gpu/lrn_plan.cc
-  plugin_src/gpu/normalize.cc
-  plugin_src/gpu/plan.cc
-  plugin_src/gpu/resample/plan.cc
-  plugin_src/core/slabs.cc
-  plugin_src/cpu/lrn.cc
-  plugin_src/cpu/normalize.cc
-  plugin_src/cpu/resample.cc
-  plugin_src/cpu/slab_tiles.cc)
+# The CUDA files come first: they take longest.
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS plugin_src/*.cu)
+file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS plugin_src/*.cc)
+add_library(dali_norm MODULE ${cuda_sources} ${host_sources})
 
 # To round as Pillow does.
 set_source_files_properties(plugin_src/cpu/resample.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
@@ -63,8 +49,7 @@ set_source_files_properties(plugin_src/gpu/resample/resample.cu
   PROPERTIES COMPILE_OPTIONS --fmad=false)
 
 # One translation unit, because DALI's headers take longer to compile than these files do.
-file(GLOB_RECURSE operator_sources CONFIGURE_DEPENDS plugin_src/operators/*.cc)
-target_sources(dali_norm PRIVATE ${operator_sources})
+file(GLOB_RECURSE operator_sources plugin_src/operators/*.cc)
 set_source_files_properties(${operator_sources} PROPERTIES UNITY_GROUP operators)
 
 set_target_properties(dali_norm PROPERTIES

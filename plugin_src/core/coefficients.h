@@ -4,8 +4,7 @@
 
 #include <cfloat>
 
-#include "core/job.h"
-#include "core/moments.h"
+#include "core/reducers.h"
 
 namespace dali_norm {
 
@@ -14,6 +13,11 @@ namespace dali_norm {
 template <typename At>
 DN_SHARED Moments partial_of(const Moments &moments, const Settings &settings, const At &at) {
   return settings.computes_mean ? moments : about(moments, settings.parameter(kMean, at));
+}
+
+template <typename At>
+DN_SHARED Extrema partial_of(const Extrema &extrema, const Settings &, const At &) {
+  return extrema;
 }
 
 // (x - m) / s in double.
@@ -27,9 +31,7 @@ template <typename At>
 DN_SHARED Standardizer standardizer_of(const Moments &moments, const Settings &settings,
                                        const At &at) {
   double spread;
-  if (settings.extrema) {
-    spread = is_finite(moments.m2) ? moments.m2 * moments.m2 : NAN;
-  } else if (settings.computes_spread) {
+  if (settings.computes_spread) {
     spread = variance(moments, settings.ddof);
   } else {
     spread = settings.parameter(kSpread, at);
@@ -43,6 +45,12 @@ DN_SHARED Standardizer standardizer_of(const Moments &moments, const Settings &s
 #endif
   if (settings.computes_mean) return {moments.pivot, moments.offset, inverse};
   return {settings.parameter(kMean, at), 0, inverse};
+}
+
+template <typename At>
+DN_SHARED Standardizer standardizer_of(const Extrema &extrema, const Settings &, const At &) {
+  double range = extrema.highest - extrema.lowest;
+  return {extrema.lowest, 0, range == 0 ? 0 : is_finite(range) ? 1 / range : NAN};
 }
 
 // The whole formula in float32, for inputs that float32 holds exactly.
@@ -72,9 +80,9 @@ DN_SHARED Affine affine_of(const Standardizer &standardizer, double scale, doubl
   return {float(prescale), float(center * prescale), float(gain), float(bias)};
 }
 
-template <typename At>
-DN_SHARED Affine affine_of(const Moments &moments, const Settings &settings, const At &at) {
-  return affine_of(standardizer_of(moments, settings, at), settings.parameter(kScale, at),
+template <typename Partial, typename At>
+DN_SHARED Affine affine_of(const Partial &total, const Settings &settings, const At &at) {
+  return affine_of(standardizer_of(total, settings, at), settings.parameter(kScale, at),
                    settings.parameter(kShift, at));
 }
 
@@ -86,5 +94,8 @@ DN_SHARED void write_statistics(const Moments &moments, double ddof, Address mea
   if (stddevs)
     pointer_to<float>(stddevs)[group] = empty ? NAN : float(sqrt(variance(moments, ddof)));
 }
+
+// No operator returns extrema.
+DN_SHARED void write_statistics(const Extrema &, double, Address, Address, int64_t) {}
 
 }  // namespace dali_norm

@@ -94,28 +94,10 @@ DN_SHARED void for_each_value(Address input, int64_t stride, int count, Visitor 
   }
 }
 
+// Without weights or a mask.
 template <typename In>
-DN_SHARED Moments reduce_span(const Groups &groups, const PerOperand &group, Span span,
-                              const Settings &settings) {
-  const PerOperand &stride = groups.run_axis().stride;
-  int64_t input_step = stride[kInput] * span.step;
-  if (settings.weighted || settings.nonzero || settings.extrema) {
-    WeightedAccumulator accumulator;
-    Moments extrema{};
-    int64_t weights_step = stride[kWeights] * span.step;
-    for_each_run(groups, group, span, [&](PerOperand &at, int count) {
-      for (; count > 0; --count, at[kInput] += input_step, at[kWeights] += weights_step) {
-        double x = widen<double>(*pointer_to<const In>(at[kInput]));
-        double weight = settings.weight(x, at[kWeights]);
-        if (settings.extrema) {
-          extrema = merge_extrema(extrema, extrema_of(weight, x, x));
-        } else {
-          accumulator.add(x, weight);
-        }
-      }
-    });
-    return settings.extrema ? extrema : partial_of(accumulator.moments(), settings, group);
-  }
+DN_SHARED Moments plain_moments(const Groups &groups, const PerOperand &group, Span span) {
+  int64_t input_step = groups.run_axis().stride[kInput] * span.step;
   int total = 0;
   double pivot = 0, sum = 0, squares = 0;
   for_each_run(groups, group, span, [&](PerOperand &at, int count) {
@@ -126,13 +108,31 @@ DN_SHARED Moments reduce_span(const Groups &groups, const PerOperand &group, Spa
       squares += (x - pivot) * (x - pivot);
     });
   });
-  return partial_of(moments_from_sums(total, pivot, sum, squares), settings, group);
+  return moments_from_sums(total, pivot, sum, squares);
+}
+
+template <typename In, typename Reducer>
+DN_SHARED typename Reducer::Partial reduce_span(const Groups &groups, const PerOperand &group,
+                                                Span span, const Settings &settings) {
+  if constexpr (std::is_same_v<Reducer, MomentsReducer>) {
+    if (!settings.weighted && !settings.nonzero)
+      return partial_of(plain_moments<In>(groups, group, span), settings, group);
+  }
+  const PerOperand &stride = groups.run_axis().stride;
+  int64_t input_step = stride[kInput] * span.step, weights_step = stride[kWeights] * span.step;
+  Reducer reducer;
+  for_each_run(groups, group, span, [&](PerOperand &at, int count) {
+    for (; count > 0; --count, at[kInput] += input_step, at[kWeights] += weights_step) {
+      double x = widen<double>(*pointer_to<const In>(at[kInput]));
+      reducer.add(x, settings.weight(x, at[kWeights]));
+    }
+  });
+  return partial_of(reducer.partial(), settings, group);
 }
 
 template <typename In>
 DN_SHARED void apply_span(const Groups &groups, const PerOperand &group, Span span,
-                          const Moments &moments, const Settings &settings) {
-  Standardizer standardize = standardizer_of(moments, settings, group);
+                          const Standardizer &standardize, const Settings &settings) {
   const PerOperand &stride = groups.run_axis().stride;
   int64_t input_step = stride[kInput] * span.step, output_step = stride[kOutput] * span.step;
   bool varies = stride[kScale] != 0 || stride[kShift] != 0 || stride[kWeights] != 0;

@@ -1,6 +1,7 @@
 // What an operator asks of the reduce and apply kernels: settings, and strided samples.
 #pragma once
 
+#include "core/percentiles.h"
 #include "core/types.h"
 
 namespace dali_norm {
@@ -29,6 +30,9 @@ struct alignas(16) Parameters {
   float of[kOperands - kMean];
 };
 
+// Extrema, or two percentiles, stand in for the mean and the stddev as the minimum and the range.
+enum class Statistic : uint8_t { kMoments, kExtrema, kPercentiles };
+
 struct Settings {
   static constexpr int kMaxEmbedded = 256;
 
@@ -36,18 +40,28 @@ struct Settings {
   bool normalizes = true;  // otherwise the statistics themselves are the output
   bool computes_mean = true, computes_spread = true;
   bool spread_is_variance = false;
-  bool extrema = false;   // the minimum and the range stand in for the mean and the stddev
-  bool weighted = false;  // for a normalization, the weights are a mask
+  Statistic statistic = Statistic::kMoments;
+  bool weighted = false;  // there are weights, or a mask
   bool nonzero = false;   // zeros are masked out
   bool pooled = false;    // over the batch
   double epsilon = 0, ddof = 0, min_stddev = 0;
   float low = -HUGE_VALF, high = HUGE_VALF;
+  Percentiles percentiles;
   // Small constants travel with the launch instead of in a copy of their own. The address of an
   // embedded parameter is its byte offset in `constants`.
   bool embedded[kOperands] = {};
   float constants[kMaxEmbedded] = {};
 
   DN_SHARED bool reduces() const { return computes_mean || computes_spread; }
+
+  // Whether the weights count as more than a mask.
+  DN_SHARED bool weighs() const {
+    return weighted && !normalizes && statistic == Statistic::kMoments;
+  }
+
+  // Float32 sums are right to a few parts in 10^7 of the group's own stddev. That is too little
+  // where they are the result, or are divided by another stddev.
+  DN_SHARED bool needs_double_sums() const { return reduces() && !(normalizes && computes_spread); }
 
   DN_SHARED bool clamps() const { return low > -HUGE_VALF || high < HUGE_VALF; }
 
@@ -59,7 +73,7 @@ struct Settings {
   DN_SHARED double weight(double x, Address at) const {
     if (!weighted) return !nonzero || x != 0;
     double value = load(at, type[kWeights]);
-    return normalizes ? value != 0 : value;
+    return weighs() ? value : value != 0;
   }
 
   DN_SHARED float parameter(Operand operand, Address at) const {

@@ -7,8 +7,6 @@ namespace dali_norm {
 
 // The mean is `pivot + offset`. Two parts keep a small spread on a large int32 value exact, and
 // make the offset of a flat group exactly zero.
-//
-// Extrema travel in the same record: the minimum in `pivot`, and the range in `m2`.
 struct alignas(16) Moments {
   double weight, pivot, offset;
   double m2;  // weighted sum of squared distances from the mean
@@ -32,18 +30,6 @@ DN_SHARED Moments moments_from_integer_sums(double count, double sum, double squ
                            squares - pivot * (2 * sum - count * pivot));
 }
 
-DN_SHARED Moments extrema_of(double count, double lowest, double highest) {
-  return count == 0 ? Moments{} : Moments{count, lowest, 0, highest - lowest};
-}
-
-DN_SHARED Moments merge_extrema(const Moments &first, const Moments &second) {
-  if (second.weight == 0) return first;
-  if (first.weight == 0) return second;
-  double lowest = lesser(first.pivot, second.pivot);
-  double a = first.m2 + (first.pivot - lowest), b = second.m2 + (second.pivot - lowest);
-  return {first.weight + second.weight, lowest, 0, b != b ? b : greater(a, b)};
-}
-
 DN_SHARED Moments merge(const Moments &first, const Moments &second) {
   if (second.weight == 0) return first;
   if (first.weight == 0) return second;
@@ -57,10 +43,6 @@ DN_SHARED Moments merge(const Moments &first, const Moments &second) {
           heavy.m2 + light.m2 + distance * step * heavy.weight};
 }
 
-DN_SHARED Moments merge(const Moments &first, const Moments &second, bool extrema) {
-  return extrema ? merge_extrema(first, second) : merge(first, second);
-}
-
 // The same elements measured from `center`. Such moments merge by plain addition.
 DN_SHARED Moments about(const Moments &moments, double center) {
   double distance = (moments.pivot - center) + moments.offset;
@@ -71,34 +53,5 @@ DN_SHARED double variance(const Moments &moments, double ddof) {
   if (!is_finite(moments.m2)) return NAN;
   return moments.weight <= ddof ? 0 : moments.m2 / (moments.weight - ddof);
 }
-
-// Takes weighted values, or the moments of whole parts, with no division for each.
-class WeightedAccumulator {
- public:
-  DN_SHARED void add(double value, double weight) { add({weight, value, 0, 0}); }
-
-  DN_SHARED void add(const Moments &part) {
-    if (part.weight == 0) return;
-    // What hardly counts may lie arbitrarily far out, so it must not stay the pivot.
-    if (fabs(part.weight) > 16 * pivot_weight_) {
-      earlier_ = moments();
-      pivot_ = pivot_from(part.pivot + part.offset);
-      pivot_weight_ = fabs(part.weight);
-      weight_ = sum_ = squares_ = 0;
-    }
-    double distance = (part.pivot - pivot_) + part.offset;
-    weight_ += part.weight;
-    sum_ += part.weight * distance;
-    squares_ += part.m2 + part.weight * distance * distance;
-  }
-
-  DN_SHARED Moments moments() const {
-    return merge(earlier_, moments_from_sums(weight_, pivot_, sum_, squares_));
-  }
-
- private:
-  Moments earlier_{};
-  double pivot_ = 0, pivot_weight_ = 0, weight_ = 0, sum_ = 0, squares_ = 0;
-};
 
 }  // namespace dali_norm

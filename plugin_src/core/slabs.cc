@@ -137,7 +137,7 @@ bool view_as_slabs(std::span<const Sample> samples, const Settings &settings, in
 bool view_as_pixels(std::span<const Sample> samples, const Settings &settings, int max_channels,
                     std::vector<Slabs> &slabs) {
   bool plain = settings.normalizes && settings.computes_mean && settings.computes_spread &&
-               !settings.pooled && !settings.extrema && !settings.nonzero;
+               !settings.pooled && settings.statistic == Statistic::kMoments && !settings.nonzero;
   if (!plain || !has_tuned_kernels(settings)) return false;
   slabs.clear();
   for (const Sample &sample : samples) {

@@ -41,16 +41,21 @@ bool view_as_slabs(std::span<const Sample> samples, const Settings &settings, in
 bool view_as_pixels(std::span<const Sample> samples, const Settings &settings, int max_channels,
                     std::vector<Slabs> &slabs);
 
+template <typename Visitor>
+DN_SHARED bool visit_tuned_output(Type type, Visitor &&visitor) {
+  switch (type) {
+    case Type::kF32: return visitor(float{}), true;
+    case Type::kF16: return visitor(Half{}), true;
+    case Type::kU8: return visitor(uint8_t{}), true;
+    default: return false;
+  }
+}
+
 // Calls `visitor(In{}, Out{})` if the pair of types has tuned kernels, and returns whether it has.
 template <typename Visitor>
 bool visit_tuned_types(const Settings &settings, Visitor &&visitor) {
   auto with_output = [&](auto in) {
-    switch (settings.type[kOutput]) {
-      case Type::kF32: return visitor(in, float{}), true;
-      case Type::kF16: return visitor(in, Half{}), true;
-      case Type::kU8: return visitor(in, uint8_t{}), true;
-      default: return false;
-    }
+    return visit_tuned_output(settings.type[kOutput], [&](auto out) { visitor(in, out); });
   };
   switch (settings.type[kInput]) {
     case Type::kU8: return with_output(uint8_t{});

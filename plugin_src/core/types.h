@@ -128,6 +128,17 @@ DN_SHARED Real clamp(Real value, Real low, Real high) {
   return lesser(greater(value, low), high);
 }
 
+template <typename Real>
+DN_SHARED Real greater_or_nan(Real a, Real b) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_same_v<Real, float>) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+  }
+#endif
+  return b != b ? b : greater(a, b);
+}
+
 // Integers round to nearest with ties to even, saturate, and take NaN as 0.
 template <typename Out, typename Real>
 DN_SHARED Out narrow(Real value) {

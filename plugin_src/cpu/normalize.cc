@@ -16,6 +16,8 @@ constexpr int64_t kMinTaskElements = 1 << 16;
 constexpr int64_t kCacheBytes = 32 << 20;
 
 struct SlabParts {
+  using Partial = Moments;
+
   Slabs view;
   bool streams;
 
@@ -35,7 +37,9 @@ struct SlabParts {
   }
 };
 
+template <typename Reducer>
 struct GroupParts {
+  using Partial = typename Reducer::Partial;
   static constexpr int64_t kSliceSize = 16384;
   Groups view;
 
@@ -46,14 +50,16 @@ struct GroupParts {
   Span span(int64_t slice) const {
     return {slice * kSliceSize, std::min((slice + 1) * kSliceSize, view.size), 1};
   }
-  void reduce(int64_t part, int64_t slice, const Settings &settings, Moments *moments) const {
-    *moments = visit_type(settings.type[kInput], [&](auto in) {
-      return reduce_span<decltype(in)>(view, view.locate(part), span(slice), settings);
+  void reduce(int64_t part, int64_t slice, const Settings &settings, Partial *partial) const {
+    *partial = visit_type(settings.type[kInput], [&](auto in) {
+      return reduce_span<decltype(in), Reducer>(view, view.locate(part), span(slice), settings);
     });
   }
-  void apply(int64_t part, int64_t slice, const Settings &settings, const Moments *moments) const {
+  void apply(int64_t part, int64_t slice, const Settings &settings, const Partial *total) const {
+    PerOperand at = view.locate(part);
     visit_type(settings.type[kInput], [&](auto in) {
-      apply_span<decltype(in)>(view, view.locate(part), span(slice), *moments, settings);
+      apply_span<decltype(in)>(view, at, span(slice), standardizer_of(*total, settings, at),
+                               settings);
     });
   }
 };
@@ -61,6 +67,8 @@ struct GroupParts {
 // Samples that share their statistics: one, or the whole batch.
 template <typename Parts>
 class Pool {
+  using Partial = typename Parts::Partial;
+
  public:
   Pool(std::span<const Parts> samples, const Settings &settings)
       : samples_(samples), settings_(settings), groups_(samples[0].groups_per_part()) {
@@ -132,10 +140,10 @@ class Pool {
   }
 
   void run_parts(int64_t first, int64_t end) const {
-    std::vector<Moments> merged(groups_), partial(groups_);
+    std::vector<Partial> merged(groups_), partial(groups_);
     for (int64_t part = first; part < end; ++part) {
       if (settings_.reduces()) {
-        std::fill(merged.begin(), merged.end(), Moments{});
+        std::fill(merged.begin(), merged.end(), Partial{});
         for_each_slice([&](const Parts &sample, int64_t slice) {
           sample.reduce(part, slice, settings_, partial.data());
           merge_into(merged.data(), partial.data());
@@ -151,13 +159,13 @@ class Pool {
     }
   }
 
-  void merge_into(Moments *merged, const Moments *partial) const {
+  void merge_into(Partial *merged, const Partial *partial) const {
     for (int group = 0; group < groups_; ++group) {
-      merged[group] = merge(merged[group], partial[group], settings_.extrema);
+      merged[group] = merge(merged[group], partial[group]);
     }
   }
 
-  void write(int64_t part, const Moments *merged) const {
+  void write(int64_t part, const Partial *merged) const {
     for (const Parts &sample : samples_) {
       for (int group = 0; group < groups_; ++group) {
         write_statistics(merged[group], settings_.ddof, sample.view.start[kOutput],
@@ -171,7 +179,7 @@ class Pool {
   int groups_;
   int64_t part_size_ = 0;
   std::vector<Slice> slices_;
-  std::vector<Moments> partials_, merged_;
+  std::vector<Partial> partials_, merged_;
 };
 
 template <typename Parts>
@@ -202,7 +210,7 @@ void schedule(const std::vector<Parts> &samples, const Settings &settings, Worke
 
 void run(std::span<const Sample> samples, const Settings &settings, Workers &workers) {
   std::vector<Slabs> slabs;
-  bool plain = !settings.nonzero && !settings.extrema;
+  bool plain = !settings.nonzero && settings.statistic == Statistic::kMoments;
   if (plain && view_as_slabs(samples, settings, kMaxSlabChannels, slabs)) {
     std::vector<SlabParts> parts;
     int64_t elements = 0;
@@ -211,9 +219,11 @@ void run(std::span<const Sample> samples, const Settings &settings, Workers &wor
     for (const Slabs &view : slabs) parts.push_back({view, streams});
     return schedule(parts, settings, workers);
   }
-  std::vector<GroupParts> parts;
-  for (const Groups &view : view_as_groups(samples)) parts.push_back({view});
-  schedule(parts, settings, workers);
+  visit_reducer(settings.statistic, [&]<typename Reducer>(Reducer) {
+    std::vector<GroupParts<Reducer>> parts;
+    for (const Groups &view : view_as_groups(samples)) parts.push_back({view});
+    schedule(parts, settings, workers);
+  });
 }
 
 }  // namespace dali_norm::cpu

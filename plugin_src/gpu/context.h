@@ -7,7 +7,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "gpu/plan.h"
+#include "core/types.h"
+#include "gpu/limits.h"
 
 namespace dali_norm::gpu {
 
@@ -41,6 +42,13 @@ class Context {
     size_t bytes = count * sizeof(T);
     void *staged = std::memcpy(pinned_memory(bytes), items, bytes);
     return static_cast<const T *>(upload_pinned(staged, bytes));
+  }
+
+  template <typename T>
+  T *allocate_zeros(int64_t count) {
+    T *zeros = allocate<T>(count);
+    check(cudaMemsetAsync(zeros, 0, count * sizeof(T), stream));
+    return zeros;
   }
 
   const cudaStream_t stream;

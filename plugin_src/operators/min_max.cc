@@ -14,7 +14,7 @@ NormalizeJob make_min_max(const dali::OpSpec &spec) {
   NormalizeJob job(spec, {Argument(spec, "mean"), Argument(spec, "stddev"),
                           Argument(spec, "scale", high - low), Argument(spec, "shift", low)});
   job.read_batch_and_nonzero(spec);
-  job.settings.extrema = true;
+  job.settings.statistic = Statistic::kExtrema;
   // Rounding must not take an output past either end.
   job.settings.low = std::min(low, high), job.settings.high = std::max(low, high);
   return job;

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "gpu/plan.h"
+#include "gpu/slab/plan.h"
 
 using namespace dali_norm;
 
@@ -21,10 +21,10 @@ int main(int, char **arguments) {
   if (!view_as_slabs(std::vector(count, sample), settings, gpu::kMaxSlabChannels, slabs)) {
     return std::puts("{\"path\": \"general\"}") < 0;
   }
-  gpu::SlabPlan plan = gpu::plan_slabs(slabs, settings, limits);
+  gpu::SlabPlan plan = *gpu::plan_slabs(slabs, settings, limits);
   const char *path = plan.cluster ? "one_read" : plan.chained ? "chained" : "two_pass";
   std::printf(
       R"({"path": "%s", "cluster": %d, "threads": %d, "tile_bytes": %d, "tile_pixels": %ld, "shared_bytes": %d})",
       path, plan.cluster, plan.threads, plan.tile_bytes, gpu::tile_pixels(slabs[0], plan, settings),
-      plan.shared_bytes() + gpu::kReservedSharedBytes);
+      plan.shared_bytes() + 2048);
 }

@@ -22,7 +22,7 @@ def plan(tmp_path_factory):
     program = tmp_path_factory.mktemp("plan") / "describe_plan"
     files = (
         Path(__file__).with_name("describe_plan.cc"),
-        SOURCES / "gpu/plan.cc",
+        SOURCES / "gpu/slab/plan.cc",
         SOURCES / "core/slabs.cc",
     )
     subprocess.run(

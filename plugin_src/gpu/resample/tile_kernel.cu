@@ -3,9 +3,9 @@
 //
 //   horizontal first:  source -> resize_across -> held -> finish, which resizes down
 //   vertical first:    source -> resize_down -> staged -> resize_across -> held -> finish
-#include "gpu/divisor.cuh"
+#include "gpu/common/divisor.cuh"
+#include "gpu/common/vector.cuh"
 #include "gpu/resample/work.h"
-#include "gpu/vector.cuh"
 
 namespace dali_norm::gpu {
 namespace {

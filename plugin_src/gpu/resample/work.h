@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "gpu/common/table.h"
 #include "gpu/resample/plan.h"
-#include "gpu/table.h"
 
 namespace dali_norm::gpu {
 

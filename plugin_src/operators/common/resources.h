@@ -58,7 +58,7 @@ inline gpu::DeviceLimits narrowed_device_limits() {
     limits.multiprocessors *= 16;  // so that chains are planned with more blocks than fit
 
   } else if (path == "general") {
-    limits.tuned_kernels = false;
+    limits.slabs = limits.tuned_kernels = false;
   } else if (!path.empty()) {
     refuse("DALI_NORM_GPU_PATH is '", path,
            "'; expected 'no_clusters', 'two_pass', 'chained' or 'general'.");

@@ -1,4 +1,4 @@
-#include "gpu/lrn_plan.h"
+#include "gpu/lrn/plan.h"
 
 #include <algorithm>
 #include <bit>

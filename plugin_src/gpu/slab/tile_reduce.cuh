@@ -3,33 +3,31 @@
 // The whole block calls these, and thread c gets the result for channel c.
 #pragma once
 
-#include "core/moments.h"
-#include "gpu/tile_load.cuh"
+#include "core/reducers.h"
+#include "gpu/common/float_sums.cuh"
+#include "gpu/slab/tile_load.cuh"
 
 namespace dali_norm::gpu {
 
-struct FloatSums {
+struct DoubleSums {
   double sum, squares;
   int count;
 
-  __device__ void add(const FloatSums &other) {
+  __device__ static DoubleSums of(const Moments &part, double pivot) {
+    double distance = (part.pivot - pivot) + part.offset, sum = part.weight * distance;
+    return {sum, part.m2 + sum * distance, int(part.weight)};
+  }
+
+  __device__ void add(const DoubleSums &other) {
     sum += other.sum, squares += other.squares, count += other.count;
   }
 };
 
 struct FloatExtrema {
   float lowest = HUGE_VALF, highest = -HUGE_VALF;
-  int count = 0;
 
-  // `highest` keeps a NaN, and passes it on to the range.
   __device__ void add(const FloatExtrema &other) {
-    lowest = fminf(lowest, other.lowest);
-#if __CUDA_ARCH__ >= 800
-    asm("max.NaN.f32 %0, %0, %1;" : "+f"(highest) : "f"(other.highest));
-#else
-    highest = other.highest != other.highest ? other.highest : greater(highest, other.highest);
-#endif
-    count += other.count;
+    lowest = fminf(lowest, other.lowest), highest = greater_or_nan(highest, other.highest);
   }
 };
 
@@ -112,12 +110,12 @@ __device__ void for_each_own(const Tile<In> &tile, Copier &copier, bool nonzero,
 }
 
 template <typename In>
-__device__ Moments channel_extrema(const Tile<In> &tile, Copier &copier, bool nonzero,
-                                   void *workspace) {
+__device__ Extrema reduce_tile(ExtremaReducer, const Tile<In> &tile, Copier &copier,
+                               const Settings &settings, void *workspace) {
   FloatExtrema own;
-  for_each_own(tile, copier, nonzero, [&](float x) { own.add({x, x, 0}), own.count = 1; });
+  for_each_own(tile, copier, settings.nonzero, [&](float x) { own.add({x, x}); });
   FloatExtrema total = add_over_block(own, tile.channels, workspace);
-  return extrema_of(total.count, total.lowest, total.highest);
+  return {total.lowest, total.highest};
 }
 
 // A value that counts, the same for all of a channel's threads.
@@ -140,15 +138,49 @@ __device__ double channel_pivot(const Tile<In> &tile, Copier &copier, bool nonze
 }
 
 template <typename In>
-__device__ Moments channel_moments(const Tile<In> &tile, Copier &copier, bool nonzero,
-                                   void *workspace) {
-  double pivot = channel_pivot(tile, copier, nonzero, workspace);
-  FloatSums own{};
-  for_each_own(tile, copier, nonzero, [&](float x) {
-    double distance = x - pivot;
-    own.add({distance, distance * distance, 1});
-  });
-  FloatSums total = add_over_block(own, tile.channels, workspace);
+__device__ FloatSums sum_own(const Tile<In> &tile, Copier &copier, bool nonzero) {
+  FloatSums sums;
+  if (threadIdx.x >= tile.stride) return sums;
+  int first = threadIdx.x, size = tile.size();
+  float x[kChunk];
+#pragma unroll 1
+  for (; !nonzero && first + (kChunk - 1) * tile.stride < size; first += kChunk * tile.stride) {
+    copier.await(tile.values + first + (kChunk - 1) * tile.stride);
+#pragma unroll
+    for (int i = 0; i < kChunk; ++i) x[i] = widen<float>(tile.values[first + i * tile.stride]);
+    sums.add(x, kWholeChunk);
+  }
+#pragma unroll 1
+  for (; first < size; first += kChunk * tile.stride) {
+    copier.await(tile.values + lesser(first + (kChunk - 1) * tile.stride, size - 1));
+    unsigned selected = 0;
+#pragma unroll
+    for (int i = 0; i < kChunk; ++i) {
+      int at = first + i * tile.stride;
+      x[i] = at < size ? widen<float>(tile.values[at]) : 0;
+      if (nonzero ? x[i] != 0 : at < size) selected |= 1 << i;
+    }
+    sums.add(x, selected);
+  }
+  return sums;
+}
+
+template <typename In>
+__device__ Moments reduce_tile(MomentsReducer, const Tile<In> &tile, Copier &copier,
+                               const Settings &settings, void *workspace) {
+  double pivot = channel_pivot(tile, copier, settings.nonzero, workspace);
+  FloatSums quick;
+  if (!settings.needs_double_sums()) quick = sum_own(tile, copier, settings.nonzero);
+  DoubleSums own{};
+  if (!settings.needs_double_sums() && quick.is_accurate()) {
+    own = DoubleSums::of(quick.moments(), pivot);
+  } else {
+    for_each_own(tile, copier, settings.nonzero, [&](float x) {
+      double distance = x - pivot;
+      own.add({distance, distance * distance, 1});
+    });
+  }
+  DoubleSums total = add_over_block(own, tile.channels, workspace);
   return moments_from_sums(total.count, pivot, total.sum, total.squares);
 }
 
@@ -181,9 +213,9 @@ __device__ ByteSums sum_words(const uint32_t *words, int first, int end, int str
 
 // Bytes are summed exactly, so the order does not matter. Zeros change nothing but the count.
 // Their copy is never staged.
-template <>
-__device__ inline Moments channel_moments(const Tile<uint8_t> &tile, Copier &, bool nonzero,
-                                          void *workspace) {
+__device__ inline Moments reduce_tile(MomentsReducer, const Tile<uint8_t> &tile, Copier &,
+                                      const Settings &settings, void *workspace) {
+  bool nonzero = settings.nonzero;
   int lead = int(address_of(tile.values) & 3);
   const auto *words = reinterpret_cast<const uint32_t *>(tile.values - lead);
   // The two end words may hold bytes from outside the tile, and are taken byte by byte.
@@ -218,13 +250,6 @@ __device__ inline Moments channel_moments(const Tile<uint8_t> &tile, Copier &, b
   ChannelTotals total = totals[threadIdx.x];
   return moments_from_integer_sums(nonzero ? total.count : tile.pixels, total.sum_or_pivot,
                                    total.squares_high * 65536.0 + total.squares_low);
-}
-
-template <typename In>
-__device__ Moments reduce_tile(const Tile<In> &tile, Copier &copier, const Settings &settings,
-                               void *workspace) {
-  if (settings.extrema) return channel_extrema(tile, copier, settings.nonzero, workspace);
-  return channel_moments(tile, copier, settings.nonzero, workspace);
 }
 
 }  // namespace dali_norm::gpu

@@ -1,9 +1,9 @@
 // Brings a tile of a slab into shared memory as dense interleaved pixels, in output order.
 #pragma once
 
-#include "gpu/copier.cuh"
-#include "gpu/divisor.cuh"
-#include "gpu/work.h"
+#include "gpu/common/divisor.cuh"
+#include "gpu/slab/copier.cuh"
+#include "gpu/slab/work.h"
 
 namespace dali_norm::gpu {
 

@@ -7,7 +7,7 @@
 
 #include <cuda/atomic>
 
-#include "gpu/work.h"
+#include "gpu/slab/work.h"
 
 namespace dali_norm::gpu {
 
@@ -23,8 +23,9 @@ class Chain {
   }
 
   // A tile's groups lie together, since the threads that merge them do.
-  __device__ Moments *partials(int slice) const {
-    return pointer_to<Moments>(work_.scratch.partials) +
+  template <typename Partial>
+  __device__ Partial *partials(int slice) const {
+    return pointer_to<Partial>(work_.scratch.partials) +
            int64_t{slab_ * slices() + slice} * work_.view.groups_per_slab();
   }
 

@@ -6,7 +6,17 @@
 
 #include <cuda_pipeline_primitives.h>
 
-#include "gpu/plan.h"
+#include <cuda/ptx>
+
+#include "gpu/slab/plan.h"
+
+// On sm_120 the older form assembles to a system call, for which the driver sets gigabytes aside.
+// Every toolkit that knows that GPU has the newer.
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#define DN_BULK_TARGET "shared::cta"
+#else
+#define DN_BULK_TARGET "shared::cluster"
+#endif
 
 namespace dali_norm::gpu {
 
@@ -17,7 +27,7 @@ class Copier {
       : buffer_(shared_address(buffer)), staged_(staged) {
 #if __CUDA_ARCH__ >= 900
     if (!staged || threadIdx.x >= kStages) return;
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier(threadIdx.x)) : "memory");
+    cuda::ptx::mbarrier_init(barrier(threadIdx.x), 1);
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif
   }
@@ -62,9 +72,9 @@ class Copier {
     return unsigned(__cvta_generic_to_shared(pointer));
   }
 
-  __device__ static unsigned barrier(int stage) {
+  __device__ static uint64_t *barrier(int stage) {
     __shared__ uint64_t barriers[kStages];
-    return shared_address(barriers + stage);
+    return barriers + stage;
   }
 
 #if __CUDA_ARCH__ >= 800
@@ -86,32 +96,25 @@ class Copier {
     if (threadIdx.x >= kStages) return;
     int stage_start = buffer_ + threadIdx.x * kStageBytes, first = greater(stage_start, target);
     int size = greater(lesser(stage_start + kStageBytes, target + bytes) - first, 0);
-    asm volatile(
-        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier(threadIdx.x)),
-        "r"(size)
-        : "memory");
+    namespace ptx = cuda::ptx;
+    ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared,
+                                   barrier(threadIdx.x), size);
     if (size == 0) return;
-    asm volatile(
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
-        "[%0], [%1], %2, [%3], %4;" ::"r"(first),
-        "l"(source + first - target), "r"(size), "r"(barrier(threadIdx.x)), "l"(policy(last_read))
-        : "memory");
+    // `cuda::ptx` has this copy only without the cache hint.
+    asm volatile("cp.async.bulk." DN_BULK_TARGET
+                 ".global.mbarrier::complete_tx::bytes.L2::cache_hint "
+                 "[%0], [%1], %2, [%3], %4;" ::"r"(first),
+                 "l"(source + first - target), "r"(size), "r"(shared_address(barrier(threadIdx.x))),
+                 "l"(policy(last_read))
+                 : "memory");
   }
 #endif
 
   __device__ void await_stage(int stage) {
 #if __CUDA_ARCH__ >= 900
 #pragma unroll 1
-    while (stages_seen_ <= stage) {
-      int done;
-      asm volatile(
-          "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, "
-          "0, p; }"
-          : "=r"(done)
-          : "r"(barrier(stages_seen_)), "r"(phase_)
-          : "memory");
-      stages_seen_ += done;
-    }
+    while (stages_seen_ <= stage)
+      stages_seen_ += cuda::ptx::mbarrier_try_wait_parity(barrier(stages_seen_), phase_);
 #endif
   }
 

@@ -2,10 +2,10 @@
 // sums the horizontal ones through shared memory. Windows are summed directly: a running sum would
 // cancel after a large value.
 
-#include "gpu/divisor.cuh"
+#include "gpu/common/divisor.cuh"
+#include "gpu/common/table.h"
 #include "gpu/kernels.h"
-#include "gpu/lrn_plan.h"
-#include "gpu/table.h"
+#include "gpu/lrn/plan.h"
 
 namespace dali_norm::gpu {
 namespace {

@@ -1,7 +1,7 @@
 // Per-pixel statistics: very many short groups. A team of lanes holds one pixel in registers. The
 // results pass through shared memory, so that each warp writes them in order.
 
-#include "gpu/tile_load.cuh"
+#include "gpu/slab/tile_load.cuh"
 
 namespace dali_norm::gpu {
 namespace {
@@ -126,11 +126,7 @@ __global__ void __launch_bounds__(kPixelThreads, 4)
       __syncwarp();
     }
   };
-  switch (settings.type[kOutput]) {
-    case Type::kF32: return sweep(float{});
-    case Type::kF16: return sweep(Half{});
-    default: return sweep(uint8_t{});
-  }
+  visit_tuned_output(settings.type[kOutput], sweep);
 }
 
 }  // namespace

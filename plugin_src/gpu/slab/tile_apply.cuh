@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/coefficients.h"
-#include "gpu/tile_load.cuh"
-#include "gpu/vector.cuh"
+#include "gpu/common/vector.cuh"
+#include "gpu/slab/tile_load.cuh"
 
 namespace dali_norm::gpu {
 

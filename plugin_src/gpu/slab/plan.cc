@@ -1,4 +1,4 @@
-#include "gpu/plan.h"
+#include "gpu/slab/plan.h"
 
 #include <algorithm>
 #include <bit>
@@ -72,7 +72,7 @@ std::optional<SlabPlan> plan_held(std::span<const Slabs> batch, const Settings &
                                   const DeviceLimits &limits) {
   Totals totals(batch, settings);
   // Two blocks must fit, so that one's loads overlap the other's stores.
-  int64_t most = limits.shared_bytes / 2 - (12 << 10);
+  int64_t most = std::min(limits.shared_bytes / 2 - (12 << 10), kMaxTileBytes - kTileSlack);
   // Gathering is slower than copying, and needs more blocks beside it to hide that.
   int64_t wanted = totals.tile_bytes(
       std::min<int64_t>(totals.dense ? kHeldTileBytes : kHeldTileBytes / 2, most), 3, limits);
@@ -89,11 +89,13 @@ std::optional<SlabPlan> plan_held(std::span<const Slabs> batch, const Settings &
   bool balanced = totals.largest * totals.slabs <= 4 * totals.bytes;
   if (tile_bytes > most || !(quick || (spread_out && balanced))) return {};
   bool staged = totals.dense && size_of(settings.type[kInput]) > 1;
-  return SlabPlan{
+  SlabPlan plan{
       cluster,
       threads_for(totals.channels, tile_bytes / (staged ? kBytesPerMergingThread : kBytesPerThread),
                   totals.fills(limits)),
       int(tile_bytes), totals.channels};
+  if (plan.shared_bytes() > limits.shared_bytes_for_each(1)) return {};
+  return plan;
 }
 
 // One read of as much of each slab as the whole GPU's shared memory holds.
@@ -107,7 +109,7 @@ std::optional<SlabPlan> plan_chained(std::span<const Slabs> batch, const Setting
   // The fewer tiles a slab has, the sooner they merge: 64 channels of float16 took 65 us with two
   // blocks to a multiprocessor, and 80 with three. Gathering needs the third.
   int blocks = totals.dense ? 2 : 3;
-  int room = std::min(limits.shared_bytes / blocks - kReservedSharedBytes, kMaxTileBytes);
+  int room = std::min(limits.shared_bytes_for_each(blocks), kMaxTileBytes);
   int64_t wanted =
       std::clamp<int64_t>(totals.tile_bytes(room, blocks, limits), least, totals.largest + least);
   SlabPlan plan{0,
@@ -128,9 +130,9 @@ std::optional<SlabPlan> plan_chained(std::span<const Slabs> batch, const Setting
 // Clusters drift apart, and then it only crowds L2: 558 us against 521 for 1,024 float32 images.
 SlabPlan with_prefetch(SlabPlan plan, const DeviceLimits &limits) {
   constexpr int kWavesInStep = 4, kPercentOfL2 = 30;
-  int resident = limits.multiprocessors *
-                 std::clamp(limits.shared_bytes / (plan.shared_bytes() + kReservedSharedBytes), 1,
-                            2 * kMaxSlabThreads / plan.threads);
+  int blocks = 2 * kMaxSlabThreads / plan.threads;
+  while (blocks > 1 && plan.shared_bytes() > limits.shared_bytes_for_each(blocks)) --blocks;
+  int resident = limits.multiprocessors * blocks;
   plan.prefetching_blocks = plan.chained ? INT_MAX : kWavesInStep * resident;
   // A successor is a little less far ahead than the resident blocks could hold.
   plan.lookahead_bytes = int(divide_up(int64_t{resident} * plan.tile_bytes * 9, 10));
@@ -141,10 +143,11 @@ SlabPlan with_prefetch(SlabPlan plan, const DeviceLimits &limits) {
 
 }  // namespace
 
-SlabPlan plan_slabs(std::span<const Slabs> batch, const Settings &settings,
-                    const DeviceLimits &limits) {
+std::optional<SlabPlan> plan_slabs(std::span<const Slabs> batch, const Settings &settings,
+                                   const DeviceLimits &limits) {
   bool per_pixel = batch[0].per_pixel;
-  if (settings.reduces() && settings.normalizes && !settings.pooled && !per_pixel) {
+  if (settings.reduces() && settings.normalizes && !settings.pooled && !per_pixel &&
+      settings.statistic != Statistic::kPercentiles) {
     std::optional<SlabPlan> plan;
     if (limits.max_cluster > 0) plan = plan_held(batch, settings, limits);
     if (!plan && limits.chains) plan = plan_chained(batch, settings, limits);
@@ -156,37 +159,16 @@ SlabPlan plan_slabs(std::span<const Slabs> batch, const Settings &settings,
   int64_t tile_bytes =
       totals.tile_bytes(per_pixel ? kPixelTileBytes : kStreamedTileBytes, 4, limits);
   tile_bytes = std::clamp(tile_bytes, least, totals.largest + least);
-  return {0, threads_for(totals.channels, tile_bytes / kBytesPerThread, totals.fills(limits)),
-          int(tile_bytes), totals.channels};
+  SlabPlan plan{0, threads_for(totals.channels, tile_bytes / kBytesPerThread, totals.fills(limits)),
+                int(tile_bytes), totals.channels};
+  if (plan.shared_bytes() > limits.shared_bytes_for_each(1)) return {};
+  return plan;
 }
 
 int64_t tile_pixels(const Slabs &slabs, const SlabPlan &plan, const Settings &settings) {
   if (plan.cluster) return pixels_per_block(slabs, plan.cluster);
   int64_t most = plan.tile_bytes / pixel_bytes(slabs, settings) / kPixelMultiple * kPixelMultiple;
   return round_up(divide_up(slabs.pixels, divide_up(slabs.pixels, most)), kPixelMultiple);
-}
-
-GroupTiling plan_groups(const Groups &groups, int64_t batch_elements, const DeviceLimits &limits) {
-  // A thread takes more elements when there are enough to keep the GPU full anyway.
-  int64_t resident_threads = int64_t{limits.multiprocessors} * 1024;
-  int64_t per_thread = std::clamp<int64_t>(batch_elements / resident_threads, 8, 64);
-  // Neighbouring threads go along whichever axis is closer together in memory.
-  int64_t element_stride = std::abs(groups.run_axis().stride[kInput]);
-  bool groups_adjacent = groups.kept_rank > 0 && groups.size > 1 &&
-                         groups.axes[groups.kept_rank - 1].stride[kInput] < element_stride;
-  int adjacent =
-      groups_adjacent ? int(std::min<int64_t>(groups.axes[groups.kept_rank - 1].extent, 32)) : 1;
-  uint64_t wanted = std::max<int64_t>(groups.size / (groups_adjacent ? per_thread : 8), 1);
-  int lanes = int(std::bit_floor(std::min<uint64_t>(wanted, kGroupThreads / adjacent)));
-  int per_block = kGroupThreads / lanes;
-  if (groups_adjacent) per_block = int(std::min<int64_t>(per_block, groups.count));
-  // Slicing costs a second read, so a group is only cut where it is well past one block's share.
-  int64_t slices = std::clamp<int64_t>(groups.size / (2 * per_thread * lanes), 1, 1 << 20);
-  return {.slice_size = round_up(divide_up(groups.size, slices), lanes),
-          .lanes = lanes,
-          .lane_stride = groups_adjacent ? per_block : 1,
-          .groups = per_block,
-          .slices = int(slices)};
 }
 
 }  // namespace dali_norm::gpu

@@ -1,0 +1,135 @@
+// The path that takes anything, in double, straight from global memory. A team of threads takes
+// each group.
+#include "gpu/common/launch.cuh"
+#include "gpu/common/merge_lanes.cuh"
+#include "gpu/common/passes.h"
+#include "gpu/families.h"
+#include "gpu/group/plan.h"
+
+namespace dali_norm::gpu {
+namespace {
+
+// A block takes one slice of a few groups.
+struct GroupWork : Work {
+  Groups view;
+  GroupTiling tiling;
+  int64_t stacked;  // how many samples, from this one on, the blocks reduce together
+};
+
+// A thread's share of its block's work.
+struct Share {
+  int slice, team, lane;  // no team: -1
+  int64_t group;
+  Span span;
+
+  __device__ Share(const GroupWork &work, unsigned block) {
+    const GroupTiling &tiling = work.tiling;
+    block -= unsigned(work.first_block);
+    slice = block % tiling.slices;
+    lane = threadIdx.x / tiling.lane_stride, team = threadIdx.x % tiling.lane_stride;
+    if (tiling.lane_stride == 1)
+      lane = threadIdx.x % tiling.lanes, team = threadIdx.x / tiling.lanes;
+    group = int64_t{block / tiling.slices} * tiling.groups + team;
+    if (lane >= tiling.lanes || team >= tiling.groups) team = -1;
+    int64_t begin = slice * tiling.slice_size;
+    span = {begin + lane, lesser(begin + tiling.slice_size, work.view.size), tiling.lanes};
+  }
+
+  __device__ bool has_group(const GroupWork &work) const {
+    return team >= 0 && group < work.groups;
+  }
+};
+
+template <typename Reducer>
+__global__ void __launch_bounds__(kGroupThreads, 2)
+    reduce_groups(const __grid_constant__ Table<GroupWork> table,
+                  const __grid_constant__ Settings settings) {
+  using Partial = typename Reducer::Partial;
+  __shared__ GroupWork work, stacked;
+  int sample = table.fetch_owner(blockIdx.x, work);
+  Share share(work, blockIdx.x);
+  Partial own{};
+  for (int next = 0; next < work.stacked; ++next) {
+    __syncthreads();
+    table.fetch(sample + next, stacked);
+    if (!share.has_group(work)) continue;
+    const Groups &view = stacked.view;
+    Span span = next > 0 ? Span{share.lane, view.size, share.span.step} : share.span;
+    own = merge(own, visit_type(settings.type[kInput], [&](auto in) {
+                  return reduce_span<decltype(in), Reducer>(view, view.locate(share.group), span,
+                                                            settings);
+                }));
+  }
+  auto *totals = reinterpret_cast<Partial *>(dynamic_shared_memory());
+  merge_lanes(own, share.team, work.tiling.groups, share.lane, work.tiling.lanes, totals);
+  if (share.has_group(work) && share.lane == 0)
+    work.scratch.partial<Partial>(share.group, share.slice) = totals[share.team];
+}
+
+__global__ void __launch_bounds__(kGroupThreads, 2)
+    apply_groups(const __grid_constant__ Table<GroupWork> table,
+                 const __grid_constant__ Settings settings) {
+  __shared__ GroupWork work;
+  table.fetch_owner(blockIdx.x, work);
+  Share share(work, blockIdx.x);
+  if (!share.has_group(work)) return;
+  PerOperand at = work.view.locate(share.group);
+  Standardizer standardize = visit_reducer(settings.statistic, [&]<typename Reducer>(Reducer) {
+    typename Reducer::Partial total{};
+    if (settings.reduces()) total = work.scratch.total<decltype(total)>(share.group);
+    return standardizer_of(total, settings, at);
+  });
+  visit_type(settings.type[kInput], [&](auto in) {
+    apply_span<decltype(in)>(work.view, at, share.span, standardize, settings);
+  });
+}
+
+// Partials of small pooled groups would outweigh the input, so blocks reduce several samples each.
+std::vector<GroupWork> stack_samples(std::vector<GroupWork> items) {
+  constexpr int64_t kMinElementsPerPartial = 256;
+  GroupWork *leader = nullptr;
+  int64_t elements = 0;
+  for (GroupWork &item : items) {
+    if (leader && elements < kMinElementsPerPartial && item.slices == 1) {
+      ++leader->stacked;
+      item.blocks = item.slices = 0;
+    } else {
+      leader = &item;
+      elements = item.slices == 1 ? 0 : kMinElementsPerPartial;
+    }
+    elements += item.view.size;
+  }
+  return items;
+}
+
+}  // namespace
+
+void run_groups(std::span<const Sample> samples, const Settings &settings, Context &context) {
+  std::vector<GroupWork> items;
+  int64_t elements = 0;
+  for (const Groups &view : view_as_groups(samples)) {
+    items.emplace_back().view = view;
+    elements += view.count * view.size;
+  }
+  for (GroupWork &item : items) {
+    item.tiling = plan_groups(item.view, elements, context.limits);
+    item.groups = item.view.count, item.slices = item.tiling.slices, item.stacked = 1;
+    item.blocks = divide_up(item.groups, item.tiling.groups) * item.slices;
+  }
+  if (settings.reduces()) {
+    std::vector<GroupWork> stacks = settings.pooled ? stack_samples(items) : items;
+    reduce_and_merge(stacks, samples, settings, context, [&](const Table<GroupWork> &table) {
+      visit_reducer(settings.statistic, [&]<typename Reducer>(Reducer) {
+        launch(reduce_groups<Reducer>,
+               {table.blocks, kGroupThreads, kGroupThreads * sizeof(Scratch::Slot)}, context, table,
+               settings);
+      });
+    });
+    for (size_t i = 0; i < items.size(); ++i) items[i].scratch = stacks[i].scratch;
+  }
+  if (!settings.normalizes) return;
+  Table<GroupWork> table = make_table(items, context);
+  launch(apply_groups, {table.blocks, kGroupThreads}, context, table, settings);
+}
+
+}  // namespace dali_norm::gpu
