@@ -1,9 +1,8 @@
 """Compares each stage with its reference, fed the input that the stage really had."""
 
+import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-import numpy as np
 from nvidia.dali.data_node import DataNode
 from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
@@ -16,8 +15,9 @@ from ..runtime import batch_size_for, choose_device, require_at_least, to_arrays
 from ..sources.folder import Data, as_source
 from ..stages.stage import Samples, Tolerances
 from ..terminal import progress_bar
-from .comparing import compare
-from .report import Report, StageResult
+from .remarks import Seen, remark_on
+from .report import Remark, Report
+from .rows import Outputs, Row
 
 # The reference holds several float64 copies of a batch.
 _REFERENCE_OVERHEAD = 8
@@ -44,17 +44,19 @@ def check(
         recipe.stages, source, _watched, indices=[n * len(source) // count for n in range(count)],
         batch_size=batch_size, device=device, backend=backend, seed=seed,
     )  # fmt: skip
-    worst: dict[int, StageResult] = {}
+    rows, remarks = [_row_for(step) for step in run.chain.steps], list[Remark]()
     with progress_bar("Checking", count, progress) as advance:
         for paths, batches in run:
-            for index, result in _BatchCheck(run.chain, paths, batches).results():
-                worst[index] = max(worst.get(index, result), result, key=_badness)
+            batch = _BatchCheck(run.chain, paths, batches)
+            batch.judge(rows)
+            remarks += batch.remarks()
             advance(len(paths))
-    return Report(list(worst.values()), count, device, backend, source.skipped)
+    return Report([row.result() for row in rows], count, device, backend, source.skipped, remarks)
 
 
-def _badness(result: StageResult) -> tuple[bool, float]:
-    return not result.ok, result.max_error
+def _row_for(step: Step) -> Row:
+    is_circular = step.stage.runs_its_reference(step.spec)
+    return Row(step.stage.name, "this backend runs the reference itself" if is_circular else None)
 
 
 def _watched(chain: Chain) -> list[DataNode]:
@@ -77,52 +79,48 @@ class _BatchCheck:
         self._samples = {id(node): to_arrays(batch) for node, batch in watched}
         self._layouts = {id(node): batch.layout() for node, batch in watched}
 
-    def results(self) -> Iterator[tuple[int, StageResult]]:
-        earlier_is_wrong = False
-        for index, step in enumerate(self._steps):
-            try:
-                results = list(self._of_step(index))
-            except (ValueError, OSError) as error:
-                # What a wrong stage passes on may be unreadable. That stage is the one to report.
-                if earlier_is_wrong:
-                    return
-                files = ", ".join(self._paths)
-                raise ValueError(
-                    f"Stage {step.stage.name} could not be checked on {files}: {error}"
-                ) from error
-            earlier_is_wrong |= not all(result.ok for result in results)
-            yield from ((index, replace(result, name=step.stage.name)) for result in results)
+    def judge(self, rows: Sequence[Row]) -> None:
+        wrong: set[str] = set()
+        for index, row in enumerate(rows):
+            earlier = set(wrong)
+            for run, output, where in self._parts_of(index):
+                declared = run[-1].stage.output(run[-1].spec)
+                outputs = Outputs(
+                    self._paths, self._samples[id(output)], self._layouts[id(output)], declared
+                )
+                wrong |= row.judge(outputs, functools.partial(self._expectation, run), where)
+            row.excuse(earlier)
 
-    def _of_step(self, index: int) -> Iterator[StageResult]:
+    def _parts_of(self, index: int) -> Iterator[tuple[Sequence[Step], DataNode, str]]:
+        """Runs of steps, each with the output that they must give, and the words for it."""
         step = self._steps[index]
-        yield from self._judged([step], step.output)
+        yield [step], step.output, ""
         for name, other in step.others.items():
-            yield from self._judged([other], other.output, f"in the {name}, ")
+            yield [other], other.output, f"in the {name}, "
         if step.fused:
             run = self._steps[index + 1 - step.fused.length : index + 1]
             names = ", ".join(part.stage.name for part in run[:-1])
-            yield from self._judged(run, step.fused.output, f"fused with {names}, ")
+            yield run, step.fused.output, f"fused with {names}, "
 
-    def _judged(
-        self, run: Sequence[Step], output: DataNode, where: str = ""
-    ) -> Iterator[StageResult]:
-        """Holds `output` against the references of `run`, one after the other."""
-        expected = self._samples[id(run[0].input)]
+    def _expectation(self, run: Sequence[Step], places: list[int]) -> tuple[Samples, Tolerances]:
+        """By the references of `run`, one after the other."""
+
+        def chosen(node: DataNode) -> Samples:
+            return [self._samples[id(node)][place] for place in places]
+
+        expected = chosen(run[0].input)
         for step in run:
-            expected, allowed = self._expectation(step, expected)
-        declared, layout = step.stage.output(step.spec), self._layouts[id(output)]
-        for sample in zip(self._paths, self._samples[id(output)], expected, allowed, strict=True):
-            result = compare(step.stage.name, declared, layout, *sample)
-            yield replace(result, detail=where + result.detail)
-
-    def _expectation(self, step: Step, inputs: Samples) -> tuple[Samples, Tolerances]:
-        drawn = {name: self._samples[id(node)] for name, node in step.drawn.items()}
-        expected = [np.asarray(y) for y in step.stage.reference(inputs, step.spec, **drawn)]
-        allowed = step.stage.tolerance(inputs, expected, step.spec)
-        for method, values in ("reference", expected), ("tolerance", allowed):
-            if not isinstance(values, list) or len(values) != len(inputs):
-                raise ValueError(
-                    f"its {method}() must return a list with one item for "
-                    f"each of the {len(inputs)} samples."
-                )
+            drawn = {name: chosen(node) for name, node in step.drawn.items()}
+            expected, allowed = step.stage.expectation(expected, step.spec, **drawn)
         return expected, allowed
+
+    def remarks(self) -> Iterator[Remark]:
+        # Until a file is decoded, it has no layout.
+        steps = [step for step in self._steps if self._layouts[id(step.output)]]
+        for place, path in enumerate(self._paths if steps else []):
+            history = [
+                Seen(s.stage.name, self._samples[id(s.output)][place], self._layouts[id(s.output)])
+                for s in steps
+            ]
+            if remark := remark_on(path, history):
+                yield remark

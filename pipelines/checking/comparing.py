@@ -14,11 +14,11 @@ _ELEMENTS_AT_ONCE = 1 << 20  # the comparison makes several float64 copies
 
 
 def _form_mismatch(
-    declared: DataSpec, layout: str, output: np.ndarray, expected: np.ndarray
+    declared: DataSpec | None, layout: str, output: np.ndarray, expected: np.ndarray
 ) -> str | None:
     if output.shape != expected.shape:
         return f"the shape is {output.shape}; expected {expected.shape}"
-    if (output.dtype, layout) != (declared.numpy_dtype, declared.layout):
+    if declared and (output.dtype, layout) != (declared.numpy_dtype, declared.layout):
         return (
             f"the output is {output.dtype} in layout {layout!r}; the stage's output() declares "
             f"{declared.numpy_dtype} in {declared.layout!r}"
@@ -45,7 +45,7 @@ def _worst(output: np.ndarray, expected: np.ndarray, allowed: np.ndarray) -> tup
 
 def compare(
     name: str,
-    declared: DataSpec,
+    declared: DataSpec | None,
     layout: str,
     path: str,
     output: np.ndarray,

@@ -1,7 +1,7 @@
 """What a stage is: a piece of DALI graph, with the reference and tolerance that judge it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -21,6 +21,14 @@ Samples: TypeAlias = list[np.ndarray]
 Tolerances: TypeAlias = Sequence[float | np.ndarray]
 
 
+class StageDefinitionError(ValueError):
+    """A stage's method breaks its contract, whatever the file."""
+
+
+class NoReferenceError(NotImplementedError):
+    """The stage defines no reference."""
+
+
 @dataclass(frozen=True)
 class DataSpec:
     """What is known of a stage's input while the graph is built, and how the pipeline runs.
@@ -30,6 +38,7 @@ class DataSpec:
     values, their rank, and whether DALI cannot decode some of them. `padding` is the value of what
     a crop adds. `feed` can decode the files ahead of the graph, while their bytes are unchanged.
     `known_sides` pairs the input with a way to its sides, where a fusion may never compute it.
+    `classes` is their number, and `is_padding` flags the samples that only fill up a batch.
     """
 
     dtype: types.DALIDataType = types.UINT8
@@ -45,6 +54,8 @@ class DataSpec:
     known_sides: tuple[DataNode, Callable[[], DataNode]] | None = field(
         default=None, compare=False, repr=False
     )
+    classes: int = 0
+    is_padding: Callable[[], DataNode] | None = field(default=None, compare=False, repr=False)
 
     @property
     def numpy_dtype(self) -> np.dtype:
@@ -81,12 +92,33 @@ class Stage:
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         """The right output for a batch, given each drawn value as a list with one per sample."""
-        raise NotImplementedError(f"{type(self).__name__} does not define reference().")
+        raise NoReferenceError(f"{type(self).__name__} does not define reference().")
 
     def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
         """The absolute error allowed in each sample: a number, or an array for its elements."""
         dtype = self.output(spec).numpy_dtype
         return [dn.reference.allowed_error(y, dtype) for y in expected]
+
+    def expectation(
+        self, samples: Samples, spec: DataSpec, **drawn: Samples
+    ) -> tuple[Samples, Tolerances]:
+        """The reference and its tolerance. Define it if the tolerance depends on the draws."""
+        expected = self._one_each("reference", self.reference(samples, spec, **drawn), samples)
+        expected = [np.asarray(y) for y in expected]
+        allowed = self.tolerance(samples, expected, spec)
+        return expected, self._one_each("tolerance", allowed, samples)
+
+    def _one_each(self, method: str, values: object, samples: Samples) -> list:
+        if not isinstance(values, Iterable) or len(items := list(values)) != len(samples):
+            raise StageDefinitionError(
+                f"Stage {self.name} cannot be checked: its {method}() must return a list with one "
+                f"item for each of the {len(samples)} samples."
+            )
+        return items
+
+    def runs_its_reference(self, spec: DataSpec) -> bool:
+        """Whether `apply` only calls the reference, so that their agreeing proves nothing."""
+        return False
 
     def output(self, spec: DataSpec) -> DataSpec:
         """Describes the output. Define it if the type, layout or scale changes."""
@@ -106,6 +138,13 @@ class Stage:
                 f"{', '.join(names)}."
             )
         return [spec.layout.index(name) for name in names]
+
+    def _height_axis(self, spec: DataSpec) -> int:
+        if "HW" not in spec.layout:
+            raise ValueError(
+                f"Stage {self.name} is given layout {spec.layout!r}; expected one with HW in it."
+            )
+        return spec.layout.index("HW")
 
 
 class ExactStage(Stage):

@@ -1,0 +1,46 @@
+"""Inputs on which operators tend to go wrong."""
+
+from typing import Any
+
+import numpy as np
+
+_EXTENTS = {
+    "ragged": {"H": 48, "W": 64, "other": 4},
+    "odd": {"H": 37, "W": 53, "other": 5},
+    "one row": {"H": 1, "W": 29, "other": 2},
+    "one column": {"H": 31, "W": 1, "other": 3},
+    "unit": {"H": 1, "W": 1, "other": 1},
+    "large": {"H": 301, "W": 257, "other": 2},
+}
+
+
+def _shape(extents: dict[str, int], layout: str) -> list[int]:
+    # In a layout without H and W, the last two axes take their extents.
+    rest = [name for name in layout if name != "C"]
+    roles = {} if {"H", "W"} & set(rest) else dict(zip(rest[::-1], "WH", strict=False))
+    return [3 if a == "C" else extents.get(roles.get(a, a), extents["other"]) for a in layout]
+
+
+def hard_samples(layout: str, dtype: np.dtype) -> dict[str, np.ndarray]:
+    """By name. Each has three channels, if the layout has any, and a shape of its own."""
+    generator, samples = np.random.default_rng(0), {}
+    is_float = dtype.kind == "f"
+    least, most = (-100, 200) if is_float else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+    def add(name: str, extents: str, low: Any, high: Any) -> None:
+        shape = _shape(_EXTENTS[extents], layout)
+        samples[f"{name} {'x'.join(map(str, shape))}"] = (
+            generator.uniform(low, high, shape).astype(dtype)
+            if is_float
+            else generator.integers(low, high, shape, dtype, endpoint=True)
+        )
+
+    # No sum of this float is exact.
+    level = 100.1 if is_float else most // 5 * 4
+    add("flat", "large", level, level)
+    add("zeros", "odd", 0, 0)
+    offset = (1e3 if dtype == np.float16 else 1e6) if is_float else most - 3
+    add("large offset", "ragged", offset, offset + 3)
+    for name in _EXTENTS:
+        add(name, name, least, most)
+    return samples

@@ -1,0 +1,110 @@
+"""Gathers what is found of one stage, batch by batch."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ..sources.scan import Skipped
+from ..stages.stage import DataSpec, NoReferenceError, Samples, StageDefinitionError, Tolerances
+from ..terminal import cause_of
+from .comparing import compare
+from .report import StageResult
+
+# The right values and their tolerances, for the samples at those places of a batch.
+Expecting: TypeAlias = Callable[[list[int]], tuple[Samples, Tolerances]]
+
+
+class Outputs(NamedTuple):
+    """A batch to judge. `declared` is the type and layout that it must have, if any."""
+
+    files: Sequence[str]
+    samples: Samples
+    layout: str
+    declared: DataSpec | None = None
+
+
+def _attempt(expect: Expecting, places: list[int]) -> tuple[Samples, Tolerances] | Exception:
+    try:
+        return expect(places)
+    except (StageDefinitionError, MemoryError):
+        raise
+    except Exception as error:
+        return error
+
+
+def _badness(result: StageResult) -> tuple[bool, float]:
+    return not result.ok, result.max_error
+
+
+class Row:
+    """`unchecked` says why agreeing with the reference proves nothing, if that is so."""
+
+    def __init__(self, name: str, unchecked: str | None = None) -> None:
+        self.name, self.unchecked = name, unchecked
+        self._worst: StageResult | None = None
+        self._wrong: dict[str, None] = {}
+        self._unjudged: dict[str, str] = {}
+
+    def judge(self, outputs: Outputs, expect: Expecting, where: str = "") -> set[str]:
+        """Returns the files on which the output is wrong."""
+        expected, wrong = self._expected(outputs.files, expect), set()
+        for place, (file, output) in enumerate(zip(outputs.files, outputs.samples, strict=True)):
+            # Without a reference, the type and the layout can still be judged.
+            right, allowed = expected.get(place, (output, 0))
+            result = compare(
+                self.name, outputs.declared, outputs.layout, file, output, right, allowed
+            )
+            if not result.ok:
+                wrong.add(file)
+                self._wrong[file] = None
+            if self._worst is None or _badness(result) > _badness(self._worst):
+                self._worst = replace(result, detail=where + result.detail)
+        return wrong
+
+    def _expected(
+        self, files: Sequence[str], expect: Expecting
+    ) -> dict[int, tuple[np.ndarray, float | np.ndarray]]:
+        places = list(range(len(files)))
+        found = _attempt(expect, places)
+        if isinstance(found, NoReferenceError):
+            self.unchecked = "it has no reference"
+            return {}
+        if isinstance(found, Exception):
+            for place in list(places):
+                if isinstance(alone := _attempt(expect, [place]), Exception):
+                    self._note_failure([files[place]], alone)
+                    places.remove(place)
+            found = _attempt(expect, places) if places else ([], [])
+        if isinstance(found, Exception):
+            self._note_failure([files[place] for place in places], found)
+            return {}
+        return dict(zip(places, zip(*found, strict=True), strict=True))
+
+    def _note_failure(self, files: list[str], error: Exception) -> None:
+        reason = f"{type(error).__name__}: {cause_of(error)}"
+        self._unjudged |= dict.fromkeys(files, reason)
+
+    def excuse(self, files: set[str]) -> None:
+        """What a wrong stage passes on may be unreadable. That stage is the one to report."""
+        for file in files & self._unjudged.keys():
+            del self._unjudged[file]
+            self.unchecked = "its input is wrong"
+
+    def result(self) -> StageResult:
+        assert self._worst is not None
+        unjudged = tuple(Skipped(*item) for item in self._unjudged.items())
+        result = replace(self._worst, wrong_files=tuple(self._wrong), unjudged=unjudged)
+        if not result.ok:
+            return result
+        if unjudged:
+            file, reason = unjudged[0]
+            detail = f"its reference fails with {reason}"
+            return replace(result, ok=False, checked=False, file=file, element=None, detail=detail)
+        if self.unchecked:
+            return replace(
+                result, checked=False, max_error=math.nan, element=None, detail=self.unchecked
+            )
+        return result
