@@ -16,7 +16,7 @@ from dali_norm.pipelines.runtime import choose_device
 from nvidia.dali import types
 
 from jpegs import make_jpegs
-from peer_loaders import stock_loader, torchvision_loader
+from peer_loaders import CLASSES, stock_loader, torchvision_loader
 
 BATCHES_PER_EPOCH, ROUNDS, PREFETCHED = 24, 3, 6
 Batches = Iterator[Any]
@@ -52,24 +52,33 @@ def in_turns(loaders: dict[str, Batches], seconds: float) -> dict[str, float]:
     return {name: statistics.median(values) for name, values in rates.items()}
 
 
-def dali_loaders(root: Path, batch_size: int, threads: int, device: str) -> dict[str, Batches]:
-    folder = dp.Folder(root)
+def dali_loaders(
+    root: Path, batch_size: int, threads: int, device: str, only_strong: bool
+) -> dict[str, Batches]:
+    names = sorted(path.name for path in root.iterdir())
+    folder = dp.Folder(root, classes=names + [f"other {n}" for n in range(len(names), CLASSES)])
 
-    def ours(exact: bool = True, cache: str | None = None) -> Batches:
-        recipe = dp.train(dtype=types.FLOAT16, decode=dp.Decode(exact=exact))
-        dp.check(folder, recipe, device=device, limit=8).assert_ok()
-        options = {"batch_size": batch_size, "num_threads": threads, "device": device}
-        return endless(dp.Loader(folder, recipe, cache=cache, **options))
+    def ours(make: Callable[..., dp.Recipe], exact: bool = True, **options: Any) -> Batches:
+        recipe = make(dtype=types.FLOAT16, decode=dp.Decode(exact=exact))
+        if not options:
+            dp.check(folder, recipe, device=device, limit=8).assert_ok()
+        options |= {"batch_size": batch_size, "num_threads": threads, "device": device}
+        return endless(dp.Loader(folder, recipe, **options))
 
     def stock(how: str) -> Batches:
         return iter(stock_loader(root, batch_size, threads, device, how))
 
-    loaders = {"dali_norm": ours(), "stock DALI, exact chroma": stock("exact")}
-    if device == "gpu":
-        loaders["dali_norm, `exact=False`"] = ours(exact=False)
-    loaders["stock DALI at its fastest"] = stock("fastest")
-    loaders["dali_norm, cached"] = ours(cache="8GB")
-    if device == "gpu":
+    loaders = {
+        "dali_norm": ours(dp.train),
+        "dali_norm, cached": ours(dp.train, cache="8GB"),
+        "dali_norm, `train_strong`": ours(dp.train_strong),
+        "dali_norm, `train_strong`, cached": ours(dp.train_strong, cache="8GB"),
+    }
+    if not only_strong:
+        loaders["stock DALI, exact chroma"] = stock("exact")
+        loaders["stock DALI at its fastest"] = stock("fastest")
+    if not only_strong and device == "gpu":
+        loaders["dali_norm, `exact=False`"] = ours(dp.train, exact=False)
         loaders["stock DALI, cached"] = stock("cached")
     for batches in loaders.values():
         for _ in itertools.islice(batches, 2 * BATCHES_PER_EPOCH):
@@ -84,9 +93,10 @@ def resnet_trainer() -> Callable[[Batches], Batches]:
 
     def trained_on(batches: Batches) -> Batches:
         for images, labels in batches:
+            targets = labels if labels.is_floating_point() else labels.long()
             with torch.autocast("cuda", torch.float16):
                 logits = model(images.contiguous(memory_format=torch.channels_last))
-                loss = torch.nn.functional.cross_entropy(logits, labels.long())
+                loss = torch.nn.functional.cross_entropy(logits, targets)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -100,6 +110,9 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "gpu"])
     parser.add_argument("--threads", type=int, nargs="+", default=[16, 4])
     parser.add_argument("--seconds", type=float, default=2.4, help="for each figure")
+    parser.add_argument(
+        "--strong", action="store_true", help="only train_strong, beside train and torchvision"
+    )
     options = parser.parse_args()
     device = choose_device(options.device, "plugin")
     batch_size = 256 if device == "gpu" else 32
@@ -107,17 +120,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         make_jpegs(root := Path(folder), batch_size * BATCHES_PER_EPOCH)
         # First, so that its workers are forked before DALI starts threads. They deliver in bursts.
-        theirs = {
-            n: rate(
-                iter(torchvision_loader(root, batch_size, n, device)), options.seconds, 2 * n, n
-            )
-            for n in options.threads
-        }
+        theirs: dict[int, dict[str, float]] = {n: {} for n in options.threads}
+        for n, is_strong in itertools.product(theirs, [True] if options.strong else [False, True]):
+            name = "torchvision, `train_strong`" if is_strong else "torchvision"
+            batches = iter(torchvision_loader(root, batch_size, n, device, is_strong))
+            theirs[n][name] = rate(batches, options.seconds, 2 * n, n)
+            del batches  # ends its workers
         for threads in options.threads:
-            loaders = dali_loaders(root, batch_size, threads, device)
-            rates = in_turns(loaders, options.seconds)
-            columns[f"{threads} threads"] = rates | {"torchvision": theirs[threads]}
-        if device == "gpu":
+            loaders = dali_loaders(root, batch_size, threads, device, options.strong)
+            columns[f"{threads} threads"] = in_turns(loaders, options.seconds) | theirs[threads]
+        if device == "gpu" and not options.strong:
             loaders["no loading"] = itertools.repeat(tuple(next(loaders["dali_norm"])))
             train = resnet_trainer()
             training = {name: train(batches) for name, batches in loaders.items()}

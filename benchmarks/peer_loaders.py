@@ -8,7 +8,9 @@ import torch
 from nvidia.dali import Pipeline, fn, types
 from nvidia.dali.plugin.pytorch import DALIGenericIterator
 from torchvision import datasets, transforms
+from torchvision.transforms import v2
 
+CLASSES = 1000  # the length of a mixed label
 MEAN, STDDEV = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CROP = {"random_area": [0.08, 1.0], "random_aspect_ratio": [3 / 4, 4 / 3]}
 # Preallocation hints change nothing once the buffers have grown.
@@ -44,13 +46,31 @@ def stock_loader(root: Path, batch_size: int, threads: int, device: str, how: st
             yield batch["x"], batch["y"].view(-1)
 
 
-def torchvision_loader(root: Path, batch_size: int, workers: int, device: str) -> Iterable[Any]:
+def _train() -> tuple[Any, Any]:
     steps = transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()
     to_tensor = transforms.ToTensor(), transforms.Normalize(MEAN, STDDEV)
-    data = datasets.ImageFolder(root, transforms.Compose([*steps, *to_tensor]))
+    return transforms.Compose([*steps, *to_tensor]), None
+
+
+def _train_strong() -> tuple[Any, Any]:
+    steps = v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), v2.TrivialAugmentWide()
+    to_tensor = v2.PILToTensor(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STDDEV)
+    mix = v2.RandomChoice(
+        [v2.MixUp(alpha=0.2, num_classes=CLASSES), v2.CutMix(alpha=1.0, num_classes=CLASSES)]
+    )
+    each = v2.Compose([*steps, *to_tensor, v2.RandomErasing(0.1)])
+    return each, lambda samples: mix(*torch.utils.data.default_collate(samples))
+
+
+def torchvision_loader(
+    root: Path, batch_size: int, workers: int, device: str, is_strong: bool
+) -> Iterable[Any]:
+    transform, collate = _train_strong() if is_strong else _train()
+    data = datasets.ImageFolder(root, transform)
     # One long epoch, so that the workers never wait for the next.
     sampler = torch.utils.data.RandomSampler(data, num_samples=10**7)
     for batch in torch.utils.data.DataLoader(
-        data, batch_size, sampler=sampler, num_workers=workers, pin_memory=device == "gpu"
-    ):
+        data, batch_size, sampler=sampler, num_workers=workers, collate_fn=collate,
+        pin_memory=device == "gpu",
+    ):  # fmt: skip
         yield [x.cuda(non_blocking=True) if device == "gpu" else x for x in batch]

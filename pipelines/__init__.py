@@ -2,6 +2,7 @@
 
 from . import _released_paths
 from .checking.checker import check
+from .checking.operator_checker import check_operator
 from .checking.report import Report, StageResult
 from .loading.loader import PADDING_LABEL, Batch, Loader
 from .models.pretrained import pretrained
@@ -18,6 +19,7 @@ from .recipes.ready import (
     moments,
     standardize,
     train,
+    train_strong,
     validation,
     volumes,
 )
@@ -25,10 +27,15 @@ from .recipes.recipe import Recipe
 from .sources.files import Files
 from .sources.folder import Folder
 from .sources.scan import Skipped
+from .stages.choices import RandomApply, RandomChoice
+from .stages.colours import ColorJitter, Grayscale
 from .stages.crops import CenterCrop, RandomCrop
+from .stages.erasing import RandomErasing
 from .stages.flips import RandomFlip
 from .stages.inputs import Decode, DecodeArray, DecodeBands, Read
+from .stages.mixing import CutMix, MixUp
 from .stages.operators import LRN, BatchNorm, InstanceNorm, Mean, MinMax, Moments, Normalize
+from .stages.policies import RandAugment, TrivialAugmentWide
 from .stages.resizing import RandomResizedCrop, Resize
 from .stages.stage import DataSpec, Stage
 from .statistics.measuring import compute_statistics
@@ -41,19 +48,27 @@ __all__ = [
     "Batch",
     "BatchNorm",
     "CenterCrop",
+    "ColorJitter",
+    "CutMix",
     "DataSpec",
     "Decode",
     "DecodeArray",
     "DecodeBands",
     "Files",
     "Folder",
+    "Grayscale",
     "InstanceNorm",
     "Loader",
     "Mean",
     "MinMax",
+    "MixUp",
     "Moments",
     "Normalize",
+    "RandAugment",
+    "RandomApply",
+    "RandomChoice",
     "RandomCrop",
+    "RandomErasing",
     "RandomFlip",
     "RandomResizedCrop",
     "Read",
@@ -64,9 +79,11 @@ __all__ = [
     "Stage",
     "StageResult",
     "Statistics",
+    "TrivialAugmentWide",
     "augment",
     "batch_norm",
     "check",
+    "check_operator",
     "compute_statistics",
     "default",
     "full_depth",
@@ -79,6 +96,7 @@ __all__ = [
     "pretrained",
     "standardize",
     "train",
+    "train_strong",
     "validation",
     "volumes",
 ]

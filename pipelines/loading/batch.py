@@ -23,17 +23,20 @@ if TYPE_CHECKING:
 class Batch:
     """A pair of ``images, labels``, or of ``images, masks`` where there are masks.
 
-    `indices`, on the CPU, point into the data's `files`.
+    `indices`, on the CPU, point into the data's `files`. `fills_up` is `padding` on the CPU.
     """
 
     images: torch.Tensor
     labels: torch.Tensor
     indices: torch.Tensor
     masks: torch.Tensor | None = None
+    fills_up: torch.Tensor | None = None
 
     @property
     def padding(self) -> torch.Tensor:
         """True for a sample that only fills up the batch."""
+        if self.fills_up is not None:  # a mixed label does not tell
+            return self.fills_up.to(self.labels.device)
         if self.labels.is_floating_point():
             return self.labels.isnan().reshape(len(self.labels), -1).any(dim=1)
         return self.labels == PADDING_LABEL
@@ -81,9 +84,9 @@ def to_batch(delivery: Delivery, channels_last: bool) -> Batch:
     import torch
 
     images, labels, *masks = map(_tensor, delivery.outputs)
-    indices, padding = delivery.load.order
+    indices, padding = map(torch.from_numpy, delivery.load.order)
     if channels_last:
         images = images.movedim(1, -1).contiguous().movedim(-1, 1)
     if masks and padding.any():
-        masks[0][torch.from_numpy(padding)] = PADDING_LABEL
-    return Batch(images, labels, torch.from_numpy(indices), *masks)
+        masks[0][padding] = PADDING_LABEL
+    return Batch(images, labels, indices, masks[0] if masks else None, padding)

@@ -8,9 +8,9 @@ from nvidia.dali.data_node import DataNode
 from ..sources.feed import Feed
 from ..sources.labels import PADDING_LABEL
 from ..sources.source import Source
+from ..stages.conditionals import call_with_conditionals
 from ..stages.inputs import Read
 from ..stages.stage import IMAGE, LABEL, MASK, DataSpec, Stage
-from .conditionals import call_with_conditionals
 from .fusion import fold, fuse, unless_unused
 from .steps import Field, Step
 
@@ -64,9 +64,11 @@ def first_fields(source: Source, feed: Feed, device: str, backend: str) -> dict[
     spec = DataSpec(backend=backend, feed=feed)
     image = replace(
         spec, device=device, stored_dtype=source.dtype, stored_rank=source.rank,
-        needs_numpy=source.needs_numpy,
+        needs_numpy=source.needs_numpy, is_padding=feed.is_padding,
     )  # fmt: skip
-    label = replace(spec, dtype=feed.label_type)
+    # Data without labels is all of class 0.
+    classes = len(source.classes) or int(not any(source.labels))
+    label = replace(spec, dtype=feed.label_type, classes=classes)
     fields = {IMAGE: Field(feed.paths(source.files), image), LABEL: Field(feed.labels(), label)}
     if source.masks is not None:
         mask = replace(spec, stored_rank=source.mask_rank, padding=PADDING_LABEL)

@@ -7,8 +7,12 @@ from collections.abc import Callable
 
 from nvidia.dali import types
 
+from ..stages.choices import RandomChoice
 from ..stages.crops import CenterCrop
+from ..stages.erasing import RandomErasing
+from ..stages.flips import RandomFlip
 from ..stages.inputs import Decode, DecodeArray
+from ..stages.mixing import CutMix, MixUp
 from ..stages.operators import (
     LRN,
     BatchNorm,
@@ -19,6 +23,7 @@ from ..stages.operators import (
     Moments,
     Normalize,
 )
+from ..stages.policies import TrivialAugmentWide
 from ..stages.resizing import RandomResizedCrop, Resize
 from ..stages.sizes import Size
 from ..stages.stage import Stage
@@ -70,6 +75,28 @@ def train(
     crop = RandomResizedCrop(size, scale, ratio, interpolation=interpolation)
     normalize = _per_channel(statistics, flip_probability=0.5, dtype=dtype)
     return Recipe(decode or Decode(), crop, normalize)
+
+
+def train_strong(
+    size: Size = 224,
+    *,
+    scale: tuple[float, float] = (0.08, 1.0),
+    ratio: tuple[float, float] = (3 / 4, 4 / 3),
+    interpolation: str = "bilinear",
+    statistics: Supplied = "imagenet",
+    dtype: types.DALIDataType = types.FLOAT,
+    decode: Decode | None = None,
+) -> Recipe:
+    """torchvision's V2 recipe: `train` with TrivialAugmentWide, erasing, and MixUp or CutMix."""
+    return Recipe(
+        decode or Decode(bits=8),
+        RandomResizedCrop(size, scale, ratio, interpolation=interpolation),
+        RandomFlip(),
+        TrivialAugmentWide(),
+        _per_channel(statistics, dtype=dtype),
+        RandomErasing(0.1),
+        RandomChoice(MixUp(0.2), CutMix(1.0)),
+    )
 
 
 def validation(
@@ -137,8 +164,8 @@ def volumes(layout: str | None = None, *, dtype: types.DALIDataType = types.FLOA
 READY: dict[str, Callable[..., Recipe]] = {
     make.__name__: make  # type: ignore[misc]
     for make in (
-        default, train, validation, standardize, full_depth, min_max, instance_norm, batch_norm,
-        lrn, mean, moments, volumes,
+        default, train, train_strong, validation, standardize, full_depth, min_max, instance_norm,
+        batch_norm, lrn, mean, moments, volumes,
     )
 }  # fmt: skip
 

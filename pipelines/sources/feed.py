@@ -114,6 +114,9 @@ class Feed:
 
         return self._node(labels_of, dtype=self.label_type)
 
+    def is_padding(self) -> DataNode:
+        return self._node(lambda load: load.order.padding)
+
     def masks(self, layout: str) -> DataNode:
         def masks_of(load: Load) -> list[np.ndarray | None]:
             return [load.samples[place].mask for place in range(len(load.files))]

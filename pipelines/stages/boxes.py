@@ -9,8 +9,9 @@ from nvidia.dali.data_node import DataNode
 
 from dali_norm.backends.library import require_plugin
 
+from .arguments import Range
+
 _ATTEMPTS = 10
-Range = tuple[float, float]
 
 
 def box_from(

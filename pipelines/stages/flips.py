@@ -6,6 +6,7 @@ import numpy as np
 from nvidia.dali import fn
 from nvidia.dali.data_node import DataNode
 
+from .arguments import require_probability
 from .resampling import Resampling
 from .stage import MASK, DataSpec, MovingStage, Samples
 
@@ -22,8 +23,7 @@ class RandomFlip(MovingStage):
     axis: str = "W"
 
     def __post_init__(self) -> None:
-        if not 0 <= self.probability <= 1:
-            raise ValueError(f"`probability` is {self.probability}; expected 0 to 1.")
+        require_probability("probability", self.probability)
         if not isinstance(self.axis, str) or len(self.axis) != 1:
             raise ValueError(f"`axis` is {self.axis!r}; expected one letter of the layout.")
 

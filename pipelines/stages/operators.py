@@ -14,6 +14,7 @@ import dali_norm as dn
 from dali_norm import reference
 
 from ..statistics.values import Statistics, find_statistics
+from .arguments import require_probability
 from .flips import RandomFlip
 from .resampling import Resampling
 from .stage import MASK, DataSpec, ExactStage, Samples, Stage, Tolerances
@@ -34,6 +35,9 @@ class _OperatorStage(Stage):
         dtype = self.keywords.get("dtype") or types.FLOAT
         layout = self.keywords.get("output_layout") or spec.layout
         return replace(spec, dtype=dtype, layout=layout, value_range=None)
+
+    def runs_its_reference(self, spec: DataSpec) -> bool:
+        return spec.backend == "python"
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         operator = getattr(dn, self.operator)
@@ -89,8 +93,7 @@ class Normalize(_AffineStage):
     ) -> None:
         if statistics is not None and ("mean" in keywords or "stddev" in keywords):
             raise ValueError("`statistics` and `mean` or `stddev` were given; expected only one.")
-        if not 0 <= flip_probability <= 1:
-            raise ValueError(f"`flip_probability` is {flip_probability}; expected 0 to 1.")
+        require_probability("flip_probability", flip_probability)
         super().__init__(**keywords)
         self.statistics = None if statistics is None else find_statistics(statistics)
         self.flip_probability = flip_probability

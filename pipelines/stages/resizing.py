@@ -1,6 +1,5 @@
 """Stages that resize images as torchvision does with Pillow's, bit for bit."""
 
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,6 +11,7 @@ from dali_norm import reference
 from dali_norm._arguments import choice
 from dali_norm.ops.resample import INTERPOLATIONS
 
+from .arguments import require_box_ranges
 from .boxes import random_box
 from .refusals import refused_unless
 from .resampling import LAYOUTS, Resampling
@@ -64,6 +64,9 @@ class Resize(Stage):
             return None
         return run.extended(size=self._size(run), interpolation=self.interpolation)
 
+    def runs_its_reference(self, spec: DataSpec) -> bool:
+        return spec.backend == "python"
+
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         run = self.folded(Resampling(x, spec), spec, **drawn)
         assert run is not None
@@ -84,7 +87,7 @@ class Resize(Stage):
         return [y.astype(x.dtype) for x, y in zip(samples, resized, strict=True)]
 
     def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
-        if spec.dtype == types.UINT8 or self.interpolation == "nearest":
+        if spec.dtype in (types.UINT8, types.UINT16) or self.interpolation == "nearest":
             return [0] * len(samples)
         return super().tolerance(samples, expected, spec)
 
@@ -123,12 +126,7 @@ class RandomResizedCrop(Resize):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, pair in ("scale", self.scale), ("ratio", self.ratio):
-            is_pair = np.shape(pair) == (2,) and all(isinstance(n, numbers.Real) for n in pair)
-            if not (is_pair and 0 <= pair[0] <= pair[1] < np.inf):
-                raise ValueError(f"`{name}` is {pair!r}; expected (low, high), neither negative.")
-        if self.ratio[0] == 0:
-            raise ValueError(f"`ratio` is {self.ratio!r}; expected positive numbers.")
+        require_box_ranges(self.scale, self.ratio)
 
     def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
         # Each operator counts at 100,000 images a second, and the box ignores a third extent.

@@ -1,5 +1,6 @@
 """Runs other libraries' operators on NumPy arrays."""
 
+import numpy as np
 import pytest
 
 from harness import Target, arrays, source
@@ -24,6 +25,14 @@ def run_onnx(operator, *inputs, outputs=1, **attributes):
     )
     # Training mode updates the running statistics in place.
     return session.run(None, {name: value.copy() for name, value in feeds.items()})[0]
+
+
+def assert_same_distribution(ours, theirs):
+    """By Kolmogorov and Smirnov's distance, at a level that chance passes once in 10,000 times."""
+    values = np.union1d(ours, theirs)
+    assert np.isfinite(values).all()
+    below = [np.searchsorted(np.sort(x), values, "right") / len(x) for x in (ours, theirs)]
+    assert np.abs(below[0] - below[1]).max() < 2.23 * (1 / len(ours) + 1 / len(theirs)) ** 0.5
 
 
 def run_stock(operator, samples, layout=None, device="cpu", **keywords):

@@ -26,7 +26,8 @@ FAULTS = [
     (name, index)
     for name in IMAGE_PIPELINES
     for index in range(len(READY[name]().stages))
-    if name in ("default", "train", "validation") or index == len(READY[name]().stages) - 1
+    if name in ("default", "train", "train_strong", "validation")
+    or index == len(READY[name]().stages) - 1
 ]
 
 
@@ -43,7 +44,9 @@ def test_ready_pipelines_pass_on_the_sample_photos(name, device):
     report = json.loads(result.stdout)
     assert (report["ok"], report["files"], report["skipped"]) == (True, 5, [])
     assert [s["name"] for s in report["stages"]] == [s.name for s in READY[name]().stages]
-    assert all(s["ok"] and s["max_error"] <= s["tolerance"] for s in report["stages"])
+    assert all(
+        s["ok"] and s["checked"] and s["max_error"] <= s["tolerance"] for s in report["stages"]
+    )
 
 
 @pytest.mark.parametrize("backend", ["numba", "python"])

@@ -10,6 +10,7 @@ from nvidia.dali import Pipeline, types
 from PIL import Image
 
 from folders import assert_same, encoded, noise, write
+from judges import assert_same_distribution
 
 torch = pytest.importorskip("torch")
 transforms = pytest.importorskip("torchvision.transforms")
@@ -76,9 +77,7 @@ def test_boxes_have_torchvision_s_distribution(sides, scale, ratio):
     for a, b in zip(
         *([*x.T, x[:, 2] * x[:, 3], x[:, 2] / x[:, 3]] for x in (ours, theirs)), strict=True
     ):
-        ranks = [np.searchsorted(np.sort(x), np.union1d(a, b), "right") for x in (a, b)]
-        # Kolmogorov and Smirnov's distance, which chance passes once in 10,000 times.
-        assert np.abs(ranks[0] - ranks[1]).max() / count < 2.23 * (2 / count) ** 0.5
+        assert_same_distribution(a, b)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from nvidia.dali import Pipeline, _conditionals
 from nvidia.dali._utils import dali_trace
 from nvidia.dali.data_node import DataNode
 
-from ..stages.stage import DataSpec
+from .stage import DataSpec
 
 _Result = TypeVar("_Result")
 

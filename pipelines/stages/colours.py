@@ -1,0 +1,105 @@
+"""Stages that change colours."""
+
+import itertools
+import numbers
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from nvidia.dali import fn, math, types
+from nvidia.dali.data_node import DataNode
+from PIL import Image
+
+from .arguments import Range, is_range
+from .refusals import refused_unless
+from .retouching import Retouching, drawn_from, looked_up, operations_at
+from .stage import DataSpec, Samples, Stage, Tolerances
+
+Jitter: TypeAlias = float | Range | None
+# Pillow's. Bytes times these add up exactly in float32.
+_LUMA = [weight / 2**16 for weight in (19595, 38470, 7471)]
+
+
+@dataclass
+class Grayscale(Stage):
+    """RGB in HWC to Pillow's "L", in one channel or repeated in three.
+
+    Example:
+        ``Recipe(Decode(), RandomApply(Grayscale(channels=3), 0.2))``
+    """
+
+    channels: int = 1
+
+    def __post_init__(self) -> None:
+        if self.channels not in (1, 3):
+            raise ValueError(f"`channels` is {self.channels!r}; expected 1 or 3.")
+
+    def output(self, spec: DataSpec) -> DataSpec:
+        if spec.layout != "HWC":
+            raise ValueError(f"Stage {self.name} is given layout {spec.layout!r}; expected 'HWC'.")
+        return spec
+
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        shape, reason = x.shape(), f"Stage {self.name} is given an image that is not RGB."
+        x = fn.reshape(x, shape=refused_unless(shape[2] == 3, shape, reason), layout="HWC")
+        if spec.dtype not in (types.UINT8, types.FLOAT):
+            x = fn.cast(x, dtype=types.FLOAT)
+        grey = fn.coord_transform(x, M=_LUMA * self.channels)
+        # DALI's own rounding of a half differs between the devices.
+        is_whole = spec.numpy_dtype.kind != "f"
+        return fn.cast(math.floor(grey + 0.5) if is_whole else grey, dtype=spec.dtype)
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        is_bytes = spec.dtype == types.UINT8
+        greys = (Image.fromarray(x).convert("L") if is_bytes else x @ _LUMA for x in samples)
+        return [np.dstack([np.asarray(grey)] * self.channels) for grey in greys]
+
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
+        is_bytes = spec.dtype == types.UINT8
+        return [0] * len(samples) if is_bytes else super().tolerance(samples, expected, spec)
+
+
+@dataclass
+class ColorJitter(Retouching):
+    """Changes brightness, contrast, saturation and hue in a random order, as torchvision does.
+
+    Each is (low, high), or how far to go either way from a factor of 1. Hue is in turns, from 0.
+
+    Example:
+        ``Recipe(Decode(), RandomResizedCrop(224), ColorJitter(0.4, 0.4, 0.4, 0.1))``
+    """
+
+    brightness: Jitter = None
+    contrast: Jitter = None
+    saturation: Jitter = None
+    hue: Jitter = None
+
+    def __post_init__(self) -> None:
+        self._ranges()
+
+    def _ranges(self) -> dict[str, Range]:
+        """Of the operations that change anything."""
+        ranges = {}
+        for name in "brightness", "contrast", "saturation", "hue":
+            given = getattr(self, name)
+            neutral, least, most = (0, -0.5, 0.5) if name == "hue" else (1, 0, np.inf)
+            pair: Any = 0 if given is None else given
+            if isinstance(pair, numbers.Real):
+                pair = max(neutral - float(pair), least), neutral + float(pair)
+            if not is_range(pair, least, most):
+                raise ValueError(
+                    f"`{name}` is {given!r}; expected a number from 0 to {most}, or (low, high) "
+                    f"within {least} to {most}."
+                )
+            if tuple(pair) != (neutral, neutral):
+                ranges[name] = pair[0], pair[1]
+        return ranges or {"identity": (0, 0)}
+
+    def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
+        ranges = self._ranges()
+        names, count = list(itertools.chain(*itertools.permutations(ranges))), len(ranges)
+        places = drawn_from(range(0, len(names), count), [1]) + np.arange(count, dtype=np.int32)
+        lows, highs = np.array([ranges[name] for name in names]).T
+        parts = fn.random.uniform(range=[0, 1], shape=[count])
+        amounts = looked_up(places, lows) + parts * looked_up(places, highs - lows)
+        return {"operations": operations_at(places, names), "amounts": amounts}

@@ -1,0 +1,171 @@
+"""Stages that mix each sample of a batch with the one before it, and their labels alike."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from nvidia.dali import fn, types
+from nvidia.dali.data_node import DataNode
+
+from dali_norm._arguments import number
+
+from .compiled import CompiledStage
+from .stage import LABEL, MASK, DataSpec, Samples, Stage, Tolerances
+
+
+class Way(NamedTuple):
+    """One way to mix a batch, and the chance that it is taken."""
+
+    alpha: float
+    cuts: bool
+    chance: float = 1
+
+
+class _Mixture(NamedTuple):
+    box: tuple[slice, ...] | None  # that CutMix takes from the partner
+    own_share: float
+
+
+class Mixing(CompiledStage):
+    """Mixes each batch in at most one of its `ways`, so that a choice between them is one pass."""
+
+    def __init__(self, *ways: Way) -> None:
+        self.ways = ways
+
+    def _limits(self) -> np.ndarray:
+        return np.cumsum([way.chance for way in self.ways]).astype(np.float32)
+
+    def _cut_axis(self, spec: DataSpec) -> int:
+        return self._height_axis(spec) if any(way.cuts for way in self.ways) else 0
+
+    def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
+        if spec.is_padding is None:
+            raise ValueError(
+                f"Stage {self.name} mixes labels too, and Recipe.apply has none; expected a Loader."
+            )
+        # DALI draws for each sample. The first sample's values serve the batch.
+        return {
+            "shape": x.shape(),
+            "is_padding": spec.is_padding(),
+            "draws": fn.random.uniform(range=[0, 1], shape=[3]),  # the way, and the box's middle
+            **{
+                f"share_{index}": fn.random.beta(alpha=way.alpha, beta=way.alpha)
+                for index, way in enumerate(self.ways)
+            },
+        }
+
+    def _by_plugin(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        return self._operator(x, self._cut_axis(spec), drawn)
+
+    def _operator(
+        self, x: DataNode, axis: int, drawn: dict[str, DataNode], are_labels: bool = False
+    ) -> DataNode:
+        return fn.plugin.norm_stages.mix(
+            x, *drawn.values(), limits=self._limits().tolist(), height_axis=axis,
+            cuts=[int(way.cuts) for way in self.ways], are_labels=are_labels,
+        )  # fmt: skip
+
+    def _mixture(self, axis: int, drawn: dict[str, Samples]) -> _Mixture:
+        draws, sides = drawn["draws"][0], drawn["shape"][0][axis : axis + 2]
+        index = np.count_nonzero(self._limits() <= draws[0])
+        if index == len(self.ways):
+            return _Mixture((slice(0),), 1)
+        share = float(drawn[f"share_{index}"][0])
+        if not self.ways[index].cuts:
+            return _Mixture(None, share)
+        middle = np.minimum(draws[1:] * sides, sides - 1).astype(int)
+        half = (0.5 * math.sqrt(1 - share) * sides).astype(int)
+        start, end = np.maximum(middle - half, 0), np.minimum(middle + half, sides)
+        return _Mixture(tuple(map(slice, start, end)), 1 - (end - start).prod() / sides.prod())
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        box, share = self._mixture(self._cut_axis(spec), drawn)
+        if box is not None:
+            box = (slice(None),) * spec.layout.find("HW") + box
+        return _mixed(samples, _Mixture(box, share), drawn["is_padding"])
+
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
+        if all(y.dtype == x.dtype for x, y in zip(samples, expected, strict=True)):
+            return [0] * len(samples)  # nothing was blended
+        # Large values of opposite signs may cancel.
+        peak = max(float(np.abs(x[np.isfinite(x)], dtype=float).max(initial=0)) for x in samples)
+        return [allowed + 2e-7 * peak for allowed in super().tolerance(samples, expected, spec)]
+
+    def for_field(self, field: str, image: DataSpec) -> Stage | None:
+        if field == MASK and not all(way.cuts for way in self.ways):
+            raise ValueError("MixUp cannot blend the ids of two masks; expected CutMix alone.")
+        follower = _MixLabels if field == LABEL else _CutMask
+        return follower(self.ways, self._cut_axis(image))
+
+
+def _mixed(samples: Samples, mixture: _Mixture, is_padding: Samples) -> Samples:
+    if len({x.shape for x in samples}) > 1:
+        raise ValueError("The samples of a batch differ in shape, and cannot be mixed.")
+    (box, share), results = mixture, list(samples)
+    places = np.flatnonzero(np.logical_not(is_padding))
+    for place, before in zip(places, np.roll(places, 1), strict=True):
+        own, partner = samples[place], samples[before]
+        if box is None:
+            results[place] = share * own.astype(float) + (1 - share) * partner.astype(float)
+        else:
+            results[place] = own.copy()
+            results[place][box] = partner[box]
+    return results
+
+
+class _CutMask(Mixing):
+    """Finds the box from the image's shape, in which H is at `image_axis`."""
+
+    def __init__(self, ways: tuple[Way, ...], image_axis: int) -> None:
+        super().__init__(*ways)
+        self._image_axis = image_axis
+
+    def _cut_axis(self, spec: DataSpec) -> int:
+        return self._image_axis
+
+
+class _MixLabels(_CutMask):
+    def output(self, spec: DataSpec) -> DataSpec:
+        if spec.dtype != types.FLOAT and not spec.classes:
+            raise ValueError(
+                "The labels cannot be mixed, since they are not indices into `classes`; expected "
+                "names, integers from 0, or floats."
+            )
+        return replace(spec, dtype=types.FLOAT)
+
+    def _by_plugin(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        rows = x if spec.dtype == types.FLOAT else fn.one_hot(x, num_classes=spec.classes)
+        return self._operator(rows, self._image_axis, drawn, are_labels=True)
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        rows = [x if spec.dtype == types.FLOAT else np.arange(spec.classes) == x for x in samples]
+        share, is_padding = self._mixture(self._image_axis, drawn).own_share, drawn["is_padding"]
+        mixed = _mixed(rows, _Mixture(None, share), is_padding)
+        return [np.where(flag, 0.0, y) for y, flag in zip(mixed, is_padding, strict=True)]
+
+
+@dataclass
+class _Mixer(Mixing):
+    alpha: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not number("alpha", self.alpha) > 0:
+            raise ValueError(f"`alpha` is {self.alpha}; expected a positive number.")
+        super().__init__(Way(float(self.alpha), cuts=isinstance(self, CutMix)))
+
+
+class MixUp(_Mixer):
+    """Blends whole images, by a share from Beta(alpha, alpha). Labels become rows over the classes.
+
+    Example:
+        ``Recipe(*train().stages, MixUp(0.2))``
+    """
+
+
+class CutMix(_Mixer):
+    """Takes a box from another image, and mask. Labels become rows, weighted by the areas.
+
+    Example:
+        ``Recipe(*train().stages, CutMix(1.0))``
+    """

@@ -1,0 +1,74 @@
+// Copies a sample but for a box in it, element by element, for host and device.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "core/types.h"
+
+namespace dali_norm::patch {
+
+enum class Filling : int { kPartner, kValues, kNoise };
+
+struct Box {
+  int64_t top, left, height, width;
+};
+
+// The sample is seen as rows, each the axes from W on. After `height` rows the next plane begins.
+struct Patch {
+  Address input, output;
+  int64_t rows, height, width, depth;  // `depth` elements for each step along W
+  Box box;
+  Filling filling;
+  float own_share;  // the partner has the rest
+  Address source;   // the partner, or a float32 value for each channel
+  int64_t channels, channel_stride;
+  uint64_t seed;
+
+  DN_SHARED int64_t row_length() const { return width * depth; }
+};
+
+// A standard normal value, from SplitMix64's `index`-th output by Box and Muller's method.
+DN_SHARED float noise(uint64_t seed, int64_t index) {
+  uint64_t bits = seed + (index + 1) * 0x9e3779b97f4a7c15u;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9u;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebu;
+  bits ^= bits >> 31;
+  float radius = sqrtf(-2 * logf(float((bits >> 40) + 1) * 0x1p-24f));
+  return radius * cosf(float(bits & 0xffffff) * (6.2831853f * 0x1p-24f));
+}
+
+template <typename T>
+DN_SHARED T filled(const Patch &patch, int64_t index, T own) {
+  if (patch.filling == Filling::kNoise) return narrow<T>(noise(patch.seed, index));
+  if (patch.filling == Filling::kValues) {
+    int64_t channel = quotient(index, patch.channel_stride) % patch.channels;
+    return narrow<T>(pointer_to<const float>(patch.source)[channel]);
+  }
+  T partner = pointer_to<const T>(patch.source)[index];
+  if (patch.own_share == 0) return partner;
+  using Real = std::conditional_t<std::is_integral_v<T> && sizeof(T) == 4, double, float>;
+  Real share = patch.own_share;
+  return narrow<T>(share * widen<Real>(own) + (1 - share) * widen<Real>(partner));
+}
+
+// Writes every `stride`-th element of a row, from `first` on.
+template <typename T>
+DN_SHARED void write_row(const Patch &patch, int64_t row, int first, int stride) {
+  const T *__restrict__ input = pointer_to<const T>(patch.input);
+  T *__restrict__ output = pointer_to<T>(patch.output);
+  int64_t y = row - quotient(row, patch.height) * patch.height - patch.box.top;
+  int64_t start = row * patch.row_length(), end = start + patch.row_length();
+  bool meets_box = y >= 0 && y < patch.box.height;
+  int64_t box_start = meets_box ? start + patch.box.left * patch.depth : end;
+  int64_t box_end = meets_box ? box_start + patch.box.width * patch.depth : end;
+  int64_t index = start + first;
+  for (; index < box_start; index += stride) output[index] = input[index];
+  for (; index < box_end; index += stride) output[index] = filled(patch, index, input[index]);
+  for (; index < end; index += stride) output[index] = input[index];
+}
+
+// `patches` is on the device.
+cudaError_t launch(const Patch *patches, int count, int64_t most_rows, Type type,
+                   cudaStream_t stream);
+
+}  // namespace dali_norm::patch

@@ -1,0 +1,168 @@
+// Serves ColorJitter and the policies. DALI's contrast and hue are not torchvision's, its tables
+// are the same for all samples, and a branch for each of 14 operations would be 60 operators.
+#include "operators/stages/retouch.h"
+
+#include <climits>
+#include <numbers>
+
+#include "cpu/vectorized.h"
+#include "dali/pipeline/operator/checkpointing/stateless_operator.h"
+#include "operators/common/resources.h"
+
+namespace dali_norm::retouch {
+
+// Shears keep the top left corner in place, and a rotation the middle.
+inline void set_warp(Step &step) {
+  double amount = step.amount, matrix[2][3] = {{1, 0, 0}, {0, 1, 0}};
+  double halves[] = {0.5 * step.width, 0.5 * step.height};
+  if (step.operation == kRotate) {
+    double angle = (amount - 360 * std::floor(amount / 360)) * (std::numbers::pi / 180);
+    matrix[0][0] = matrix[1][1] = std::cos(angle);
+    matrix[0][1] = -(matrix[1][0] = std::sin(angle));
+  } else if (step.operation <= kShearY) {
+    int axis = step.operation - kShearX;
+    matrix[axis][1 - axis] = amount, matrix[axis][2] = amount * halves[1 - axis];
+  } else {
+    matrix[step.operation - kTranslateX][2] = -std::trunc(amount);
+  }
+  for (int axis : {0, 1}) {
+    for (int term : {0, 1, 2})
+      step.warp[axis][term] = float(matrix[axis][term]) / float(halves[axis]);
+  }
+}
+
+// By value, or each byte that is written might have changed `step`.
+inline void run_on_image(const Step step) {
+  Histograms found{};
+  Tables tables;
+  for (int index = 0; step.needs_histograms() && index < step.pixels(); ++index)
+    survey(step, index, [&](int channel, int level) { ++found.counts[channel][level]; });
+  for (int channel = 0; channel < step.channels; ++channel) {
+    for (int level = 0; level < kLevels; ++level)
+      tables.levels[channel][level] = table_entry(step, found, channel, level);
+  }
+  for (int index = 0; index < step.pixels(); ++index) write_pixel(step, tables, index);
+}
+
+inline void run_on_mask(const Step step, int32_t fill) {
+  if (step.is_warp()) {
+    for (int index = 0; index < step.pixels(); ++index) warp_pixel(step, index, fill);
+  } else {
+    std::copy_n(pointer_to<const int32_t>(step.input), step.pixels() * step.channels,
+                pointer_to<int32_t>(step.output));
+  }
+}
+
+template <typename Backend>
+class Retouch : public dali::StatelessOperator<Backend> {
+ public:
+  explicit Retouch(const dali::OpSpec &spec)
+      : dali::StatelessOperator<Backend>(spec), mask_fill_(spec.GetArgument<int>("mask_fill")) {}
+
+  bool SetupImpl(std::vector<dali::OutputDesc> &outputs,
+                 const dali::Workspace &workspace) override {
+    Batch images = Batch::input(workspace, 0);
+    Batch operations = Batch::input(workspace, 1), amounts = Batch::input(workspace, 2);
+    is_mask_ = !kOnGpu && images.type() == DALI_INT32;
+    if ((images.type() != DALI_UINT8 && !is_mask_) || images.rank() < 2 || images.rank() > 3)
+      refuse("Expected uint8 images in HWC or HW, or int32 masks on the CPU.");
+    rounds_ = images.size() ? volume(operations.shape(0)) : 1;
+    if (operations.type() != DALI_INT32 || amounts.type() != DALI_FLOAT || rounds_ < 1 ||
+        !operations.is_uniform() || amounts.shapes() != operations.shapes())
+      refuse("Expected as many int32 operations as float32 amounts, for every sample.");
+    steps_.resize(rounds_ * images.size());
+    for (size_t index = 0; index < steps_.size(); ++index) {
+      int round = index / images.size(), sample = index % images.size();
+      steps_[index] =
+          step_for(images.shape(sample), pointer_to<const int>(operations.address(sample))[round],
+                   pointer_to<const float>(amounts.address(sample))[round]);
+    }
+    outputs.assign(1, {images.shapes(), images.type()});
+    return true;
+  }
+
+  using dali::StatelessOperator<Backend>::RunImpl;
+  void RunImpl(dali::Workspace &workspace) override {
+    Batch images = Batch::input(workspace, 0), outputs(workspace.Output<Backend>(0));
+    workspace.Output<Backend>(0).SetLayout(images.layout());
+    int count = images.size();
+    if (count == 0) return;
+    if constexpr (kOnGpu) {
+      ScratchpadContext context(workspace.stream(), {});
+      int most_pixels = 0;
+      Address spare =
+          rounds_ > 1 ? address_of(context.device_memory(images.shapes().num_elements() + 1)) : 0;
+      for (int sample = 0; sample < count; ++sample) {
+        connect(sample, images, outputs, spare);
+        spare += volume(images.shape(sample));
+        most_pixels = greater(most_pixels, steps_[sample].pixels());
+      }
+      const Step *steps = context.upload(steps_.data(), steps_.size());
+      Histograms *scratch = context.allocate<Histograms>(count);
+      for (int round = 0; round < rounds_; ++round)
+        gpu::check(launch(steps + round * count, scratch, count, most_pixels, context.stream));
+    } else {
+      PoolWorkers workers(workspace.GetThreadPool());
+      for (int sample = 0; sample < count; ++sample)
+        workers.add([&, sample] { run_sample(sample, images, outputs); }, steps_[sample].pixels());
+      workers.finish();
+    }
+  }
+
+ private:
+  static constexpr bool kOnGpu = std::is_same_v<Backend, dali::GPUBackend>;
+
+  Step step_for(Shape shape, int operation, float amount) const {
+    int64_t channels = shape.size() == 3 ? shape[2] : 1;
+    if ((channels != 1 && channels != 3 && !is_mask_) || volume(shape) > INT_MAX) {
+      refuse("The image has shape ", to_text(shape),
+             "; expected 1 or 3 channels, and under 2^31 values.");
+    }
+    if (operation < kIdentity || operation > kHue || !is_finite(amount))
+      refuse("There is no operation ", operation, " with the amount ", amount, ".");
+    Step step{0, 0, int(shape[0]), int(shape[1]), int(channels), Operation(operation), amount};
+    step.rest = 1 - amount;
+    if (step.is_warp() && step.pixels()) set_warp(step);
+    return step;
+  }
+
+  // The rounds write to the output and to spare memory in turns, and the last to the output.
+  void connect(int sample, const Batch &images, const Batch &outputs, Address spare) {
+    Address input = images.address(sample);
+    for (int round = 0; round < rounds_; ++round) {
+      Step &step = steps_[round * images.size() + sample];
+      step.input = input;
+      input = step.output = (rounds_ - round) % 2 ? outputs.address(sample) : spare;
+    }
+  }
+
+  void run_sample(int sample, const Batch &images, const Batch &outputs) {
+    int64_t bytes = volume(images.shape(sample)) * (is_mask_ ? sizeof(int32_t) : 1);
+    std::vector<uint8_t> spare(rounds_ > 1 ? bytes : 0);
+    connect(sample, images, outputs, address_of(spare.data()));
+    for (int round = 0; round < rounds_ && bytes; ++round) {
+      const Step &step = steps_[round * images.size() + sample];
+      cpu::vectorized([&] { is_mask_ ? run_on_mask(step, mask_fill_) : run_on_image(step); });
+    }
+  }
+
+  int mask_fill_, rounds_ = 0;
+  bool is_mask_ = false;
+  std::vector<Step> steps_;  // by round, then by sample
+};
+
+}  // namespace dali_norm::retouch
+
+namespace dali {
+
+DALI_SCHEMA(plugin__norm_stages__Retouch)
+    .DocStr("Gives each image its own list of operations, by their amounts. Masks are only warped.")
+    .NumInput(3)
+    .InputDevice(1, 3, InputDevice::CPU)
+    .NumOutput(1)
+    .AddOptionalArg("mask_fill", "What a warp brings into a mask from outside.", 0);
+
+DALI_REGISTER_OPERATOR(plugin__norm_stages__Retouch, dali_norm::retouch::Retouch<CPUBackend>, CPU);
+DALI_REGISTER_OPERATOR(plugin__norm_stages__Retouch, dali_norm::retouch::Retouch<GPUBackend>, GPU);
+
+}  // namespace dali
