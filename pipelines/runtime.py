@@ -61,6 +61,12 @@ def require_at_least(lowest: int, **values: int) -> list[int]:
     return [int(value) for value in values.values()]
 
 
+def spread(count: int, limit: int | None) -> list[int]:
+    """At most `limit` of `count` indices, evenly spaced."""
+    taken = count if limit is None else min(*require_at_least(1, limit=limit), count)
+    return [n * count // taken for n in range(taken)]
+
+
 def fixed_generator(seed: int, *more: int) -> np.random.RandomState:
     """NumPy keeps this generator's stream fixed, so that orders and splits outlive an upgrade."""
     return np.random.RandomState([seed % 2**32, seed >> 32, *more])

@@ -11,7 +11,7 @@ from ..recipes.ready import find_recipe
 from ..recipes.recipe import Recipe
 from ..recipes.run import Run
 from ..recipes.steps import Step
-from ..runtime import batch_size_for, choose_device, require_at_least, to_arrays
+from ..runtime import batch_size_for, choose_device, spread, to_arrays
 from ..sources.folder import Data, as_source
 from ..stages.stage import Samples, Tolerances
 from ..terminal import progress_bar
@@ -37,21 +37,22 @@ def check(
     """Runs `pipeline` on all the files, or on `limit` of them spread over the data."""
     recipe, device = find_recipe(pipeline), choose_device(device, backend)
     source = as_source(data, recipe.kind, progress=progress)
-    count = len(source) if limit is None else min(*require_at_least(1, limit=limit), len(source))
+    indices = spread(len(source), limit)
     if batch_size is None:
         batch_size = batch_size_for(source.most_pixels * _REFERENCE_OVERHEAD, 8)
     run = Run(
-        recipe.stages, source, _watched, indices=[n * len(source) // count for n in range(count)],
+        recipe.stages, source, _watched, indices=indices,
         batch_size=batch_size, device=device, backend=backend, seed=seed,
     )  # fmt: skip
     rows, remarks = [_row_for(step) for step in run.chain.steps], list[Remark]()
-    with progress_bar("Checking", count, progress) as advance:
+    with progress_bar("Checking", len(indices), progress) as advance:
         for paths, batches in run:
             batch = _BatchCheck(run.chain, paths, batches)
             batch.judge(rows)
             remarks += batch.remarks()
             advance(len(paths))
-    return Report([row.result() for row in rows], count, device, backend, source.skipped, remarks)
+    results = [row.result() for row in rows]
+    return Report(results, len(indices), device, backend, source.skipped, remarks)
 
 
 def _row_for(step: Step) -> Row:

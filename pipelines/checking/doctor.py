@@ -27,7 +27,7 @@ _REMEDIES = {
 }
 
 
-def _installed(package: str) -> str | None:
+def installed_version(package: str) -> str | None:
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
@@ -83,11 +83,13 @@ def _examine(backend: str, device: str) -> dict[str, Any]:
 
 def diagnose() -> dict[str, Any]:
     versions = {
-        "dali-norm": _installed("dali-norm"),
+        "dali-norm": installed_version("dali-norm"),
         "python": platform.python_version(),
         "dali": nvidia.dali.__version__,
         "plugin built for dali": library.built_for(),
-        **{package: _installed(package) for package in ("numpy", "numba", "pillow", "torch")},
+        **{
+            package: installed_version(package) for package in ("numpy", "numba", "pillow", "torch")
+        },
     }
     backends = [_examine(*target) for target in _REMEDIES]
     return {"versions": versions, "driver": _driver(), "gpus": gpu_count(), "backends": backends}

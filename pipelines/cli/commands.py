@@ -1,33 +1,27 @@
 """The commands and their options."""
 
-import json
+import signal
 import sys
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from .. import ranks
 from ..checking import checker
-from ..checking.doctor import diagnose
-from ..models.pretrained import pretrained
+from ..checking.doctor import diagnose, installed_version
+from ..checking.report import StageResult
 from ..previews import augmenting, pictures
-from ..recipes.ready import READY, find_recipe
-from ..recipes.recipe import Recipe
+from ..recipes.ready import READY
 from ..sources.folder import Folder
-from ..stages.operators import Normalize
 from ..statistics.measuring import compute_statistics
 from ..statistics.percentiles import checked_percentiles
-from ..terminal import cause_of, printable
+from ..statistics.values import Statistics
+from .choosing import chosen_recipe
+from .printing import one_line_errors, print_table, say, say_json, verdict
 
-MISMATCH, BAD_INPUT = 1, 2
+MISMATCH = 1
 
 app = typer.Typer(
     help="Run and check DALI normalization pipelines.",
@@ -35,6 +29,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 Input = Annotated[
@@ -54,6 +49,9 @@ StatisticsSource = Annotated[
     str | None,
     typer.Option(metavar="SOURCE", help="Normalize with a preset, or a file written by stats."),
 ]
+Size = Annotated[
+    str | None, typer.Option(metavar="N|HxW", help="The output's size, for a ready pipeline.")
+]
 Backend = Annotated[str, typer.Option(metavar="B", help="plugin, numba or python.")]
 Device = Annotated[
     str | None,
@@ -69,62 +67,35 @@ MaxPixels = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
-def _say(text: object, *, error: bool = False) -> None:
-    typer.echo(printable(text), err=error)
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        with one_line_errors():
+            say(f"dali-norm {installed_version('dali-norm') or '(not installed)'}")
+        raise typer.Exit
 
 
-def _print_table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
-    Console().print(table)
-
-
-def _verdict(ok: bool, failure: str) -> Text:
-    return Text("ok", "green") if ok else Text(failure, "bold red")
-
-
-@contextmanager
-def _one_line_errors() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}", error=True)
-        try:
-            yield
-        # Users' own stages may raise anything, and a traceback's exit status means a mismatch.
-        except Exception as error:
-            is_expected = isinstance(
-                error, ValueError | TypeError | OSError | RuntimeError | MemoryError
-            )
-            kind = "" if is_expected else f"{type(error).__name__}: "
-            _say(f"Error: {kind}{cause_of(error)}", error=True)
-            raise typer.Exit(BAD_INPUT) from error
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def _open_folder(path: str, **options: Any) -> Folder:
     folder = Folder(path, progress=True, **options)
     for file in folder.skipped if ranks.group_rank()[0] == 0 else []:
-        _say(f"Skipped {file.path}: {file.reason}", error=True)
+        say(f"Skipped {file.path}: {file.reason}", error=True)
     return folder
 
 
-def _recipe(
-    context: typer.Context, pipeline: str, statistics: str | None, model: str | None
-) -> Recipe:
-    if model is not None:
-        for name in "pipeline", "statistics":
-            if getattr(context.get_parameter_source(name), "name", None) != "DEFAULT":
-                raise ValueError(f"--model and --{name} were both given; expected only one.")
-        return pretrained(model)
-    recipe = find_recipe(pipeline)
-    if statistics is None:
-        return recipe
-    *earlier, last = recipe.stages
-    if type(last) is not Normalize:
-        raise ValueError(f"--statistics needs a pipeline that ends in normalize, not {last.name}.")
-    normalize = Normalize(statistics, flip_probability=last.flip_probability, **last.keywords)
-    return Recipe(*earlier, normalize)
+def _row(stage: StageResult) -> tuple[object, ...]:
+    if not stage.checked:
+        return stage.name, "", "", Text("unchecked", "yellow" if stage.ok else "bold red")
+    numbers = f"{stage.max_error:.3g}", f"{stage.tolerance:.3g}"
+    return stage.name, *numbers, verdict(stage.ok, "WRONG")
 
 
 @app.command()
@@ -140,6 +111,7 @@ def check(
     as_json: AsJson = False,
     statistics: StatisticsSource = None,
     model: Model = None,
+    size: Size = None,
     limit: Annotated[int | None, typer.Option(help="Check only this many files.")] = None,
     batch_size: BatchSize = None,
     seed: Seed = 0,
@@ -148,8 +120,8 @@ def check(
     max_pixels: MaxPixels = None,
 ) -> None:
     """Compare each stage with the CPU reference. Exits 1 on a mismatch."""
-    with _one_line_errors():
-        recipe = _recipe(context, pipeline, statistics, model)
+    with one_line_errors():
+        recipe = chosen_recipe(context, pipeline, statistics, model, size)
         folder = _open_folder(
             path, kind=recipe.kind, scan=scan, strict=strict, max_pixels=max_pixels
         )
@@ -162,15 +134,11 @@ def check(
         )  # fmt: skip
         if plot is not None:
             pictures.plot(report, plot)
-    if as_json:
-        typer.echo(json.dumps(report.to_json()))
-    else:
-        rows = [
-            (s.name, f"{s.max_error:.3g}", f"{s.tolerance:.3g}", _verdict(s.ok, "WRONG"))
-            for s in report.stages
-        ]
-        _print_table(("stage", "max error", "tolerance", "result"), rows)
-        _say(report)
+        if as_json:
+            say_json(report.to_json())
+        else:
+            print_table(("stage", "max error", "tolerance", "result"), map(_row, report.stages))
+            say(*str(report).split("\n"))
     if not report.ok:
         raise typer.Exit(MISMATCH)
 
@@ -181,6 +149,12 @@ def augment(
     path: Input,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     pipeline: PipelineName = "train",
+    variants: Annotated[int, typer.Option(help="Outputs for each file.")] = 1,
+    limit: Annotated[int | None, typer.Option(help="Take only this many files.")] = None,
+    format: Annotated[
+        str, typer.Option(metavar="F", help="npy for tensors, or png for pictures in true colours.")
+    ] = "npy",
+    size: Size = None,
     backend: Backend = "plugin",
     device: Device = None,
     as_json: AsJson = False,
@@ -192,22 +166,22 @@ def augment(
     strict: Strict = False,
     max_pixels: MaxPixels = None,
 ) -> None:
-    """Write each file's output as .npy, and a contact sheet."""
-    with _one_line_errors():
-        recipe = _recipe(context, pipeline, statistics, model)
+    """Write each file's output, and a contact sheet of originals and variants."""
+    with one_line_errors():
+        recipe = chosen_recipe(context, pipeline, statistics, model, size)
         folder = _open_folder(
             path, kind=recipe.kind, scan=scan, strict=strict, max_pixels=max_pixels
         )
-        augmenting.augment(
-            folder, out, recipe, device=device, backend=backend, batch_size=batch_size, seed=seed,
-            progress=True,
+        count = augmenting.augment(
+            folder, out, recipe, variants=variants, limit=limit, format=format, device=device,
+            backend=backend, batch_size=batch_size, seed=seed, progress=True,
         )  # fmt: skip
-    sheet = str(out / augmenting.CONTACT_SHEET)
-    if as_json:
-        skipped = [file._asdict() for file in folder.skipped]
-        typer.echo(json.dumps({"arrays": len(folder), "contact_sheet": sheet, "skipped": skipped}))
-    else:
-        _say(f"Wrote {len(folder)} array{'s' * (len(folder) != 1)} and {sheet}.")
+        sheet, noun = str(out / augmenting.CONTACT_SHEET), "array" if format == "npy" else "picture"
+        if as_json:
+            skipped = [file._asdict() for file in folder.skipped]
+            say_json({f"{noun}s": count, "contact_sheet": sheet, "skipped": skipped})
+        else:
+            say(f"Wrote {count} {noun}{'s' * (count != 1)} and {sheet}.")
 
 
 def _numbers(text: str) -> list[float]:
@@ -236,7 +210,7 @@ def stats(
     max_pixels: MaxPixels = None,
 ) -> None:
     """Compute the mean and stddev of each channel, over all pixels."""
-    with _one_line_errors(), ranks.joined_ranks():
+    with one_line_errors(), ranks.joined_ranks():
         wanted = () if percentiles is None else checked_percentiles(_numbers(percentiles))
         folder = _open_folder(
             path, kind=kind, scan=scan, strict=strict, max_pixels=max_pixels, distributed=True
@@ -251,9 +225,13 @@ def stats(
             return
         if out is not None:
             result.save(out)
-    if as_json:
-        typer.echo(json.dumps(result.to_json()))
-        return
+        if as_json:
+            say_json(result.to_json())
+        else:
+            _print_statistics(result, kind)
+
+
+def _print_statistics(result: Statistics, kind: str) -> None:
     columns = {"mean": result.mean, "stddev": result.stddev}
     columns |= {f"{q}%": values for q, values in (result.percentiles or {}).items()}
     names = "RGB" if kind == "images" else range(len(result.mean))
@@ -261,31 +239,34 @@ def stats(
         (name, *(f"{values[index]:.7g}" for values in columns.values()))
         for index, name in enumerate(names)
     ]
-    _print_table(("channel", *columns), rows)
+    print_table(("channel", *columns), rows)
     scale = "-".join(map(str, result.value_range)) if result.value_range else "the files' own"
-    _say(f"Images: {result.images:,}. Pixels: {result.pixels:,}. Scale: {scale}.")
+    say(f"Images: {result.images:,}. Pixels: {result.pixels:,}. Scale: {scale}.")
 
 
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
-    """Show versions, which backends work, and how to mend those that don't."""
-    findings = diagnose()
-    if as_json:
-        typer.echo(json.dumps(findings))
-        return
+    """Show versions, which backends work, and how to fix those that don't."""
+    with one_line_errors():
+        (say_json if as_json else _print_findings)(diagnose())
+
+
+def _print_findings(findings: dict[str, Any]) -> None:
     facts = findings["versions"] | {"nvidia driver": findings["driver"], "gpus": findings["gpus"]}
-    _print_table(("component", "found"), [(name, value or "none") for name, value in facts.items()])
-    _say("")
+    print_table(("component", "found"), [(name, value or "none") for name, value in facts.items()])
+    say("")
     backends = findings["backends"]
-    rows = [(b["backend"], b["device"], _verdict(b["ok"], "unavailable")) for b in backends]
-    _print_table(("backend", "device", "result"), rows)
+    rows = [(b["backend"], b["device"], verdict(b["ok"], "unavailable")) for b in backends]
+    print_table(("backend", "device", "result"), rows)
     for broken in (b for b in backends if not b["ok"]):
         advice = " ".join(filter(None, (broken["problem"], broken["remedy"])))
-        _say("")
-        _say(f"{broken['backend']} on the {broken['device'].upper()}: {advice}")
+        say("")
+        say(f"{broken['backend']} on the {broken['device'].upper()}: {advice}")
 
 
 def main() -> None:
     # A file name that the terminal's encoding lacks must not stop the report.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # As an exception, so that drafts are removed on the way out.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     app(prog_name="dali-norm")

@@ -1,21 +1,34 @@
 """Writes a recipe's outputs to disk."""
 
+import io
 import os
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
+
+from dali_norm._arguments import choice
 
 from ..recipes.ready import find_recipe
 from ..recipes.recipe import Recipe
 from ..recipes.run import Run
-from ..runtime import choose_device, to_arrays
+from ..runtime import choose_device, require_at_least, spread
 from ..sources.folder import Data, Folder, as_source
+from ..sources.kinds import IMAGES
 from ..terminal import progress_bar
 from ..writing import whole_folder
 from .pictures import contact_sheet, thumbnail
+from .true_colours import Painter
 
 CONTACT_SHEET = "contact_sheet.png"
-_MOST_THUMBNAILS = 64
+FORMATS = ("npy", "png")
+_MOST_SHOWN, _MOST_VARIANTS_SHOWN = 64, 8
+
+
+def _save_array(array: np.ndarray, path: Path) -> None:
+    # NumPy's own writing does not say why it failed.
+    np.save(content := io.BytesIO(), array)
+    path.write_bytes(content.getbuffer())
 
 
 def augment(
@@ -23,32 +36,61 @@ def augment(
     out: str | os.PathLike,
     pipeline: Recipe | str = "train",
     *,
+    variants: int = 1,
+    limit: int | None = None,
+    format: str = "npy",
     device: str | None = None,
     backend: str = "plugin",
     batch_size: int | None = None,
     seed: int = 0,
     progress: bool = False,
-) -> None:
-    """Makes the folder `out`, with a contact sheet and ``a/b.jpg.npy`` for each ``a/b.jpg``."""
+) -> int:
+    """Makes the folder `out`, with a contact sheet and ``a/b.jpg.npy`` for each ``a/b.jpg``.
+
+    Args:
+        variants: Outputs for each file. Several are named ``a/b.jpg.1.npy`` and so on.
+        limit: Takes only that many files, spread over the data.
+        format: "npy" for the tensors, or "png" for pictures with the normalization undone.
+
+    Returns:
+        The number of outputs.
+    """
+    if not isinstance(out, str | os.PathLike):
+        raise TypeError(f"`out` is a {type(out).__name__}; expected one path.")
+    choice("format", format, FORMATS)
+    (variants,) = require_at_least(1, variants=variants)
     recipe, device = find_recipe(pipeline), choose_device(device, backend)
-    folder = as_source(data, recipe.kind, progress=progress)
-    inside = Path(folder.absolute(folder.path)).resolve()
-    if isinstance(folder, Folder) and Path(out).resolve().is_relative_to(inside):
-        raise ValueError(f"{out} is within the input {folder.path}; expected a folder outside it.")
+    source = as_source(data, recipe.kind, progress=progress)
+    inside = Path(source.absolute(source.path)).resolve()
+    if isinstance(source, Folder) and Path(out).resolve().is_relative_to(inside):
+        raise ValueError(f"{out} is within the input {source.path}; expected a folder outside it.")
+    # One variant of all the files at a time, so that a mixer has different files to mix.
+    chosen = source.subset(spread(len(source), limit))
+    count, shown = len(chosen), min(variants, _MOST_VARIANTS_SHOWN)
+    has_colours = recipe.kind == IMAGES.name
     run = Run(
-        recipe.stages, folder, batch_size=batch_size, device=device, backend=backend, seed=seed
-    )
-    shown = set(folder.files[:: -(-len(folder) // _MOST_THUMBNAILS)])
-    tiles = []
-    with whole_folder(out) as draft, progress_bar("Writing", len(folder), progress) as advance:
-        for paths, (outputs,) in run:
-            for path, array in zip(paths, to_arrays(outputs), strict=True):
-                name = folder.relative_path(path)
-                # The old extension stays, or a.jpg and a.png would share a name.
-                target = draft / f"{name}.npy"
-                target.parent.mkdir(parents=True, exist_ok=True)
-                np.save(target, array)
-                if path in shown:
-                    tiles.append((thumbnail(array, outputs.layout()), name))
-            advance(len(paths))
-        contact_sheet(tiles).save(draft / CONTACT_SHEET)
+        recipe.stages, chosen, lambda chain: Painter(chain, has_colours).nodes,
+        indices=list(range(count)) * variants, batch_size=batch_size, device=device,
+        backend=backend, seed=seed,
+    )  # fmt: skip
+    painter = Painter(run.chain, has_colours)
+    rows: dict[int, list[Image.Image]] = {n: [] for n in spread(count, _MOST_SHOWN // shown)}
+    samples = ((batches, place) for paths, batches in run for place in range(len(paths)))
+    names = [chosen.relative_path(file) for file in chosen.files]
+    with whole_folder(out) as draft, progress_bar("Writing", count * variants, progress) as advance:
+        for number, (batches, place) in enumerate(samples):
+            variant, index = divmod(number, count)
+            # The old extension stays, or a.jpg and a.png would share a name.
+            target = draft / f"{names[index]}{f'.{variant + 1}' * (variants > 1)}.{format}"
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if format == "png":
+                painter.output(batches, place).save(target)
+            else:
+                _save_array(np.array(batches[0][place].as_cpu()), target)
+            if index in rows and variant == 0:
+                rows[index].append(thumbnail(painter.original(batches, place)))
+            if index in rows and variant < shown:
+                rows[index].append(thumbnail(painter.output(batches, place)))
+            advance(1)
+        contact_sheet([(names[n], row) for n, row in rows.items()]).save(draft / CONTACT_SHEET)
+    return count * variants

@@ -23,17 +23,26 @@ def _is_spatial(sample: np.ndarray, layout: str) -> bool:
     return "H" in layout and "W" in layout and len(layout) == sample.ndim
 
 
-def _as_picture(sample: np.ndarray, layout: str) -> np.ndarray:
-    """HWC with one or three channels: the middle of any other axis, or rows of the flat data."""
+def as_hwc(sample: np.ndarray, layout: str) -> np.ndarray:
+    """The middle of any other axis. Without H and W, the last two axes or rows of the flat data."""
+    if sample.size == 0:
+        return np.zeros((1, 1, 1))
     if not _is_spatial(sample, layout):
-        side = max(math.isqrt(sample.size), 1)
-        return np.resize(sample, (side, side, 1))
+        side = math.isqrt(sample.size)
+        sample = sample if sample.ndim > 1 else np.resize(sample, (side, side))
+        layout = "HW".rjust(sample.ndim, "D")
     if "C" not in layout:
         sample, layout = sample[..., None], f"{layout}C"
     picture = np.moveaxis(sample, [layout.index(name) for name in "HWC"], [-3, -2, -1])
     while picture.ndim > 3:
         picture = picture[len(picture) // 2]
-    return picture if picture.shape[-1] == 3 else picture[..., :1]
+    return picture
+
+
+def as_image(shares: np.ndarray) -> Image.Image:
+    """One or three channels of 0 for black to 1 for white. NaN is white."""
+    levels = np.rint(255 * np.nan_to_num(shares.clip(0, 1), copy=False, nan=1)).astype(np.uint8)
+    return Image.fromarray(levels if levels.shape[2] == 3 else levels[..., 0])
 
 
 def _span(sample: np.ndarray) -> tuple[float, float]:
@@ -41,19 +50,17 @@ def _span(sample: np.ndarray) -> tuple[float, float]:
     return (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
 
 
-def thumbnail(
-    sample: np.ndarray, layout: str, span: tuple[float, float] | None = None
-) -> Image.Image:
-    """Stretches `span`, by default the sample's own, from black to white. NaN is white."""
-    if sample.size == 0:
-        return Image.new("RGB", (1, 1))
-    low, high = span or _span(sample)
-    scaled = (_as_picture(sample, layout).astype(np.float64) - low) / (high - low or 1)
-    levels = np.rint(255 * np.clip(np.nan_to_num(scaled, nan=1), 0, 1)).astype(np.uint8)
-    image = Image.fromarray(np.broadcast_to(levels, (*levels.shape[:2], 3)).copy())
+def thumbnail(image: Image.Image) -> Image.Image:
     scale = _TILE / max(image.size)
     size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
     return image.resize(size, Image.Resampling.BOX)
+
+
+def _values_tile(sample: np.ndarray, layout: str, span: tuple[float, float]) -> Image.Image:
+    """Stretches `span` from black to white."""
+    picture, (low, high) = as_hwc(sample, layout), span
+    picture = picture if picture.shape[2] == 3 else picture[..., :1]
+    return thumbnail(as_image((picture.astype(np.float64) - low) / (high - low or 1)))
 
 
 def _sheet(tiles: Sequence[Tile], columns: int, wrong_rows: Sequence[int] = ()) -> Image.Image:
@@ -80,10 +87,15 @@ def _label(name: str) -> str:
     return printable(name).encode("ascii", "backslashreplace").decode()
 
 
-def contact_sheet(tiles: Sequence[Tile]) -> Image.Image:
-    """Thumbnails in a grid, each under its name."""
-    columns = math.ceil(math.sqrt(len(tiles)))
-    return _sheet([(image, _label(name)) for image, name in tiles], columns)
+def contact_sheet(files: Sequence[tuple[str, Sequence[Image.Image]]]) -> Image.Image:
+    """Each file's name, with thumbnails of its original and then its variants."""
+    tiles = [
+        (image, f"variant {number}" if number else _label(name))
+        for name, images in files
+        for number, image in enumerate(images)
+    ]
+    side_by_side = max(round(math.sqrt(len(tiles)) / len(files[0][1])), 1)
+    return _sheet(tiles, side_by_side * len(files[0][1]))
 
 
 def _peaks(errors: np.ndarray, layout: str) -> np.ndarray:
@@ -100,19 +112,21 @@ def _peaks(errors: np.ndarray, layout: str) -> np.ndarray:
 
 
 def _stage_tiles(stage: StageResult) -> list[Tile]:
-    span = _span(stage.reference)
+    span, name = _span(stage.reference), _label(stage.name)
+    output = _values_tile(stage.output, stage.layout, span)
+    if not stage.checked:
+        blank = Image.new("RGB", (1, 1), "white")
+        why = stage.detail if stage.ok else "its reference fails"
+        return [(output, f"{name}: output"), (blank, f"unchecked:\n{why}"), (blank, "")]
     same_shape = stage.output.shape == stage.reference.shape
     errors = absolute_error(stage.output, stage.reference) if same_shape else np.full(1, np.inf)
     white = max(stage.tolerance, stage.max_error if stage.max_error < math.inf else 0) or 1
     verdict = "ok" if stage.ok else "WRONG"
     return [
+        (output, f"{name}: output\n{_label(os.path.basename(stage.file))}"),
+        (_values_tile(stage.reference, stage.layout, span), f"reference\n{stage.reference.shape}"),
         (
-            thumbnail(stage.output, stage.layout, span),
-            f"{_label(stage.name)}: output\n{_label(os.path.basename(stage.file))}",
-        ),
-        (thumbnail(stage.reference, stage.layout, span), f"reference\n{stage.reference.shape}"),
-        (
-            thumbnail(_peaks(errors, stage.layout), stage.layout, (0, white)),
+            _values_tile(_peaks(errors, stage.layout), stage.layout, (0, white)),
             f"difference: {verdict}\nwhite is {white:.2g}, allowed {stage.tolerance:.2g}",
         ),
     ]

@@ -9,7 +9,7 @@ from ..sources.feed import Feed
 from ..sources.labels import PADDING_LABEL
 from ..sources.source import Source
 from ..stages.conditionals import call_with_conditionals
-from ..stages.inputs import Read
+from ..stages.inputs import Decoding, Read
 from ..stages.stage import IMAGE, LABEL, MASK, DataSpec, Stage
 from .fusion import fold, fuse, unless_unused
 from .steps import Field, Step
@@ -32,10 +32,22 @@ def _step(stage: Stage, field: Field, drawn: dict[str, DataNode]) -> Step:
     return Step(stage, field.spec, field.node, drawn, output)
 
 
+def _require_one_decoding(stage: Stage, spec: DataSpec) -> None:
+    is_ours = type(stage).__module__.startswith(Stage.__module__.rpartition(".")[0])
+    if is_ours and spec.feed is not None and not isinstance(stage, Read | Decoding):
+        raise ValueError(
+            f"Stage {stage.name} is given the bytes of a file; expected Decode, DecodeBands or "
+            "DecodeArray before it."
+        )
+    if isinstance(stage, Decoding) and spec.layout:
+        raise ValueError(f"Stage {stage.name} is given decoded data; expected only one decoder.")
+
+
 def add_stages(stages: Sequence[Stage], fields: dict[str, Field]) -> Chain:
     steps, fields = list[Step](), dict(fields)
     for stage in stages:
         image = fields[IMAGE]
+        _require_one_decoding(stage, image.spec)
         spec = stage.output(image.spec)
         with unless_unused(stage):
             step = _step(stage, image, call_with_conditionals(stage.draw, *image))

@@ -25,7 +25,7 @@ from ..stages.operators import (
 )
 from ..stages.policies import TrivialAugmentWide
 from ..stages.resizing import RandomResizedCrop, Resize
-from ..stages.sizes import Size
+from ..stages.sizes import Size, sides_of
 from ..stages.stage import Stage
 from ..statistics.values import Statistics
 from .recipe import Recipe
@@ -100,7 +100,7 @@ def train_strong(
 
 
 def validation(
-    size: int = 224,
+    size: Size = 224,
     *,
     resize: int | None = None,
     interpolation: str = "bilinear",
@@ -110,7 +110,8 @@ def validation(
 ) -> Recipe:
     """Resizes the shorter side to `resize` (8/7 of `size`), crops the centre and normalizes."""
     crop = CenterCrop(size)
-    shorter = Resize(size * 8 // 7 if resize is None else resize, interpolation=interpolation)
+    side = max(sides_of(size)) * 8 // 7 if resize is None else resize
+    shorter = Resize(side, interpolation=interpolation)
     return Recipe(decode or Decode(), shorter, crop, _per_channel(statistics, dtype=dtype))
 
 

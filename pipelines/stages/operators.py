@@ -1,5 +1,6 @@
 """Stages for dali_norm's operators. Each takes its operator's keywords, as constants."""
 
+import inspect
 import os
 import warnings
 from dataclasses import replace
@@ -22,10 +23,13 @@ from .stage import MASK, DataSpec, ExactStage, Samples, Stage, Tolerances
 Keyword: TypeAlias = ArrayLike | types.DALIDataType | tuple[float | None, float | None] | None
 
 
-class _OperatorStage(Stage):
+class OperatorStage(Stage):
     operator: str
 
     def __init__(self, **keywords: Keyword) -> None:
+        for name, parameter in inspect.signature(getattr(dn, self.operator)).parameters.items():
+            if keywords.get(name, 0) is None and parameter.default is not None:
+                raise TypeError(f"`{name}` of stage {self.name} is None; expected a value.")
         self.keywords: dict[str, Any] = keywords
 
     def _keywords(self, spec: DataSpec) -> dict[str, Any]:
@@ -64,7 +68,7 @@ class _OperatorStage(Stage):
         return None
 
 
-class _AffineStage(_OperatorStage):
+class _AffineStage(OperatorStage):
     scale_keyword, shift_keyword = "gamma", "beta"
 
     def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
@@ -121,6 +125,17 @@ class Normalize(_AffineStage):
         _warn_of_unit_scale(self.keywords, spec)
         return normalized
 
+    def inverse(self, spec: DataSpec) -> tuple[np.ndarray, np.ndarray] | None:
+        """The gain and offset that undo it, if its statistics are supplied for whole channels."""
+        given = {"scale": 1, "shift": 0, "epsilon": 0, "min_stddev": 0} | self._keywords(spec)
+        values = [given.get(name) for name in ("mean", "stddev", "scale", "shift")]
+        if any(value is None or np.ndim(value) > 1 for value in values):
+            return None
+        mean, stddev, scale, shift = (np.asarray(value, float) for value in values)
+        divisor = np.maximum(np.sqrt(stddev**2 + given["epsilon"]), given["min_stddev"])
+        gain = divisor / np.where(scale == 0, np.inf, scale)
+        return gain, mean - gain * shift
+
     def folded(self, run: Resampling, spec: DataSpec, **drawn: DataNode) -> Resampling | None:
         given = {name: value for name, value in self._keywords(spec).items() if value is not None}
         # With both statistics supplied, the axes have no effect.
@@ -160,7 +175,7 @@ def _warn_of_unit_scale(keywords: dict[str, Any], spec: DataSpec) -> None:
         )
 
 
-class MinMax(_OperatorStage):
+class MinMax(OperatorStage):
     """`dali_norm.min_max`."""
 
     operator = "min_max"
@@ -183,13 +198,13 @@ class BatchNorm(_AffineStage):
     operator = "batch_norm"
 
 
-class LRN(_OperatorStage):
+class LRN(OperatorStage):
     """`dali_norm.lrn`."""
 
     operator = "lrn"
 
 
-class Mean(_OperatorStage):
+class Mean(OperatorStage):
     """`dali_norm.mean`. Reduced axes are kept, with extent 1."""
 
     operator = "mean"
@@ -201,7 +216,7 @@ class Mean(_OperatorStage):
         return [_two_ulp(size) for size in self.reference(_magnitudes(samples), spec)]
 
 
-class Moments(_OperatorStage):
+class Moments(OperatorStage):
     """`dali_norm.moments`. The mean and the stddev are stacked along a new first axis, M."""
 
     operator = "moments"

@@ -79,14 +79,19 @@ def assert_refused(result, *fragments):
     assert all(fragment in line for fragment in fragments), line
 
 
-def python(*arguments, cwd=ROOT, **variables):
-    """Runs a new interpreter, and returns its standard output."""
+def environment():
+    """For a new interpreter, in any folder."""
     search_path = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     absolute = os.pathsep.join(os.path.abspath(path) for path in search_path if path)
+    return os.environ | {"PYTHONPATH": absolute, "GLOO_SOCKET_IFNAME": "lo"}
+
+
+def python(*arguments, cwd=ROOT, **variables):
+    """Runs a new interpreter, and returns its standard output."""
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],
         cwd=cwd,
-        env=os.environ | {"PYTHONPATH": absolute, "GLOO_SOCKET_IFNAME": "lo"} | variables,
+        env=environment() | variables,
         capture_output=True,
         text=True,
         timeout=240,

@@ -166,6 +166,12 @@ def wrong_axis():
         (["--limit", "0"], "`limit` is 0"),
         (["--plot", "plot.txt"], "expected an image's"),
         (["--statistics", "imagnet"], "expected a preset"),
+        (["--statistics", "imagenet", "--pipeline", "lrn"], "with a normalize stage"),
+        (["--size", "big"], "--size is 'big'"),
+        (["--size", "0"], "`size` is (0, 0)"),
+        (["--size", "8", "--pipeline", "mean"], "that resizes, not mean"),
+        (["--size", "8", "--pipeline", "trian"], "expected one of default, train"),
+        (["--size", "8", "--model", "timm/resnet18.a1_in1k"], "--model and --size"),
     ],
 )
 def test_bad_options_get_one_line(small, options, fragment):

@@ -111,6 +111,23 @@ def test_unit_scale_statistics_on_bytes_warn(tmp_path):
         list(dp.Recipe(dp.Decode(), dp.Normalize(mean=128, stddev=0.5)).run(tmp_path))
 
 
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: dp.check(PHOTOS, dp.Recipe(dp.Normalize())), "bytes of a file; expected Decode"),
+        (lambda: dp.check(PHOTOS, dp.Recipe(dp.Resize(8))), "bytes of a file; expected Decode"),
+        (lambda: dp.check(PHOTOS, dp.Recipe(dp.Decode(), dp.Decode())), "only one decoder"),
+        (lambda: dp.check([PHOTOS]), "`data` is a list; expected one path"),
+        (lambda: dp.augment(PHOTOS, ["out"]), "`out` is a list; expected one path"),
+        (lambda: dp.Normalize(scale=None), "`scale` of stage normalize is None"),
+        (lambda: dp.instance_norm(gamma=None), "`gamma` of stage instance_norm is None"),
+    ],
+)
+def test_mistakes_are_named(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
+
+
 def test_a_preset_is_refused_on_data_without_a_scale():
     with pytest.raises(ValueError, match="no known value range"):
         dp.check(PHOTOS, dp.Recipe(dp.Decode(), dp.LRN(), dp.Normalize("imagenet")))

@@ -1,0 +1,49 @@
+"""The recipe that a command's options ask for."""
+
+import inspect
+import re
+
+import typer
+
+from ..models.pretrained import pretrained
+from ..recipes.ready import READY, find_recipe
+from ..recipes.recipe import Recipe
+from ..stages.operators import Normalize
+
+
+def _of_size(pipeline: str, size: str) -> Recipe:
+    make = READY.get(pipeline.replace("-", "_"))
+    if make is None or "size" not in inspect.signature(make).parameters:
+        find_recipe(pipeline)  # a wrong name is the likelier mistake
+        raise ValueError(f"--size needs a ready pipeline that resizes, not {pipeline}.")
+    found = re.fullmatch(r"(\d+)(?:x(\d+))?", size)
+    if not found:
+        raise ValueError(f"--size is {size!r}; expected a side, or a height and width as 96x128.")
+    return make((int(found[1]), int(found[2] or found[1])))
+
+
+def _with_statistics(recipe: Recipe, statistics: str) -> Recipe:
+    stages = list(recipe.stages)
+    places = [place for place, stage in enumerate(stages) if type(stage) is Normalize]
+    if not places:
+        raise ValueError(f"--statistics needs a pipeline with a normalize stage, not {recipe}.")
+    old = stages[last := places[-1]]
+    assert isinstance(old, Normalize)
+    stages[last] = Normalize(statistics, flip_probability=old.flip_probability, **old.keywords)
+    return Recipe(*stages)
+
+
+def chosen_recipe(
+    context: typer.Context,
+    pipeline: str,
+    statistics: str | None,
+    model: str | None,
+    size: str | None,
+) -> Recipe:
+    if model is not None:
+        for name in "pipeline", "statistics", "size":
+            if getattr(context.get_parameter_source(name), "name", None) != "DEFAULT":
+                raise ValueError(f"--model and --{name} were both given; expected only one.")
+        return pretrained(model)
+    recipe = find_recipe(pipeline) if size is None else _of_size(pipeline, size)
+    return recipe if statistics is None else _with_statistics(recipe, statistics)
