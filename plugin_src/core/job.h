@@ -60,8 +60,10 @@ struct Settings {
   }
 
   // Float32 sums are right to a few parts in 10^7 of the group's own stddev. That is too little
-  // where they are the result, or are divided by another stddev.
-  DN_SHARED bool needs_double_sums() const { return reduces() && !(normalizes && computes_spread); }
+  // where they are the result, or are divided by another stddev, which a large `ddof` may leave.
+  DN_SHARED bool needs_double_sums() const {
+    return reduces() && !(normalizes && computes_spread && ddof <= 1);
+  }
 
   DN_SHARED bool clamps() const { return low > -HUGE_VALF || high < HUGE_VALF; }
 

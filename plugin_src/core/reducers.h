@@ -16,24 +16,21 @@ class MomentsReducer {
 
   DN_SHARED void add(const Moments &part) {
     if (part.weight == 0) return;
-    offer_pivot(part.pivot + part.offset, fabs(part.weight));
-    add_about_pivot(part);
+    if (outweighs_pivot(part.weight)) move_pivot(part.pivot + part.offset, part.weight);
+    add_distance((part.pivot - pivot_) + part.offset, part.weight);
+    squares_ += part.m2;
   }
 
-  // What hardly counts may lie arbitrarily far out, so it must not stay the pivot.
-  DN_SHARED void offer_pivot(double value, double weight) {
-    if (!(weight > 16 * pivot_weight_)) return;
+  // The steps of `add`, for those who take several values at once. What hardly counts may lie
+  // arbitrarily far out, so it must not stay the pivot.
+  DN_SHARED bool outweighs_pivot(double weight) const { return fabs(weight) > heavy_weight_; }
+  DN_SHARED void move_pivot(double value, double weight) {
     earlier_ = partial();
-    pivot_ = pivot_from(value), pivot_weight_ = weight;
+    pivot_ = pivot_from(value), heavy_weight_ = 16 * fabs(weight);
     weight_ = sum_ = squares_ = 0;
   }
-
-  // For what is no heavier than something that has been offered.
-  DN_SHARED void add_about_pivot(const Moments &part) {
-    double distance = (part.pivot - pivot_) + part.offset;
-    weight_ += part.weight;
-    sum_ += part.weight * distance;
-    squares_ += part.m2 + part.weight * distance * distance;
+  DN_SHARED void add_about_pivot(double value, double weight) {
+    add_distance(value - pivot_, weight);
   }
 
   DN_SHARED Moments partial() const {
@@ -41,8 +38,12 @@ class MomentsReducer {
   }
 
  private:
+  DN_SHARED void add_distance(double distance, double weight) {
+    weight_ += weight, sum_ += weight * distance, squares_ += weight * distance * distance;
+  }
+
   Moments earlier_{};
-  double pivot_ = 0, pivot_weight_ = 0, weight_ = 0, sum_ = 0, squares_ = 0;
+  double pivot_ = 0, heavy_weight_ = 0, weight_ = 0, sum_ = 0, squares_ = 0;
 };
 
 // Also a pair of percentiles. `highest` keeps a NaN, and passes it on to the range.

@@ -146,6 +146,19 @@ DN_SHARED Out narrow(Real value) {
     return float_to_half(static_cast<float>(value));
   } else if constexpr (std::is_same_v<Out, float>) {
     return static_cast<float>(value);
+#ifdef __CUDA_ARCH__
+  } else if constexpr (std::is_same_v<Real, float> && sizeof(Out) < 4) {
+    int number;
+    if constexpr (std::is_same_v<Out, uint8_t>)
+      asm("cvt.rni.u8.f32 %0, %1;" : "=r"(number) : "f"(value));
+    if constexpr (std::is_same_v<Out, int8_t>)
+      asm("cvt.rni.s8.f32 %0, %1;" : "=r"(number) : "f"(value));
+    if constexpr (std::is_same_v<Out, uint16_t>)
+      asm("cvt.rni.u16.f32 %0, %1;" : "=r"(number) : "f"(value));
+    if constexpr (std::is_same_v<Out, int16_t>)
+      asm("cvt.rni.s16.f32 %0, %1;" : "=r"(number) : "f"(value));
+    return static_cast<Out>(number);
+#endif
   } else {
     using Exact = std::conditional_t<sizeof(Out) == 4, double, Real>;
     constexpr int64_t kCount = int64_t{1} << (8 * sizeof(Out));
@@ -174,15 +187,20 @@ DN_SHARED int size_of(Type type) {
   return type > Type::kF32 ? 8 : visit_type(type, [](auto tag) { return int(sizeof(tag)); });
 }
 
-DN_SHARED double load(Address address, Type type) {
+// The same for the types of parameters, masks and weights.
+template <typename Visitor>
+DN_SHARED auto visit_any_type(Type type, Visitor &&visitor) {
   switch (type) {
-    case Type::kU64: return double(*pointer_to<const uint64_t>(address));
-    case Type::kI64: return double(*pointer_to<const int64_t>(address));
-    case Type::kF64: return *pointer_to<const double>(address);
-    default:
-      return visit_type(
-          type, [&](auto tag) { return widen<double>(*pointer_to<const decltype(tag)>(address)); });
+    case Type::kU64: return visitor(uint64_t{});
+    case Type::kI64: return visitor(int64_t{});
+    case Type::kF64: return visitor(double{});
+    default: return visit_type(type, visitor);
   }
+}
+
+DN_SHARED double load(Address address, Type type) {
+  return visit_any_type(
+      type, [&](auto tag) { return widen<double>(*pointer_to<const decltype(tag)>(address)); });
 }
 
 DN_SHARED void store(Address address, Type type, double value) {

@@ -9,7 +9,16 @@
 
 namespace dali_norm::gpu {
 
-bool run_slabs(std::span<const Sample> samples, const Settings &settings, Context &context);
-void run_groups(std::span<const Sample> samples, const Settings &settings, Context &context);
+// `totals`, unless it is 0, has every group's statistics, and leaves only the apply pass to do.
+bool run_slabs(std::span<const Sample> samples, const Settings &settings, Address totals,
+               Context &context);
+bool run_boxes(std::span<const Sample> samples, const Settings &settings, Address totals,
+               Context &context);
+void run_groups(std::span<const Sample> samples, const Settings &settings, Address totals,
+                Context &context);
+
+// Writes the percentiles out or, for a normalization, returns them as its totals.
+Address select_percentiles(std::span<const Sample> samples, const Settings &settings,
+                           Context &context);
 
 }  // namespace dali_norm::gpu

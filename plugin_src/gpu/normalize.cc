@@ -5,8 +5,14 @@
 namespace dali_norm::gpu {
 
 void run(std::span<const Sample> samples, const Settings &settings, Context &context) {
-  if (context.limits.slabs && run_slabs(samples, settings, context)) return;
-  run_groups(samples, settings, context);
+  Address totals = 0;
+  if (settings.statistic == Statistic::kPercentiles) {
+    totals = select_percentiles(samples, settings, context);
+    if (!settings.normalizes) return;
+  }
+  if (context.limits.slabs && run_slabs(samples, settings, totals, context)) return;
+  if (context.limits.tuned_kernels && run_boxes(samples, settings, totals, context)) return;
+  run_groups(samples, settings, totals, context);
 }
 
 }  // namespace dali_norm::gpu

@@ -2,11 +2,17 @@
 #pragma once
 
 #include "core/moments.h"
+#include "gpu/common/chunk.h"
 
 namespace dali_norm::gpu {
 
-constexpr int kChunk = 8;  // values that a thread loads together
-constexpr unsigned kWholeChunk = (1u << kChunk) - 1;
+template <typename Real>
+__device__ Real first_selected(const Real (&x)[kChunk], unsigned selected) {
+  Real first = 0;
+#pragma unroll
+  for (int i = kChunk - 1; i >= 0; --i) first = selected >> i & 1 ? x[i] : first;
+  return first;
+}
 
 // For up to a few hundred values. The pivot follows their mean, so that what cancels is never more
 // than a chunk's share, and the variance is right to a few parts in 10^7.
@@ -15,10 +21,7 @@ class FloatSums {
   // Takes the values whose bit is set in `selected`.
   __device__ void add(const float (&x)[kChunk], unsigned selected) {
     if (selected == 0) return;
-    if (count_ == 0) {
-#pragma unroll
-      for (int i = kChunk - 1; i >= 0; --i) pivot_ = selected >> i & 1 ? x[i] : pivot_;
-    }
+    if (count_ == 0) pivot_ = first_selected(x, selected);
     float sum = 0, squares = 0;
 #pragma unroll
     for (int i = 0; i < kChunk; ++i) {

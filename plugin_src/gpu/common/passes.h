@@ -23,6 +23,15 @@ struct Scratch {
   DN_SHARED Partial &total(int64_t group) const {
     return *pointer_to<Partial>(totals + group * sizeof(Slot));
   }
+
+  // From a group's total, unless both statistics are supplied.
+  template <typename At>
+  DN_SHARED Standardizer standardizer(int64_t group, const Settings &settings, const At &at) const {
+    return visit_reducer(settings.statistic, [&](auto reducer) {
+      using Partial = decltype(reducer.partial());
+      return standardizer_of(settings.reduces() ? total<Partial>(group) : Partial{}, settings, at);
+    });
+  }
 };
 
 // Each family's descriptor of a sample starts with this.
@@ -69,6 +78,15 @@ std::vector<MergeWork> place_partials(std::vector<Item> &items, bool pooled, Con
     }
   }
   return merges;
+}
+
+// Points the items at totals that lie one group after another, if there are any.
+template <typename Item>
+void place_totals(std::vector<Item> &items, Address totals, bool pooled) {
+  for (Item &item : items) {
+    item.scratch.totals = totals;
+    if (totals && !pooled) totals += item.groups * sizeof(Scratch::Slot);
+  }
 }
 
 // Reduces `items`, and leaves their totals in their scratch or writes them out as statistics.

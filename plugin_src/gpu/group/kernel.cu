@@ -74,11 +74,7 @@ __global__ void __launch_bounds__(kGroupThreads, 2)
   Share share(work, blockIdx.x);
   if (!share.has_group(work)) return;
   PerOperand at = work.view.locate(share.group);
-  Standardizer standardize = visit_reducer(settings.statistic, [&]<typename Reducer>(Reducer) {
-    typename Reducer::Partial total{};
-    if (settings.reduces()) total = work.scratch.total<decltype(total)>(share.group);
-    return standardizer_of(total, settings, at);
-  });
+  Standardizer standardize = work.scratch.standardizer(share.group, settings, at);
   visit_type(settings.type[kInput], [&](auto in) {
     apply_span<decltype(in)>(work.view, at, share.span, standardize, settings);
   });
@@ -104,7 +100,8 @@ std::vector<GroupWork> stack_samples(std::vector<GroupWork> items) {
 
 }  // namespace
 
-void run_groups(std::span<const Sample> samples, const Settings &settings, Context &context) {
+void run_groups(std::span<const Sample> samples, const Settings &settings, Address totals,
+                Context &context) {
   std::vector<GroupWork> items;
   int64_t elements = 0;
   for (const Groups &view : view_as_groups(samples)) {
@@ -116,7 +113,8 @@ void run_groups(std::span<const Sample> samples, const Settings &settings, Conte
     item.groups = item.view.count, item.slices = item.tiling.slices, item.stacked = 1;
     item.blocks = divide_up(item.groups, item.tiling.groups) * item.slices;
   }
-  if (settings.reduces()) {
+  place_totals(items, totals, settings.pooled);
+  if (settings.reduces() && !totals) {
     std::vector<GroupWork> stacks = settings.pooled ? stack_samples(items) : items;
     reduce_and_merge(stacks, samples, settings, context, [&](const Table<GroupWork> &table) {
       visit_reducer(settings.statistic, [&]<typename Reducer>(Reducer) {

@@ -1,7 +1,7 @@
-// Cuts an LRN sample into strips. A pure function, with no CUDA calls.
+// Cuts an LRN sample into passes and strips. Pure functions, with no CUDA calls.
 #pragma once
 
-#include <optional>
+#include <vector>
 
 #include "core/lrn.h"
 
@@ -9,23 +9,33 @@ namespace dali_norm::gpu {
 
 constexpr int kLrnThreads = 256;
 constexpr int kStripRows = 16;
+// Rows this far above and below a strip stay in registers.
+constexpr int kNearRows = 4;
 
-// A sample seen as planes of rows. A row is positions x `step` elements, and its positions fall
-// into segments that the window does not cross. A block takes `strips` strips of kStripRows rows,
-// `span` positions and `lanes` of the elements at each position: a column of the strip per thread.
+// One pass: a sample seen as planes of rows, with a vertical window, a horizontal one, or both.
+//
+// A row is `positions` x `step` elements, and its positions fall into segments that the window does
+// not cross. The planes' rows are laid end to end, so that narrow ones fill a block too. A block
+// takes `strips` strips of kStripRows rows, `span` positions and `lanes` of the elements at each
+// position: a column of the strip per thread.
 struct Strips {
   int64_t plane_size, rows, row_size;
+  int64_t all_positions;  // in a row of every plane; 0 if there is no plan
   int positions, segment, step;
   int lanes, span, halo;        // `halo`: positions loaded before the span
   int up, down, left, right;    // the window's reach
-  int bands, spans, lane_sets;  // blocks per plane, along each direction
-  int planes;
-  int strips;
+  int bands, spans, lane_sets;  // blocks along each direction
+  int spans_at_once, strips, unused;
   int horizontal;  // whether the window runs along the rows too
+  int run;         // positions that are summed first, for wide windows to share
+
+  DN_SHARED bool is_tall() const { return up > kNearRows || down > kNearRows; }
 };
 
-// Empty where the window is not along one axis or two neighbours, or float32 would not do.
-std::optional<Strips> plan_strips(const LrnSample &sample, const LrnSettings &settings,
-                                  int strips_per_block);
+// The window is separable. Each pass sums along two of its axes, and leaves the sums to the next.
+int count_passes(const LrnSample &sample);
+// Empty where float32 would not do, or an axis is too long.
+std::vector<Strips> plan_passes(const LrnSample &sample, const LrnSettings &settings,
+                                int strips_per_block);
 
 }  // namespace dali_norm::gpu

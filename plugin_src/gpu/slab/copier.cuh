@@ -4,10 +4,9 @@
 // a full queue, and the start of the run can be used before its end is there.
 #pragma once
 
-#include <cuda_pipeline_primitives.h>
-
 #include <cuda/ptx>
 
+#include "gpu/common/async_copy.cuh"
 #include "gpu/slab/plan.h"
 
 // On sm_120 the older form assembles to a system call, for which the driver sets gigabytes aside.
@@ -38,26 +37,13 @@ class Copier {
 #if __CUDA_ARCH__ >= 900
     if (staged_) return start_stages(shared_address(target), address_of(source), bytes, last_read);
 #endif
-    for (int offset = 16 * threadIdx.x; offset < bytes; offset += 16 * blockDim.x) {
-      void *to = static_cast<char *>(target) + offset;
-      const void *from = static_cast<const char *>(source) + offset;
-#if __CUDA_ARCH__ >= 800
-      asm volatile(
-          "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-          "l"(from), "l"(policy(last_read))
-          : "memory");
-#else
-      __pipeline_memcpy_async(to, from, 16);
-#endif
-    }
+    for (int offset = 16 * threadIdx.x; offset < bytes; offset += 16 * blockDim.x)
+      start_copy(static_cast<char *>(target) + offset, static_cast<const char *>(source) + offset,
+                 16, last_read);
   }
 
   // The whole block calls it. Afterwards only what `await` guards may still be on its way.
-  __device__ void sync() const {
-    __pipeline_commit();
-    __pipeline_wait_prior(0);
-    __syncthreads();
-  }
+  __device__ void sync() const { await_copies(); }
 
   // Waits until the buffer is filled up to and including `last`.
   __device__ void await(const void *last) {
@@ -68,26 +54,10 @@ class Copier {
  private:
   static constexpr int kStages = 8, kStageBytes = kMaxTileBytes / kStages;
 
-  __device__ static unsigned shared_address(const void *pointer) {
-    return unsigned(__cvta_generic_to_shared(pointer));
-  }
-
   __device__ static uint64_t *barrier(int stage) {
     __shared__ uint64_t barriers[kStages];
     return barriers + stage;
   }
-
-#if __CUDA_ARCH__ >= 800
-  __device__ static uint64_t policy(bool last_read) {
-    uint64_t policy;
-    if (last_read) {
-      asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-    } else {
-      asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
-    }
-    return policy;
-  }
-#endif
 
 #if __CUDA_ARCH__ >= 900
   // Thread s starts what goes to the s-th part of the buffer.
@@ -105,7 +75,7 @@ class Copier {
                  ".global.mbarrier::complete_tx::bytes.L2::cache_hint "
                  "[%0], [%1], %2, [%3], %4;" ::"r"(first),
                  "l"(source + first - target), "r"(size), "r"(shared_address(barrier(threadIdx.x))),
-                 "l"(policy(last_read))
+                 "l"(eviction_policy(last_read))
                  : "memory");
   }
 #endif

@@ -36,7 +36,8 @@ void find_input_ends(std::vector<SlabWork> &items, const Settings &settings) {
 
 }  // namespace
 
-bool run_slabs(std::span<const Sample> samples, const Settings &settings, Context &context) {
+bool run_slabs(std::span<const Sample> samples, const Settings &settings, Address totals,
+               Context &context) {
   // Reused: fresh pages cost more than filling them.
   thread_local std::vector<Slabs> batch;
   thread_local std::vector<SlabWork> items;
@@ -62,7 +63,8 @@ bool run_slabs(std::span<const Sample> samples, const Settings &settings, Contex
   } else if (plan->chained) {
     place_chains(items, context);
     launch_apply(make_table(items, context), SlabDriver::kChain, *plan, settings, context);
-  } else if (!settings.reduces()) {
+  } else if (!settings.reduces() || totals) {
+    place_totals(items, totals, settings.pooled);
     launch_apply(make_table(items, context), SlabDriver::kTotals, *plan, settings, context);
   } else {
     Table<SlabWork> table = reduce_and_merge(

@@ -1,6 +1,8 @@
 // Brings a tile of a slab into shared memory as dense interleaved pixels, in output order.
 #pragma once
 
+#include <cuda_pipeline_primitives.h>
+
 #include "gpu/common/divisor.cuh"
 #include "gpu/slab/copier.cuh"
 #include "gpu/slab/work.h"

@@ -56,12 +56,18 @@ inline gpu::DeviceLimits narrowed_device_limits() {
   } else if (path == "chained") {
     limits.max_cluster = 0;
     limits.multiprocessors *= 16;  // so that chains are planned with more blocks than fit
-
+  } else if (path == "boxes") {
+    limits.slabs = false;
+  } else if (path == "small_boxes") {
+    limits.slabs = false;
+    limits.shared_bytes = 64 << 10;
+    limits.multiprocessors = 2;  // so that small samples fill them, and blocks take several boxes
   } else if (path == "general") {
     limits.slabs = limits.tuned_kernels = false;
   } else if (!path.empty()) {
-    refuse("DALI_NORM_GPU_PATH is '", path,
-           "'; expected 'no_clusters', 'two_pass', 'chained' or 'general'.");
+    refuse(
+        "DALI_NORM_GPU_PATH is '", path,
+        "'; expected 'no_clusters', 'two_pass', 'chained', 'boxes', 'small_boxes' or 'general'.");
   }
   return limits;
 }

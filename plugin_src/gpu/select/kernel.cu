@@ -1,0 +1,318 @@
+// Exact percentiles by radix selection, on boxes. A block that holds whole groups does every round
+// by itself. Otherwise blocks add their counts up in global memory, and a round is two launches.
+#include "gpu/box/walk.cuh"
+#include "gpu/families.h"
+#include "gpu/select/plan.h"
+
+namespace dali_norm::gpu {
+namespace {
+
+constexpr int kSettleThreads = 256;
+
+// The groups of a block, in shared memory, or of a batch, in global memory.
+template <typename Count>
+struct State {
+  Selection *selections;
+  Target *targets;
+  Count *counts;
+
+  __device__ State of_group(int64_t group, const SelectPlan &plan) const {
+    return {selections + group, targets + group * plan.targets,
+            counts + group * plan.bins_per_group()};
+  }
+};
+using BlockState = State<uint32_t>;
+using BatchState = State<unsigned long long>;
+
+__device__ BlockState block_state(const SelectPlan &plan) {
+  auto *selections = reserved_memory<Selection>();
+  auto *targets = reinterpret_cast<Target *>(selections + plan.most_groups);
+  return {selections, targets,
+          reinterpret_cast<uint32_t *>(targets + plan.most_groups * plan.targets)};
+}
+
+// The digit that a round settles. The last may overlap the one before it.
+struct Digit {
+  int shift;
+  uint32_t settled;  // the bits of earlier rounds
+
+  __device__ Digit(const SelectPlan &plan, int round)
+      : shift(greater(plan.key_bits - (round + 1) * plan.digit_bits, 0)),
+        settled(round == 0 ? 0 : ~0u << (plan.key_bits - round * plan.digit_bits)) {}
+};
+
+// Counts a thread's share of a box. `group` is its team's.
+__device__ void count_walk(const Walk &walk, const BlockState &group, const SelectPlan &plan,
+                           int round) {
+  Digit digit(plan, round);
+  uint32_t last_bin = plan.bins() - 1;
+  int targets = round == 0 ? 1 : plan.targets;
+  bool has_nan = false;
+  walk.for_each_chunk([&](const Chunk &chunk) {
+    uint32_t keys[kChunk];
+    unsigned selected = walk.unmasked<kChunk>(chunk);
+    visit_type(walk.settings.type[kInput], [&]<typename In>(In) {
+      In x[kChunk];
+      walk.read<In, kChunk>(kInput, chunk,
+                            [&](int i, In value) { keys[i] = key_of(x[i] = value); });
+      if (walk.settings.nonzero) {
+#pragma unroll
+        for (int i = 0; i < kChunk; ++i)
+          if (to_real<float>(x[i]) == 0) selected &= ~(1 << i);
+      }
+      if (round == 0 && !std::is_integral_v<In>) {
+#pragma unroll
+        for (int i = 0; i < kChunk; ++i) has_nan |= selected >> i & 1 && isnan(widen<float>(x[i]));
+      }
+    });
+#pragma unroll 1
+    for (int index = 0; index < targets; ++index) {
+      Target target = round == 0 ? Target{} : group.targets[index];
+      if (target.histogram != index) continue;
+      uint32_t *bins = group.counts + (index << plan.digit_bits);
+#pragma unroll
+      for (int i = 0; i < kChunk; ++i) {
+        if (selected >> i & 1 && (keys[i] & digit.settled) == target.prefix)
+          atomicAdd(bins + (keys[i] >> digit.shift & last_bin), 1u);
+      }
+    }
+  });
+  if (has_nan) atomicOr(&group.selections->has_nan, 1);
+}
+
+// Settles a digit of every target of `groups` groups. The whole block calls it, and `lanes` threads
+// of one warp search each histogram.
+template <typename Count>
+__device__ void settle(const State<Count> &state, int groups, const SelectPlan &plan,
+                       const Percentiles &percentiles, int round) {
+  int lanes = lesser(plan.bins() / 8 + (plan.bins() < 8), 32), share = plan.bins() / lanes,
+      lane = threadIdx.x % lanes;
+  for (int first = 0; first < groups * plan.targets; first += blockDim.x / lanes) {
+    int item = first + threadIdx.x / lanes, index = item % plan.targets;
+    bool exists = item < groups * plan.targets;
+    State<Count> group = state.of_group(exists ? item / plan.targets : 0, plan);
+    Target target = round == 0 || !exists ? Target{} : group.targets[index];
+    const Count *bins = group.counts + (target.histogram << plan.digit_bits) + lane * share;
+    int64_t own = 0;
+#pragma unroll 8
+    for (int bin = 0; bin < share; ++bin)
+      own += bins[(bin + lane) & (share - 1)];  // over all banks
+    int64_t end = own;
+    for (int distance = 1; distance < lanes; distance *= 2) {
+      int64_t before = __shfl_up_sync(~0u, end, distance, lanes);
+      if (lane >= distance) end += before;
+    }
+    int64_t size = __shfl_sync(~0u, end, lanes - 1, lanes);
+    __syncwarp();  // all lanes have read the target
+    if (!exists) continue;
+    if (round == 0) {
+      if (index == 0 && lane == 0) group.selections->size = size;
+      int which = percentiles.interpolates ? index / 2 : index;
+      Ranks ranks = ranks_of(percentiles, which, greater<int64_t>(size, 1));
+      target.rank = percentiles.interpolates && index % 2 ? ranks.upper : ranks.lower;
+      if (size == 0 && lane == 0) group.targets[index] = {};
+    }
+    target.rank -= end - own;
+    if (target.rank < 0 || target.rank >= own) continue;
+    int digit = lane * share;
+    int64_t rank = target.rank, passed = 0;
+#pragma unroll 8
+    for (int bin = 0; bin < share; ++bin) {
+      if ((passed += bins[bin]) <= target.rank) ++digit, rank = target.rank - passed;
+    }
+    group.targets[index] = {rank, target.prefix | uint32_t(digit) << Digit(plan, round).shift, 0};
+  }
+  __syncthreads();
+  for (int item = threadIdx.x; item < groups * plan.targets; item += blockDim.x) {
+    Target *targets = state.targets + item / plan.targets * plan.targets;
+    int first = 0;
+    while (targets[first].prefix != state.targets[item].prefix) ++first;
+    state.targets[item].histogram = first;
+  }
+  for (int bin = threadIdx.x; bin < groups * plan.bins_per_group(); bin += blockDim.x)
+    state.counts[bin] = 0;
+  __syncthreads();
+}
+
+template <typename Count>
+__device__ double percentile_of(const State<Count> &group, int which, const Settings &settings) {
+  const Percentiles &percentiles = settings.percentiles;
+  if (group.selections->size == 0 || group.selections->has_nan) return NAN;
+  auto value = [&](int index) {
+    return visit_type(settings.type[kInput], [&]<typename In>(In) {
+      return widen<double>(value_of<In>(group.targets[index].prefix));
+    });
+  };
+  int lower = percentiles.interpolates ? 2 * which : which;
+  return percentile_from(percentiles, ranks_of(percentiles, which, group.selections->size),
+                         value(lower), value(lower + percentiles.interpolates));
+}
+
+// Where a sample's results go: its totals for the apply pass, or else its first output.
+struct Results {
+  Scratch scratch;
+  Address output;
+
+  template <typename Count>
+  __device__ void write(int64_t number, const State<Count> &group, const Settings &settings) const {
+    if (settings.normalizes) {
+      scratch.total<Extrema>(number) = {percentile_of(group, 0, settings),
+                                        percentile_of(group, 1, settings)};
+      return;
+    }
+    for (int which = 0; which < settings.percentiles.count; ++which)
+      pointer_to<float>(output + settings.percentiles.output_offset[which])[number] =
+          float(percentile_of(group, which, settings));
+  }
+};
+
+__device__ void clear(const BlockState &state, int groups, const SelectPlan &plan) {
+  for (int bin = threadIdx.x; bin < groups * plan.bins_per_group(); bin += kBoxThreads)
+    state.counts[bin] = 0;
+  if (threadIdx.x < groups) state.selections[threadIdx.x] = {};
+}
+
+__global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
+    select_in_block(const __grid_constant__ Table<BoxWork> table, SelectPlan plan,
+                    const __grid_constant__ Settings settings) {
+  __shared__ BoxWork work;
+  table.fetch_owner(blockIdx.x, work);
+  const Boxes &view = work.view;
+  BlockState state = block_state(plan);
+  clear(state, view.teams, plan);
+  BoxQueue queue(work, blockIdx.x, plan.rounds(), /*read_again=*/settings.normalizes);
+  Seat seat(view);
+  for (int round = 0; round < plan.rounds(); ++round) {
+    queue.read([&](const Box &box) {
+      count_walk(Walk(view, box, seat, settings), state.of_group(seat.team, plan), plan, round);
+    });
+    settle(state, view.teams, plan, settings.percentiles, round);
+  }
+  if (TeamGroup own(view, queue.box(), threadIdx.x); own.exists)
+    Results{work.scratch, view.start[kOutput]}.write(own.group, state.of_group(threadIdx.x, plan),
+                                                     settings);
+}
+
+// `work.scratch.partials` is the number of the sample's first group in `batch`.
+__global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
+    count_digits(const __grid_constant__ Table<BoxWork> table, SelectPlan plan, BatchState batch,
+                 int round, const __grid_constant__ Settings settings) {
+  __shared__ BoxWork work;
+  // The rounds take turns in direction, so that each starts on what is in L2.
+  unsigned block = (plan.rounds() - round) % 2 ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
+  table.fetch_owner(block, work);
+  const Boxes &view = work.view;
+  BlockState state = block_state(plan);
+  clear(state, view.teams, plan);
+  BoxQueue queue(work, block, 1, /*read_again=*/true);
+  // Where the selection's size would be, each team keeps its group's number.
+  if (TeamGroup own(view, queue.box(), threadIdx.x); threadIdx.x < view.teams)
+    state.selections[threadIdx.x].size = own.exists ? work.scratch.partials + own.group : -1;
+  __syncthreads();
+  for (int item = threadIdx.x; round > 0 && item < view.teams * plan.targets; item += kBoxThreads) {
+    if (int64_t number = state.selections[item / plan.targets].size; number >= 0)
+      state.targets[item] = batch.of_group(number, plan).targets[item % plan.targets];
+  }
+  __syncthreads();
+  Seat seat(view);
+  queue.read([&](const Box &box) {
+    count_walk(Walk(view, box, seat, settings), state.of_group(seat.team, plan), plan, round);
+  });
+  for (int bin = threadIdx.x; bin < view.teams * plan.bins_per_group(); bin += kBoxThreads) {
+    if (state.counts[bin] == 0) continue;
+    int team = bin / plan.bins_per_group();
+    atomicAdd(
+        batch.of_group(state.selections[team].size, plan).counts + bin % plan.bins_per_group(),
+        static_cast<unsigned long long>(state.counts[bin]));
+  }
+  if (threadIdx.x < view.teams && state.selections[threadIdx.x].has_nan)
+    atomicOr(&batch.selections[state.selections[threadIdx.x].size].has_nan, 1);
+}
+
+__global__ void __launch_bounds__(kSettleThreads)
+    settle_digits(BatchState batch, int64_t groups, int groups_per_block, SelectPlan plan,
+                  int round, const __grid_constant__ Settings settings) {
+  int64_t first = int64_t{blockIdx.x} * groups_per_block;
+  settle(batch.of_group(first, plan), int(lesser<int64_t>(groups_per_block, groups - first)), plan,
+         settings.percentiles, round);
+}
+
+struct ResultWork : Work {
+  int64_t first_group;
+  Address output;
+};
+
+__global__ void __launch_bounds__(kSettleThreads)
+    write_results(const __grid_constant__ Table<ResultWork> table, BatchState batch,
+                  SelectPlan plan, const __grid_constant__ Settings settings) {
+  __shared__ ResultWork work;
+  table.fetch_owner(blockIdx.x, work);
+  int64_t group = (blockIdx.x - work.first_block) * kSettleThreads + threadIdx.x;
+  if (group < work.groups)
+    Results{work.scratch, work.output}.write(group, batch.of_group(work.first_group + group, plan),
+                                             settings);
+}
+
+ResultWork result_work(const BoxWork &item, Address output) {
+  return {{divide_up(item.groups, kSettleThreads), 0, item.groups, 1, item.scratch},
+          item.scratch.partials,
+          output};
+}
+
+void select_across_blocks(std::vector<BoxWork> &items, std::span<const Sample> samples,
+                          const SelectPlan &plan, const Settings &settings, Context &context) {
+  int64_t groups = 0;
+  std::vector<ResultWork> results;
+  for (BoxWork &item : items) {
+    item.scratch.partials = settings.pooled ? 0 : groups;
+    if (settings.pooled && groups > 0) continue;
+    groups += item.groups;
+    if (settings.normalizes || !settings.pooled)
+      results.push_back(result_work(item, item.view.start[kOutput]));
+  }
+  for (const Sample &sample : samples) {
+    for (int copy = 0; settings.pooled && !settings.normalizes && copy < sample.copies; ++copy)
+      results.push_back(result_work(items[0], sample.start_of(copy)[kOutput]));
+  }
+  // The selections and the counts are cleared together.
+  static_assert(sizeof(Selection) == 2 * sizeof(*BatchState::counts));
+  auto *zeros = context.allocate_zeros<unsigned long long>(groups * (2 + plan.bins_per_group()));
+  BatchState batch{reinterpret_cast<Selection *>(zeros),
+                   context.allocate<Target>(groups * plan.targets), zeros + 2 * groups};
+  BoxLaunch boxes = launch_of(items, context);
+  int groups_per_block = greater(8 * kSettleThreads / (plan.targets * plan.bins()), 1);
+  for (int round = 0; round < plan.rounds(); ++round) {
+    launch(count_digits, grid_of(boxes), context, boxes.table, plan, batch, round, settings);
+    launch(settle_digits, {unsigned(divide_up(groups, groups_per_block)), kSettleThreads}, context,
+           batch, groups, groups_per_block, plan, round, settings);
+  }
+  Table<ResultWork> table = make_table(results, context);
+  launch(write_results, {table.blocks, kSettleThreads}, context, table, batch, plan, settings);
+}
+
+}  // namespace
+
+Address select_percentiles(std::span<const Sample> samples, const Settings &settings,
+                           Context &context) {
+  std::vector<Boxes> views = view_as_boxes(samples, settings);
+  SelectPlan plan = plan_selection(views, settings, context.limits);
+  BoxPlanner planner(views, settings, BoxAccess::kRead, round_up(plan.shared_bytes(), 16),
+                     context.limits);
+  std::vector<BoxWork> items = whole_columns(views, planner, plan.most_groups);
+  int64_t groups = 0;
+  for (const BoxWork &item : items) groups = item.groups + (settings.pooled ? 0 : groups);
+  Address totals = settings.normalizes ? address_of(context.allocate<Scratch::Slot>(groups)) : 0;
+  place_totals(items, totals, settings.pooled);
+
+  std::vector<BoxWork> whole = take_shallow(items, planner, settings);
+  if (!whole.empty()) {
+    BoxLaunch boxes = launch_of(whole, context);
+    launch(select_in_block, grid_of(boxes), context, boxes.table, plan, settings);
+  }
+  if (items.empty()) return totals;
+  slice(items, planner, plan.bins_per_group() * 16);
+  select_across_blocks(items, samples, plan, settings, context);
+  return totals;
+}
+
+}  // namespace dali_norm::gpu
