@@ -102,7 +102,7 @@ def _torch_scaling(layout: str, select: Callable[[Any], Any]) -> Callable[[Any],
     return scale
 
 
-def _percentile_scaling() -> Iterator[Workload]:
+def percentile_scaling() -> Iterator[Workload]:
     for base, target in (_IMAGES, 2), (_MICROSCOPY, 3), (_VOLUMES, 4):
         ways = [_torch_scaling(base.layout, way) for way in (_by_quantile, _by_kthvalue)]
         keywords = base.keywords | {"percentiles": _PERCENTILES}
@@ -113,4 +113,4 @@ def _percentile_scaling() -> Iterator[Workload]:
 
 
 if __name__ == "__main__":
-    survey([*_ordinary(), *_percentile_scaling()], options(__doc__, 3e7).parse_args())
+    survey([*_ordinary(), *percentile_scaling()], options(__doc__, 3e7).parse_args())

@@ -1,19 +1,23 @@
-"""Times the CPU backends beside stock DALI, ONNX Runtime and PyTorch. Prints a Markdown table."""
+"""Times the CPU backends beside stock DALI, ONNX Runtime, PyTorch and NumPy."""
 
 import argparse
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from nvidia.dali import Pipeline, fn, tensors, types
+import torch
+from nvidia.dali import fn, types
 
 import dali_norm as dn
+from calls import percentile_scaling
+from inputs import Inputs
 from workloads import PEER_SLACK, WORKLOADS, Workload, stock_per_channel
 
 CALLS = 15
-COLUMNS = ["plugin", "Numba", "stock DALI", "ONNX Runtime", "PyTorch"]
+COLUMNS = ["plugin", "Numba", "stock DALI", "ONNX Runtime", "PyTorch", "NumPy"]
 
 
 def _workloads() -> list[Workload]:
@@ -64,17 +68,11 @@ def _workloads() -> list[Workload]:
             )
             for w in (channel, spatial)
         ),
+        *(
+            replace(w, shapes=w.shapes[: len(w.shapes) // 2], torch=())
+            for w in percentile_scaling()
+        ),
     ]
-
-
-def _dali(
-    graph: Callable[[Any], Any], data: np.ndarray, layout: str, threads: int
-) -> Callable[[], Any]:
-    pipeline = Pipeline(len(data), threads, None, prefetch_queue_depth=1)
-    with pipeline:
-        pipeline.set_outputs(graph(fn.external_source(name="x", no_copy=True)))
-    batch = tensors.TensorListCPU(data, layout)
-    return lambda: pipeline.run(x=batch)[0]
 
 
 def _onnx_lrn(data: np.ndarray, alpha: float, threads: int) -> Callable[[], Any]:
@@ -89,37 +87,48 @@ def _onnx_lrn(data: np.ndarray, alpha: float, threads: int) -> Callable[[], Any]
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     runtime = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    return lambda: runtime.run(None, {"x": data})[0]
+    return lambda: runtime.run(None, {"x": data})
+
+
+def _numpy_scaling(workload: Workload, data: np.ndarray) -> Callable[[], Any]:
+    """Channel by channel, which stays in the cache, and is faster than `axis=` over the batch."""
+    scaled, channels = np.empty(data.shape, np.float32), workload.layout.index("C")
+    percentiles = workload.keywords["percentiles"]
+
+    def scale() -> list[np.ndarray]:
+        for x, y in zip(data, scaled, strict=True):
+            for source, target in zip(*(np.moveaxis(a, channels, 0) for a in (x, y)), strict=True):
+                lower, upper = np.percentile(source, percentiles).astype(np.float32)
+                plane = source - lower
+                plane *= 1 / (upper - lower)
+                np.clip(plane, 0, 1, out=target)
+        return [scaled]
+
+    return scale
 
 
 def measure(workload: Workload, threads: int) -> dict[str, float]:
-    shape = (len(workload.shapes), *workload.shapes[0])
-    data = np.random.default_rng(0).uniform(0, 255, shape).astype(workload.input_type)
-    numba = dn.NumbaBackend(types.UINT8 if data.dtype == np.uint8 else types.FLOAT, workload.layout)
+    inputs = Inputs(workload, "cpu")
+    data = inputs.copies["x"][0].for_torch().numpy()
+    numba = dn.NumbaBackend(types.to_dali_type(data.dtype), workload.layout)
     graphs = {
         "plugin": workload.ours,
         "Numba": lambda x: workload.ours(x, backend=numba),
         "stock DALI": workload.stock,
     }
     calls = {
-        name: _dali(graph, data, workload.layout, threads)
-        for name, graph in graphs.items()
-        if graph
+        name: inputs.dali_call(graph, threads=threads) for name, graph in graphs.items() if graph
     }
     if workload.torch:
-        import torch
-
-        (function,) = workload.torch
         torch.set_num_threads(threads)
-        calls["PyTorch"] = lambda: function(torch.from_numpy(data)).numpy()
+        calls["PyTorch"] = inputs.torch_call(*workload.torch)
     if workload.name == "lrn-channel":
         calls["ONNX Runtime"] = _onnx_lrn(data, workload.keywords["alpha"], threads)
+    if "percentiles" in workload.keywords:
+        calls["NumPy"] = _numpy_scaling(workload, data)
 
-    ((expected,),) = workload.reference([data[-1]])
     for name, call in calls.items():
-        slack = 1 if name in ("plugin", "Numba") else PEER_SLACK
-        if not workload.is_right(np.array(call()[len(data) - 1]), expected, slack):
-            raise RuntimeError(f"{workload.name}: {name} is wrong.")
+        inputs.check(call(), 1 if name in ("plugin", "Numba") else PEER_SLACK)
     # In turns, so that a drift in the machine's speed touches all alike.
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(CALLS):
@@ -132,11 +141,15 @@ def measure(workload: Workload, threads: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="run the workloads that have all these words")
     parser.add_argument("--threads", type=int, default=1)
-    threads = parser.parse_args().threads
+    arguments = parser.parse_args()
+    threads = arguments.threads
     print(f"Milliseconds per batch, on {threads} thread(s).\n")
     print("| workload | " + " | ".join(COLUMNS) + " |\n|---|" + "--:|" * len(COLUMNS))
     for workload in _workloads():
+        if not all(word in workload.name for word in arguments.words):
+            continue
         row = measure(workload, threads)
         cells = (f"{row[name]:.1f}" if name in row else "" for name in COLUMNS)
         print(f"| {workload.name} | " + " | ".join(cells) + " |", flush=True)

@@ -74,6 +74,12 @@ def _drawn(
     return Batch(values.view(torch.uint8), shapes, kind)
 
 
+def _on_host(sample: Any) -> np.ndarray:
+    if torch.is_tensor(sample):
+        return sample.cpu().numpy()
+    return sample if isinstance(sample, np.ndarray) else np.array(sample.as_cpu())
+
+
 class Inputs:
     """On the GPU there are several copies, taken in turn so that no call finds its input in L2."""
 
@@ -115,8 +121,9 @@ class Inputs:
             outputs, workload.reference(given.pop("x"), **given), strict=True
         ):
             for index in picked:
-                actual = output[index].cpu() if torch.is_tensor(output) else output[index].as_cpu()
-                if not workload.is_right(np.asarray(actual), expected[used.index(index)], slack):
+                if not workload.is_right(
+                    _on_host(output[index]), expected[used.index(index)], slack
+                ):
                     raise RuntimeError(f"{workload.name}: sample {index} is wrong.")
         return True
 

@@ -11,6 +11,7 @@ from .ops.mean import mean
 from .ops.min_max import min_max
 from .ops.moments import moments
 from .ops.normalize import normalize
+from .ops.percentile import percentile
 from .ops.resample import resample
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "min_max",
     "moments",
     "normalize",
+    "percentile",
     "plugin_path",
     "reference",
     "resample",

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from nvidia.dali import types
 from nvidia.dali.data_node import DataNode
 
-from ._limits import MAX_RANK
+from ._limits import MAX_RANK, MOST_PERCENTILES
 
 # The order is the type code that the Numba kernels switch on.
 DATA_TYPES: dict[Any, np.dtype] = {
@@ -44,6 +44,10 @@ def is_dynamic(value: Any) -> bool:
 
 def is_per_sample(value: Any) -> bool:
     return isinstance(value, DataNode | PerSample) or is_dynamic(value)
+
+
+def is_listed(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
 
 
 def data_type(name: str, value: Any) -> Any:
@@ -173,6 +177,17 @@ def bounds(name: str, value: Any) -> list[float]:
     return [low, high]
 
 
+def percentiles(name: str, values: Any) -> list[str]:
+    """As decimal text, since DALI would round a number to float32, and so pick other ranks."""
+    if not 1 <= len(values) <= MOST_PERCENTILES:
+        raise ValueError(f"`{name}` has {len(values)} numbers; expected 1 to {MOST_PERCENTILES}.")
+    for value in map(_unwrapped, values):
+        number(name, value)
+        if not 0 <= value <= 100:
+            raise ValueError(f"`{name}` has {value}; expected numbers from 0 to 100.")
+    return [repr(float(_unwrapped(value))) for value in values]
+
+
 def axis_selection(**choices: Any) -> dict[str, Any]:
     """Whichever one of `axes`, `axis_names` and `axis_mask` is given, checked."""
     given = [name for name, value in choices.items() if value is not None]
@@ -188,8 +203,7 @@ def axis_selection(**choices: Any) -> dict[str, Any]:
         if not 0 <= value < 1 << MAX_RANK:
             raise ValueError(f"`axis_mask` is {value}; expected 1 to {(1 << MAX_RANK) - 1}.")
     else:
-        listed = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
-        value = [integer(name, axis) for axis in (value if listed else [value])]
+        value = [integer(name, axis) for axis in (value if is_listed(value) else [value])]
     if not value:
         raise ValueError(f"`{name}` selects no axis; expected at least one.")
     return {name: value}

@@ -30,10 +30,18 @@ class Call:
     """Each operator has a subclass. All the names here are those of the plugin's schemas."""
 
     operator: ClassVar[str]
-    outputs: ClassVar[int] = 1
 
     operands: dict[str, Any]  # each a constant array, or a value per sample
     options: dict[str, Any]  # plain constants
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    @property
+    def fractions(self) -> list[float]:
+        """The percentiles that the call asks for, if any, from 0 to 1."""
+        return [float(q) / 100 for q in self.options.get("q", self.options.get("percentiles", []))]
 
     @property
     def per_sample(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 MAX_RANK = 6
+MOST_PERCENTILES = 8
 # Of the data's own spread.
 _MOST_ROUNDING = 1e-3
 

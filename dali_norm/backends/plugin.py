@@ -43,4 +43,4 @@ def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
     if not hasattr(operators, call.operator):
         raise NotImplementedError(f"The plugin has no `{call.operator}`.")
     outputs = getattr(operators, call.operator)(x, *call.per_sample.values(), **arguments)
-    return outputs if call.outputs == 1 else tuple(outputs)
+    return call.result([outputs] if call.outputs == 1 else outputs)

@@ -1,5 +1,8 @@
 """Scaling to a range."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from nvidia.dali.pipeline import do_not_convert
 
@@ -12,6 +15,24 @@ from ..backends import Backend, dispatch
 class MinMax(Normalization):
     operator = "min_max"
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """What no output passes."""
+        low, high = sorted((self.options["low"], self.options["high"]))
+        return (low, high) if self.options.get("clip_tails", True) else (-np.inf, np.inf)
+
+
+def _percentile_options(percentiles: Any, clip: Any) -> dict[str, Any]:
+    clip = check.flag("clip", clip)
+    if percentiles is None:
+        return {}
+    if not check.is_listed(percentiles) or len(percentiles) != 2:
+        raise TypeError(f"`percentiles` is {percentiles!r}; expected (lower, upper).")
+    lower, upper = pair = check.percentiles("percentiles", percentiles)
+    if float(lower) > float(upper):
+        raise ValueError(f"`percentiles` is ({lower}, {upper}); expected lower <= upper.")
+    return {"percentiles": pair, "clip_tails": clip}
+
 
 @do_not_convert
 def min_max(
@@ -22,6 +43,8 @@ def min_max(
     axis_mask: int | None = None,
     low: float = 0,
     high: float = 1,
+    percentiles: Sequence[float] | None = None,
+    clip: bool = True,
     mask: Mask | None = None,
     batch: bool = False,
     dtype: DataType | None = None,
@@ -32,6 +55,8 @@ def min_max(
     """Maps each group's minimum to `low` and its maximum to `high`.
 
     A flat group, and whatever `mask` (a ``DataNode`` or ``"nonzero"``) leaves out, gives `low`.
+    With ``percentiles=(a, b)``, those two take the place of the extremes, and ``clip=False`` lets
+    the tails run past `low` and `high`.
     """
     low = float(check.to_float32(check.number("low", low)))
     high = float(check.to_float32(check.number("high", high)))
@@ -43,6 +68,7 @@ def min_max(
         **check.axis_selection(axes=axes, axis_names=axis_names, axis_mask=axis_mask),
         "low": low,
         "high": high,
+        **_percentile_options(percentiles, clip),
         "batch": check.flag("batch", batch),
         **check.output(dtype, output_layout),
     }

@@ -11,7 +11,10 @@ from ..backends import Backend, dispatch
 
 class Moments(Call):
     operator = "moments"
-    outputs = 2
+
+    @property
+    def outputs(self) -> int:
+        return 2
 
 
 @do_not_convert

@@ -6,6 +6,7 @@ values are passed as `PerSample([...])`.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 from .._arguments import PerSample
 from ..ops.batch_norm import batch_norm as _batch_norm
@@ -15,6 +16,7 @@ from ..ops.mean import mean as _mean
 from ..ops.min_max import min_max as _min_max
 from ..ops.moments import moments as _moments
 from ..ops.normalize import normalize as _normalize
+from ..ops.percentile import percentile as _percentile
 from ..ops.resample import resample as _resample
 from . import _normalization, _resampling, _statistics, _windows  # noqa: F401 (they fill the table)
 from ._accuracy import absolute_error, allowed_error
@@ -29,6 +31,7 @@ batch_norm: Callable[..., Batch] = _reference_for(_batch_norm)
 lrn: Callable[..., Batch] = _reference_for(_lrn)
 mean: Callable[..., Batch] = _reference_for(_mean)
 moments: Callable[..., tuple[Batch, Batch]] = _reference_for(_moments)
+percentile: Callable[..., Any] = _reference_for(_percentile)
 resample: Callable[..., Batch] = _reference_for(_resample)
 
 __all__ = [
@@ -43,6 +46,7 @@ __all__ = [
     "min_max",
     "moments",
     "normalize",
+    "percentile",
     "resample",
     "resize",
 ]

@@ -8,6 +8,7 @@ import numpy as np
 from .. import _geometry as geometry
 from .._arguments import to_float32
 from .._call import Normalization
+from ..ops.min_max import MinMax
 from ._formulas import FORMULAS, Batch, in_float64
 from ._pools import Pool, pools
 
@@ -80,6 +81,11 @@ def standardize(call: Normalization, batch: Batch, layout: str) -> tuple[Batch]:
 
 @FORMULAS.of("min_max")
 @in_float64
-def min_max(call: Normalization, batch: Batch, layout: str) -> tuple[Batch]:
-    low, high = call.options["low"], call.options["high"]
-    return (_Crops(call, batch, layout).mapped(lambda pool, _: pool.above_minimum(), low, high),)
+def min_max(call: MinMax, batch: Batch, layout: str) -> tuple[Batch]:
+    def fraction(pool: Pool, members: Sequence[int]) -> tuple[Batch, Batch]:
+        lower, upper = pool.percentiles(call.fractions) if call.fractions else pool.extremes()
+        span = np.where(np.isfinite(upper - lower), upper - lower, np.nan)
+        return [x - lower for x in pool.samples], [span] * len(members)
+
+    crops = _Crops(call.with_options(clip=call.bounds), batch, layout)
+    return (crops.mapped(fraction, call.options["low"], call.options["high"]),)

@@ -39,3 +39,21 @@ def moments(call: Call, batch: Batch, layout: str) -> tuple[Batch, Batch]:
         means += [center] * len(deviations)
         stddevs += [np.sqrt(pool.variance(deviations, call.options["ddof"]))] * len(deviations)
     return means, stddevs
+
+
+@FORMULAS.of("percentile")
+@in_float64
+def percentile(call: Call, batch: Batch, layout: str) -> tuple[Batch, ...]:
+    axes = geometry.statistics_axes(call, [x.shape for x in batch], layout, batch[0].ndim)
+
+    def selection(index: int) -> np.ndarray | None:
+        if call.options.get("nonzero"):
+            return batch[index] != 0
+        mask = geometry.fitted_weights(call, index, batch[index].shape, layout, "mask")
+        return None if mask is None else mask != 0
+
+    by_sample = []
+    for members in pools(range(len(batch)), call.options["batch"]):
+        pool = Pool([batch[i] for i in members], list(map(selection, members)), axes)
+        by_sample += [pool.percentiles(call.fractions, call.options["method"])] * len(members)
+    return tuple(map(list, zip(*by_sample, strict=True)))

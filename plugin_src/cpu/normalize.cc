@@ -1,17 +1,19 @@
 // Spreads reduce and apply over the workers.
 //
-// A sample has independent *parts* (slabs or groups), each cut into *slices*. The cuts depend on
-// shapes alone and slices are always merged in order, so every schedule gives the same bits.
+// A sample has independent *parts* (slabs, or a few of a grid's columns), each cut into *slices*.
+// The cuts depend on shapes alone and slices are always merged in order, so every schedule gives
+// the same bits.
 #include <algorithm>
 
-#include "core/groups.h"
+#include "core/coefficients.h"
+#include "cpu/grid_tiles.h"
 #include "cpu/kernels.h"
+#include "cpu/select.h"
 #include "cpu/slab_tiles.h"
 
 namespace dali_norm::cpu {
 namespace {
 
-constexpr int64_t kMinTaskElements = 1 << 16;
 // The next operator would not find more output than this in the cache anyway.
 constexpr int64_t kCacheBytes = 32 << 20;
 
@@ -21,6 +23,8 @@ struct SlabParts {
   Slabs view;
   bool streams;
 
+  int64_t count() const { return view.count; }
+  int64_t groups() const { return view.count * groups_per_part(); }
   int groups_per_part() const { return view.groups_per_slab(); }
   int64_t part_size() const { return view.pixels * view.channels; }
   int64_t slices() const { return divide_up(view.pixels, pixels_per_tile(view)); }
@@ -37,30 +41,40 @@ struct SlabParts {
   }
 };
 
-template <typename Reducer>
-struct GroupParts {
-  using Partial = typename Reducer::Partial;
-  static constexpr int64_t kSliceSize = 16384;
-  Groups view;
+template <typename Statistics>
+struct GridParts {
+  using Partial = Statistics;
 
-  int groups_per_part() const { return 1; }
-  int64_t part_size() const { return view.size; }
-  int64_t slices() const { return divide_up(view.size, kSliceSize); }
+  Grid view;
+  int columns;  // the same throughout a pool
 
-  Span span(int64_t slice) const {
-    return {slice * kSliceSize, std::min((slice + 1) * kSliceSize, view.size), 1};
+  int64_t count() const { return divide_up(view.columns, columns); }
+  int64_t groups() const { return view.columns; }
+  int groups_per_part() const { return columns; }
+  int64_t part_size() const { return view.rows * columns; }
+  // Enough rows to outweigh the work that is done once for each column.
+  int64_t rows_per_slice() const { return std::max(32768 / columns, 512); }
+  int64_t slices() const { return divide_up(view.rows, rows_per_slice()); }
+
+  Patch tile(int64_t part, int64_t slice, const Settings &settings) const {
+    return {view, settings, piece({0, view.columns}, columns, part),
+            piece({0, view.rows}, rows_per_slice(), slice)};
   }
-  void reduce(int64_t part, int64_t slice, const Settings &settings, Partial *partial) const {
-    *partial = visit_type(settings.type[kInput], [&](auto in) {
-      return reduce_span<decltype(in), Reducer>(view, view.locate(part), span(slice), settings);
-    });
+  void reduce(int64_t part, int64_t slice, const Settings &settings, Partial *partials) const {
+    reduce_tile(tile(part, slice, settings), partials);
   }
-  void apply(int64_t part, int64_t slice, const Settings &settings, const Partial *total) const {
-    PerOperand at = view.locate(part);
-    visit_type(settings.type[kInput], [&](auto in) {
-      apply_span<decltype(in)>(view, at, span(slice), standardizer_of(*total, settings, at),
-                               settings);
-    });
+  void apply(int64_t part, int64_t slice, const Settings &settings, const Partial *totals) const {
+    apply_tile(tile(part, slice, settings), totals);
+  }
+};
+
+// Each slice has the whole group's pair of percentiles as its extrema.
+struct PercentileParts : GridParts<Extrema> {
+  const double *pairs;
+
+  void reduce(int64_t part, int64_t, const Settings &, Extrema *partials) const {
+    Range own = piece({0, view.columns}, columns, part);
+    for (int64_t i = own.first; i < own.end(); ++i) *partials++ = {pairs[2 * i], pairs[2 * i + 1]};
   }
 };
 
@@ -75,7 +89,7 @@ class Pool {
     for (const Parts &sample : samples) part_size_ += sample.part_size();
   }
 
-  int64_t parts() const { return samples_[0].view.count; }
+  int64_t parts() const { return samples_[0].count(); }
   int64_t part_size() const { return part_size_; }
 
   // Each task takes whole parts, so that apply finds in the cache what reduce has read.
@@ -167,7 +181,7 @@ class Pool {
 
   void write(int64_t part, const Partial *merged) const {
     for (const Parts &sample : samples_) {
-      for (int group = 0; group < groups_; ++group) {
+      for (int group = 0; group < groups_ && part * groups_ + group < sample.groups(); ++group) {
         write_statistics(merged[group], settings_.ddof, sample.view.start[kOutput],
                          sample.view.start[kSpread], part * groups_ + group);
       }
@@ -206,6 +220,39 @@ void schedule(const std::vector<Parts> &samples, const Settings &settings, Worke
   workers.finish();
 }
 
+template <typename Partial>
+std::vector<GridParts<Partial>> parts_of(const std::vector<Grid> &grids, const Settings &settings) {
+  std::vector<GridParts<Partial>> parts;
+  const Grid &largest = *std::ranges::max_element(grids, {}, &Grid::rows);
+  for (const Grid &grid : grids)
+    parts.push_back({grid, columns_per_part(settings.pooled ? largest : grid, settings)});
+  return parts;
+}
+
+void write_percentiles(const Grid &grid, const Percentiles &percentiles, const double *found) {
+  for (int64_t group = 0; group < grid.columns; ++group) {
+    for (int which = 0; which < percentiles.count; ++which) {
+      Address output = grid.start[kOutput] + percentiles.output_offset[which];
+      pointer_to<float>(output)[group] = float(*found++);
+    }
+  }
+}
+
+void run_percentiles(const std::vector<Grid> &grids, const Settings &settings, Workers &workers) {
+  std::vector<double> found = find_percentiles(grids, settings, workers);
+  std::vector<PercentileParts> parts;
+  const double *own = found.data();
+  for (const GridParts<Extrema> &sample : parts_of<Extrema>(grids, settings)) {
+    if (settings.normalizes) {
+      parts.push_back({sample, own});
+    } else {
+      write_percentiles(sample.view, settings.percentiles, own);
+    }
+    if (!settings.pooled) own += sample.groups() * settings.percentiles.count;
+  }
+  schedule(parts, settings, workers);
+}
+
 }  // namespace
 
 void run(std::span<const Sample> samples, const Settings &settings, Workers &workers) {
@@ -219,11 +266,14 @@ void run(std::span<const Sample> samples, const Settings &settings, Workers &wor
     for (const Slabs &view : slabs) parts.push_back({view, streams});
     return schedule(parts, settings, workers);
   }
-  visit_reducer(settings.statistic, [&]<typename Reducer>(Reducer) {
-    std::vector<GroupParts<Reducer>> parts;
-    for (const Groups &view : view_as_groups(samples)) parts.push_back({view});
-    schedule(parts, settings, workers);
-  });
+  std::vector<Grid> grids = view_as_grids(samples);
+  switch (settings.statistic) {
+    case Statistic::kMoments:
+      return schedule(parts_of<Moments>(grids, settings), settings, workers);
+    case Statistic::kExtrema:
+      return schedule(parts_of<Extrema>(grids, settings), settings, workers);
+    case Statistic::kPercentiles: return run_percentiles(grids, settings, workers);
+  }
 }
 
 }  // namespace dali_norm::cpu

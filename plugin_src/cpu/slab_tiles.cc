@@ -1,34 +1,15 @@
-// Interleaved pixels are treated as flat rows of `lanes` values, a multiple of the channel count.
-// Each lane stays on one channel, so the inner loops never see the channels and vectorize.
 #include "cpu/slab_tiles.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/coefficients.h"
+#include "cpu/lanes.h"
 #include "cpu/vectorized.h"
 
 namespace dali_norm::cpu {
 namespace {
 
-constexpr int kLineBytes = 64, kChunk = 32, kPrefetchBytes = 4096;
-
-// A thread's reusable buffer, which starts on a cache line; `Purpose` tells buffers of one type
-// apart.
-template <typename T, typename Purpose>
-T *buffer(size_t count) {
-  struct alignas(kLineBytes) Line {
-    char bytes[kLineBytes];
-  };
-  thread_local std::vector<Line> lines;
-  lines.resize(std::max(lines.size(), divide_up(count * sizeof(T), kLineBytes)));
-  return reinterpret_cast<T *>(lines.data());
-}
-
-int lanes_for(int channels) {
-  int whole_vectors = std::lcm(channels, kChunk);
-  return round_up(192, whole_vectors <= 1024 ? whole_vectors : channels);
-}
+constexpr int kPrefetchBytes = 4096;
 
 // Calls `loop` with a compile-time channel count where a constant stride lets it vectorize.
 template <typename Loop>
@@ -91,41 +72,6 @@ const T *interleaved_pixels(const Slabs &slabs, Tile tile) {
   });
   return pixels;
 }
-
-// Each lane's sums of x - pivot and of its square.
-struct FloatLanes {
-  double *pivots, *sums, *squares;
-
-  template <typename In>
-  FloatLanes(const In *values, int lanes, int channels)
-      : pivots(buffer<double, FloatLanes>(3 * lanes)), sums(pivots + lanes), squares(sums + lanes) {
-    std::fill_n(sums, 2 * lanes, 0);
-    for (int lane = 0; lane < lanes; ++lane) {
-      pivots[lane] =
-          lane < channels ? pivot_from(widen<double>(values[lane])) : pivots[lane - channels];
-    }
-  }
-
-  template <int kRows, typename In>
-  void add(const In *values, int lanes, int first, int count) const {
-#pragma GCC ivdep
-    for (int64_t i = 0; i < count; ++i) {
-      int64_t lane = first + i;
-      double sum = 0, square = 0;
-      for (int64_t row = 0; row < kRows; ++row) {
-        double distance = widen<double>(values[row * lanes + lane]) - pivots[lane];
-        sum += distance;
-        square += distance * distance;
-      }
-      sums[lane] += sum, squares[lane] += square;
-    }
-  }
-
-  double squares_of(int lane) const { return squares[lane]; }
-  Moments moments(int channel, double count, double sum, double square) const {
-    return moments_from_sums(count, pivots[channel], sum, square);
-  }
-};
 
 // Exact sums in 16-bit lanes, which a tile's fewer than 257 rows cannot overflow. A square takes
 // two: one for its high byte, and one that wraps around, from which the low bytes' sum follows.

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <type_traits>
 
+#include "core/types.h"
+
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
@@ -17,6 +19,13 @@ struct Baseline {
     std::memcpy(target, source, bytes);
   }
   static void finish_streaming() {}
+
+  static void convert(const Half *source, float *target, int count) {
+    for (int i = 0; i < count; ++i) target[i] = half_to_float(source[i]);
+  }
+  static void convert(const float *source, Half *target, int count) {
+    for (int i = 0; i < count; ++i) target[i] = float_to_half(source[i]);
+  }
 };
 
 #ifdef __x86_64__
@@ -29,6 +38,21 @@ struct Avx2 {
     }
   }
   static void finish_streaming() { _mm_sfence(); }
+
+  __attribute__((target("avx2,f16c"))) static void convert(const Half *source, float *target,
+                                                           int count) {
+    for (; count >= 8; count -= 8, source += 8, target += 8)
+      _mm256_storeu_ps(target,
+                       _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i *>(source))));
+    for (int i = 0; i < count; ++i) target[i] = _cvtsh_ss(source[i].bits);
+  }
+  __attribute__((target("avx2,f16c"))) static void convert(const float *source, Half *target,
+                                                           int count) {
+    for (; count >= 8; count -= 8, source += 8, target += 8)
+      _mm_storeu_si128(reinterpret_cast<__m128i *>(target),
+                       _mm256_cvtps_ph(_mm256_loadu_ps(source), _MM_FROUND_TO_NEAREST_INT));
+    for (int i = 0; i < count; ++i) target[i] = {_cvtss_sh(source[i], _MM_FROUND_TO_NEAREST_INT)};
+  }
 };
 #endif
 
@@ -44,7 +68,7 @@ void call_with(const Loop &loop) {
 #ifdef __x86_64__
 // `flatten` inlines the whole call tree, so all of it is compiled again for the wider target.
 template <typename Loop>
-__attribute__((target("avx2,fma"), flatten)) void with_avx2(const Loop &loop) {
+__attribute__((target("avx2,fma,f16c"), flatten)) void with_avx2(const Loop &loop) {
   call_with<Avx2>(loop);
 }
 #endif
@@ -53,7 +77,9 @@ __attribute__((target("avx2,fma"), flatten)) void with_avx2(const Loop &loop) {
 template <typename Loop>
 void vectorized(const Loop &loop) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return with_avx2(loop);
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+      __builtin_cpu_supports("f16c"))
+    return with_avx2(loop);
 #endif
   call_with<Baseline>(loop);
 }

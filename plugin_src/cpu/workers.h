@@ -6,6 +6,9 @@
 
 namespace dali_norm::cpu {
 
+// A smaller task would cost too much to hand out.
+constexpr int64_t kMinTaskElements = 1 << 16;
+
 class Workers {
  public:
   virtual ~Workers() = default;

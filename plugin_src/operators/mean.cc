@@ -1,12 +1,12 @@
 #include "operators/common/job_operator.h"
 #include "operators/common/schema.h"
-#include "operators/jobs/moments_job.h"
+#include "operators/jobs/statistics_job.h"
 
 namespace dali_norm {
 
-MomentsJob make_mean(const dali::OpSpec &spec) {
+StatisticsJob make_mean(const dali::OpSpec &spec) {
   check_input_names(spec, {"weights"});
-  return MomentsJob(spec, spec.GetArgument<bool>("keep_dims"));
+  return StatisticsJob(spec, "weights", spec.GetArgument<bool>("keep_dims"));
 }
 
 }  // namespace dali_norm

@@ -15,7 +15,14 @@ NormalizeJob make_min_max(const dali::OpSpec &spec) {
                           Argument(spec, "scale", high - low), Argument(spec, "shift", low)});
   job.read_batch_and_nonzero(spec);
   job.settings.statistic = Statistic::kExtrema;
-  // Rounding must not take an output past either end.
+  if (spec.HasArgument("percentiles")) {
+    read_percentiles(spec, "percentiles", job.settings);
+    const Percentiles &pair = job.settings.percentiles;
+    if (pair.count != 2 || pair.fraction[0] > pair.fraction[1])
+      refuse("`percentiles` is not an ascending pair; expected (lower, upper).");
+    if (!spec.GetArgument<bool>("clip_tails")) return job;
+  }
+  // Neither a tail nor rounding may take an output past either end.
   job.settings.low = std::min(low, high), job.settings.high = std::max(low, high);
   return job;
 }
@@ -31,6 +38,8 @@ A flat group, and whatever is masked out, gives `low`.)")
     .reduced_axes("all")
     .defaulted("low", 0.f, "What the minimum becomes.")
     .defaulted("high", 1.f, "What the maximum becomes.")
+    .percentiles("percentiles", "Two percentiles that stand in for the minimum and the maximum.")
+    .defaulted("clip_tails", true, "Keeps what lies beyond `percentiles` within `low` and `high`.")
     .nonzero()
     .output();
 

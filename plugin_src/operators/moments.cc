@@ -1,12 +1,12 @@
 #include "operators/common/job_operator.h"
 #include "operators/common/schema.h"
-#include "operators/jobs/moments_job.h"
+#include "operators/jobs/statistics_job.h"
 
 namespace dali_norm {
 
-MomentsJob make_moments(const dali::OpSpec &spec) {
+StatisticsJob make_moments(const dali::OpSpec &spec) {
   check_input_names(spec, {"weights"});
-  MomentsJob job(spec, /*keeps_axes=*/true);
+  StatisticsJob job(spec, "weights", /*keeps_axes=*/true);
   job.settings.ddof = spec.GetArgument<int64_t>("ddof");
   return job;
 }

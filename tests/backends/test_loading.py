@@ -76,6 +76,10 @@ def test_dynamic_mode(device, tmp_path):
         for name in "normalize", "min_max", "instance_norm", "batch_norm", "lrn", "mean":
             expected = getattr(dn.reference, name)(images, layout="HWC")
             compare(name, getattr(dn, name)(batch), expected)
+        expected = dn.reference.percentile(images, q=(1, 50, 99.8), axes=(0, 1))
+        for pair in zip(dn.percentile(batch, q=(1, 50, 99.8), axes=(0, 1)), expected, strict=True):
+            compare("percentiles", *pair)
+        compare("median", dn.percentile(batch, q=50), dn.reference.percentile(images, q=50))
         sizes = np.int32([[3, 9], [8, 2]])
         expected = dn.reference.resample(images, layout="HWC", size=dn.reference.PerSample(sizes))
         compare("resample", dn.resample(batch, size=ndd.batch(list(sizes))), expected)

@@ -11,6 +11,12 @@ from harness import Target, arrays, assert_matches, noise, source
 
 IMAGES = noise([(9, 11, 3), (12, 7, 3), (5, 8, 3), (6, 6, 3)], "uint8")
 OPERATORS = ["normalize", "min_max", "instance_norm", "batch_norm", "lrn", "mean", "moments"]
+OPERATORS += ["percentile"]
+
+
+def call(module, operator, x, **keywords):
+    required = {"q": (1, 99)} if operator == "percentile" else {}
+    return getattr(module, operator)(x, **required, **keywords)
 
 
 def reader(folder, prefix, samples, device="cpu", **options):
@@ -31,9 +37,10 @@ def first(outputs):
 def test_source_info_is_that_of_the_data(backend_target, operator, tmp_path):
     def graph():
         x = fn.reshape(reader(tmp_path, "image", IMAGES, backend_target.device), layout="HWC")
-        name = {"normalize": "mask", "mean": "weights", "moments": "weights"}.get(operator)
+        name = {"mean": "weights", "moments": "weights"}.get(operator)
+        name = "mask" if operator in ("normalize", "percentile") else name
         own = {name: reader(tmp_path, "other", [image > 9 for image in IMAGES])} if name else {}
-        return getattr(dn, operator)(x, backend=backend_target.backend, **own)
+        return call(dn, operator, x, backend=backend_target.backend, **own)
 
     for output in backend_target.pipeline(graph, len(IMAGES)).run():
         names = [output[index].source_info().rsplit("/")[-1] for index in range(len(IMAGES))]
@@ -70,7 +77,7 @@ def test_conditionals(backend_target, taken):
 def test_checkpoints(plugin_target, operator, tmp_path):
     def graph():
         x = reader(tmp_path, "image", IMAGES, plugin_target.device, random_shuffle=True, seed=1)
-        return first(getattr(dn, operator)(fn.reshape(x, layout="HWC")))
+        return first(call(dn, operator, fn.reshape(x, layout="HWC")))
 
     original = plugin_target.pipeline(graph, 3, enable_checkpointing=True)
     original.run()
@@ -84,7 +91,9 @@ def test_checkpoints(plugin_target, operator, tmp_path):
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_common_keywords(backend_target, operator):
     def graph():
-        return getattr(dn, operator)(
+        return call(
+            dn,
+            operator,
             source(IMAGES, "HWC", backend_target.device),
             backend=backend_target.backend,
             name="mine",
@@ -96,7 +105,7 @@ def test_common_keywords(backend_target, operator):
     pipeline = backend_target.pipeline(graph, len(IMAGES))
     assert "mine" in [op.name for op in pipeline._ops]
     assert_matches(
-        arrays(pipeline.run()[0]), first(getattr(reference, operator)(IMAGES, layout="HWC"))
+        arrays(pipeline.run()[0]), first(call(reference, operator, IMAGES, layout="HWC"))
     )
 
 
@@ -137,8 +146,10 @@ def test_declared_metadata_is_true(plugin_target, operator):
 
     def graph():
         x = fn.external_source(lambda: IMAGES, layout="HWC", dtype=types.UINT8, ndim=3)
-        planar = {} if operator in ("lrn", "mean", "moments") else {"output_layout": "CHW"}
-        return first(getattr(dn, operator)(x, device=plugin_target.device, **planar))
+        planar = (
+            {} if operator in ("lrn", "mean", "moments", "percentile") else {"output_layout": "CHW"}
+        )
+        return first(call(dn, operator, x, device=plugin_target.device, **planar))
 
     assert plugin_target.pipeline(graph, len(IMAGES)).run()[0].dtype == types.FLOAT
 

@@ -224,6 +224,73 @@ def test_nnunet(ours):
     assert_matches(ours(volumes, "CDHW", seg=PerSample(segs)), theirs)
 
 
+def hounsfield():
+    """CDHW volumes from air to bone, with a few voxels of metal."""
+    rng = np.random.default_rng(0)
+    volumes = [rng.integers(-1000, 1500, (2, 9, 20, n), np.int16) for n in (21, 30)]
+    for volume in volumes:
+        volume[1] //= 3
+        volume[:, 0, 0, :2] = 30000
+    return volumes
+
+
+def monai_range_formula(x, a_min, a_max, b_min, b_max, clip):
+    y = (x - a_min) / (a_max - a_min) * (b_max - b_min) + b_min
+    return np.clip(y, b_min, b_max) if clip else y
+
+
+@rows("MONAI ScaleIntensityRangePercentiles")
+@pytest.mark.parametrize("clip", [False, True])
+@pytest.mark.parametrize("channel_wise", [False, True])
+def test_monai_percentiles(ours, clip, channel_wise):
+    target = {"b_min": -1, "b_max": 3, "clip": clip}
+
+    def scaled(x):
+        return monai_range_formula(x, *np.percentile(x, [0.5, 99.5]), **target)
+
+    volumes = hounsfield()
+    theirs = [np.stack([*map(scaled, x)]) if channel_wise else scaled(x) for x in wide(volumes)]
+    results = ours(volumes, "CDHW", lower=0.5, upper=99.5, channel_wise=channel_wise, **target)
+    assert_matches(results, theirs)
+
+
+@rows("MONAI ScaleIntensityRange")
+@pytest.mark.parametrize("clip", [False, True])
+def test_monai_window(ours, clip):
+    window = {"a_min": -175, "a_max": 250, "b_min": -1, "b_max": 3, "clip": clip}
+    theirs = [monai_range_formula(x, **window) for x in wide(hounsfield())]
+    assert_matches(ours(hounsfield(), "CDHW", **window), theirs)
+
+
+@rows("Cellpose normalize99, on each channel")
+def test_cellpose(ours):
+    images = noise([(30, 41, 2), (25, 25, 2)], "uint16")
+    images[1][..., 0] = 7
+    theirs = wide(images)
+    for channel in (x[..., c] for x in theirs for c in range(2)):
+        lower, upper = np.percentile(channel, [1, 99])
+        channel[:] = (channel - lower) / (upper - lower) if upper - lower > 1e-3 else 0
+    assert_matches(ours(images, "HWC", lower=1, upper=99), theirs)
+
+
+@rows("csbdeep normalize")
+@pytest.mark.parametrize("axis, clip", [(None, False), ((0, 1), False), ((0, 1), True)])
+def test_csbdeep(ours, axis, clip):
+    images, theirs = noise([(30, 41, 2), (25, 25, 2)], "uint16"), []
+    for x in wide(images):
+        lower, upper = np.percentile(x, [3, 99.8], axis, keepdims=True)
+        y = (x - lower) / (upper - lower + 1e-20)
+        theirs.append(np.clip(y, 0, 1) if clip else y)
+    assert_matches(ours(images, "HWC", pmin=3, pmax=99.8, axis=axis, clip=clip), theirs)
+
+
+@rows("nnU-Net CTNormalization")
+def test_nnunet_ct(ours):
+    properties = {"mean": 99.4, "std": 39.4, "percentile_00_5": -17, "percentile_99_5": 201}
+    theirs = [(np.clip(x, -17, 201) - 99.4) / 39.4 for x in wide(hounsfield())]
+    assert_matches(ours(hounsfield(), "CDHW", **properties), theirs)
+
+
 def lrn_formula(x, axes, back, ahead, k, coefficient):
     y = np.empty(x.shape)
     for at in np.ndindex(x.shape):

@@ -118,6 +118,29 @@ CASES = [
     case("flat weighted moments", "moments", [[0.1] * 999], ([[np.float32(0.1)]], [[0]]),
          exact=True, weights=PerSample([np.linspace(0.1, 7, 999, dtype="float32")])),
 
+    case("median", "percentile", [[4, 1, 3, 2], [7]], [[2.5], [7]], exact=True, q=50),
+    case("several percentiles", "percentile", [[40, 10, 30, 20, 0]], ([[40]], [[0]], [[5]]),
+         exact=True, of="int8", q=[100, 0, 12.5]),
+    case("inverted_cdf", "percentile", [[4, 1, 3, 2]], ([[1]], [[2]], [[3]]), exact=True,
+         q=[0, 50, 51], method="inverted_cdf"),
+    case("a span past int32", "percentile", [[-(2**31), 2**31 - 1]], [[-0.5]], exact=True,
+         of="int32", q=50),
+    case("percentile of a NaN or of nothing", "percentile", [[1, NAN, 3], [], [0, -0.0], [0, 5]],
+         [[NAN], [NAN], [NAN], [5]], q=0, mask="nonzero"),
+    case("a NaN that is masked out", "percentile", [[1, NAN, 3]], [[2]], exact=True, q=50,
+         mask=PerSample([[7, 0, -1]])),
+    case("infinite tails", "percentile", [[-INF, 1, 2, 3, INF]], ([[1]], [[2]], [[NAN]]),
+         q=[25, 50, 100]),
+    case("infinite order statistics", "percentile", [[-INF, 1, INF]], ([[-INF]], [[INF]]),
+         q=[0, 100], method="inverted_cdf"),
+    case("pooled median", "percentile", [[0, 0, 9], [8], []], [[4]] * 3, q=50, batch=True),
+    case("clipped tails", "min_max", [[-INF, 10, 20, 30, 40, 50, 1000]],
+         [[0, 0, 1 / 6, 0.5, 5 / 6, 1, 1]], percentiles=(25, 75)),
+    case("free tails", "min_max", [[0, 10, 20, 30, 1000]], [[3, 1, -1, -3, -197]],
+         percentiles=(25, 50), clip=False, low=1, high=-1),
+    case("equal percentiles", "min_max", [[0, 5, 5, 5, 9]], [[2] * 5], exact=True,
+         percentiles=(25, 75), clip=False, low=2, high=3),
+
     case("even window, ONNX", "lrn", [[1, 2, 3]], [[1 / 6, 1 / 7, 3 / 10]], size=2, alpha=2,
          beta=1),
     case("even window, PyTorch", "lrn", [[1, 2, 3]], [[1 / 2, 1 / 3, 3 / 14]], size=2, alpha=2,
@@ -141,8 +164,9 @@ CASES = [
 every_case = pytest.mark.parametrize("operator, samples, layout, keywords, expected, exact", CASES)
 
 
-def compare(operator, results, expected, exact):
-    pairs = zip(results, expected, strict=True) if operator == "moments" else [(results, expected)]
+def compare(results, expected, exact):
+    several = isinstance(expected, tuple)
+    pairs = zip(results, expected, strict=True) if several else [(results, expected)]
     for actual, wanted in pairs:
         wanted = [np.asarray(sample, dtype=np.float64) for sample in wanted]
         assert_matches(actual, wanted)
@@ -152,13 +176,13 @@ def compare(operator, results, expected, exact):
 
 @every_case
 def test_operator(target, operator, samples, layout, keywords, expected, exact):
-    compare(operator, target.run(operator, samples, layout, **keywords), expected, exact)
+    compare(target.run(operator, samples, layout, **keywords), expected, exact)
 
 
 @every_case
 def test_reference(operator, samples, layout, keywords, expected, exact):
     results = getattr(reference, operator)(samples, layout=layout, **keywords)
-    compare(operator, results, expected, exact)
+    compare(results, expected, exact)
 
 
 def test_flat_images_of_every_grey_level_give_zero(target):

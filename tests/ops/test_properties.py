@@ -62,6 +62,10 @@ NAMES = st.sampled_from(
     ["HW", "C", "W", "CHW", "WH", "HWC", "", "HH", "X", "é", "ABCDEFGHIJKLMNOP"]
 )
 INTEGER_LISTS, FLOAT_LISTS = (st.lists(values, max_size=7) for values in (INTEGERS, FLOATS))
+PERCENTILES = st.lists(
+    st.sampled_from(["1", "99.8", "50", "0", "100", "1e-320", "-1", "101", "nan", "", "5 "]),
+    max_size=9,
+)
 AXES = {"axes": INTEGER_LISTS, "axis_names": NAMES}
 REDUCTION = AXES | {"axis_mask": INTEGERS, "batch": st.booleans()}
 DTYPE = {"dtype": st.sampled_from([*TYPES.values(), types.BOOL, types.FLOAT64, types.STRING])}
@@ -82,7 +86,14 @@ SCHEMAS = {
         | {"roi_start": INTEGER_LISTS, "roi_shape": INTEGER_LISTS, "mirror": st.booleans()},
     ),
     "min_max": (
-        ["mask"], REDUCTION | OUTPUT | {"low": FLOATS, "high": FLOATS, "nonzero": st.booleans()},
+        ["mask"],
+        REDUCTION | OUTPUT | {"low": FLOATS, "high": FLOATS, "nonzero": st.booleans()}
+        | {"percentiles": PERCENTILES, "clip_tails": st.booleans()},
+    ),
+    "percentile": (
+        ["mask"],
+        REDUCTION | {"q": PERCENTILES, "nonzero": st.booleans()}
+        | {"method": st.sampled_from(["linear", "inverted_cdf", "", "nearest"])},
     ),
     "instance_norm": (["gamma", "beta"], NORMALIZED | parameters("gamma", "beta")),
     "batch_norm": (
@@ -120,6 +131,8 @@ def raw_calls(draw, operator):
     # Few arguments at a time, or the first refusal would hide all the later checks.
     chosen = draw(st.lists(st.sampled_from(sorted(arguments)), max_size=4, unique=True))
     keywords = {name: draw(arguments[name]) for name in chosen}
+    if operator == "percentile" and not draw(one_in(8)):
+        keywords.setdefault("q", ["1", "99"])
     inputs = []
     if input_names:
         names = st.sampled_from([*input_names, *input_names, "", "x"])
@@ -145,7 +158,7 @@ def test_raw_arguments_are_refused_or_run(plugin_target, operator):
             nodes = [source(batch, device="cpu" if host else device) for batch, host in inputs]
             schema = getattr(fn.plugin.norm, operator)
             outputs = schema(source(x, layout or None, device), *nodes, device=device, **keywords)
-            return tuple(outputs) if operator == "moments" else outputs
+            return tuple(outputs) if isinstance(outputs, list) else outputs
 
         try:
             results = [arrays(batch) for batch in plugin_target.pipeline(graph, len(x)).run()]

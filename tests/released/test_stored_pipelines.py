@@ -2,7 +2,7 @@
 
 Never rewrite a file in stored/. To cover a new argument, add a pipeline under a new name:
 `PYTHONPATH=tests/support python tests/released/test_stored_pipelines.py NAME` stores the graph
-below.
+below. The .gpu file needs a GPU, where the same command adds it.
 """
 
 import sys
@@ -13,7 +13,7 @@ import pytest
 from nvidia.dali import Pipeline, fn, types
 
 import dali_norm as dn
-from harness import arrays, assert_matches, noise
+from harness import arrays, assert_matches, has_gpu, noise
 
 STORED = Path(__file__).with_name("stored")
 CALLS = [
@@ -36,6 +36,9 @@ CALLS = [
                   "roi_shape": (5, 6), "window_start": (-1, 2), "window_shape": (4, 5),
                   "mirror": True, "mean": "level", "stddev": [2, 4, 5], "first_pass": "cheaper",
                   "output_layout": "CHW", "dtype": types.FLOAT16}),
+    ("percentile", {"q": [0.5, 99.8], "axis_names": "HW", "mask": "selection", "batch": True}),
+    ("percentile", {"q": 50, "method": "inverted_cdf", "mask": "nonzero"}),
+    ("min_max", {"percentiles": (1, 99.8), "clip": False, "axis_names": "HW"}),
 ]  # fmt: skip
 
 
@@ -65,7 +68,7 @@ def _evaluate(module, x, inputs, **extra):
         if module is dn.reference:
             filled.pop("dtype", None)
         result = getattr(module, operator)(x, **filled, **extra)
-        outputs += result if operator == "moments" else [result]
+        outputs += result if isinstance(result, tuple) else [result]
     return outputs
 
 
@@ -73,11 +76,12 @@ def store(name):
     x = np.stack(noise([(6, 7, 3)] * 2, "uint8"))
     inputs = {"level": np.float32([[90], [140]]), "selection": x[..., 0] % 3}
     own = {key: dn.reference.PerSample(values) for key, values in inputs.items()}
-    with open(STORED / f"{name}.npz", "xb") as file:
-        np.savez_compressed(
-            file, *_evaluate(dn.reference, list(x), own, layout="HWC"), x=x, **inputs
-        )
+    if not (answers := STORED / f"{name}.npz").exists():
+        expected = _evaluate(dn.reference, list(x), own, layout="HWC")
+        np.savez_compressed(answers, *expected, x=x, **inputs)
     for device, device_id in ("cpu", None), ("gpu", 0):
+        if (STORED / f"{name}.{device}").exists() or (device == "gpu" and not has_gpu()):
+            continue
         with Pipeline(2, 1, device_id, prefetch_queue_depth=1) as pipeline:
             nodes = {key: fn.external_source(name=key) for key in inputs}
             data = fn.reshape(fn.external_source(name="x"), layout="HWC")

@@ -90,12 +90,15 @@ class Target:
 
     def run(self, operator, samples, layout=None, **keywords):
         results = [arrays(batch) for batch in self.outputs(operator, samples, layout, **keywords)]
-        return tuple(results) if operator == "moments" else results[0]
+        gives_tuple = operator == "moments" or np.ndim(keywords.get("q", 0)) > 0
+        return tuple(results) if gives_tuple else results[0]
 
     def check(self, operator, samples, layout=None, **keywords):
         """Asserts the promised values, shapes, type and layout. Returns the results."""
         if operator in ("mean", "moments"):
             return self._check_statistics(operator, samples, layout, keywords)
+        if operator == "percentile":
+            return self._check_percentiles(samples, layout, keywords)
         (batch,) = self.outputs(operator, samples, layout, **keywords)
         keeps_type = operator == "resample" and not {"mean", "stddev"} & set(keywords)
         own_type = TYPES[samples[0].dtype.name] if keeps_type else types.FLOAT
@@ -108,6 +111,17 @@ class Target:
             scale, shift = keywords.get("high", 1) - keywords.get("low", 0), keywords.get("low", 0)
         results = arrays(batch)
         assert_matches(results, expected, scale=scale, shift=shift)
+        return results
+
+    def _check_percentiles(self, samples, layout, keywords):
+        """They are exact. Returns a batch for each."""
+        batches = self.outputs("percentile", samples, layout, **keywords)
+        listed = keywords | {"q": np.atleast_1d(keywords["q"])}
+        results = [arrays(batch) for batch in batches]
+        expected = reference.percentile(samples, layout=layout, **listed)
+        for batch, actual, wanted in zip(batches, results, expected, strict=True):
+            assert (batch.dtype, batch.layout()) == (types.FLOAT, layout or "")
+            assert_within(actual, [y.astype(np.float32) for y in wanted], [0] * len(wanted))
         return results
 
     def _check_statistics(self, operator, samples, layout, keywords):

@@ -20,6 +20,7 @@ OPERAND_TYPES = st.sampled_from(["float32", "float32", *TYPES])
 MAGNITUDES = st.sampled_from([1] * 8 + [1e-30, 1e-10, 1e10, 1e25])
 EPSILONS = st.sampled_from([0, 1e-5, 0.5, 1e-30, 100])
 BOUNDS = st.sampled_from([(-1, 1), (0, None), (None, 0.5), (2, 2), (-300.5, 70000)])
+PERCENTILES = st.sampled_from([1, 99, 50, 0, 100, 0.5, 99.8, 25, 100 / 3]) | st.floats(0, 100)
 
 
 def examples(default):
@@ -61,6 +62,8 @@ def _values(rng, shape, dtype, kind):
         values[...] = values.flat[0] if values.size else 0
     elif kind == "zeros":
         values[rng.random(shape) < rng.choice([0.3, 0.9, 1])] = 0
+    elif kind == "ties" and values.size:
+        values[...] = rng.choice(np.append(values.flat[:2], np.array([0, -0.0], dtype)), shape)
     elif kind == "offset" and is_float:
         offset = rng.choice([1e4, -1e6, 3e7]) if dtype == "float32" else 1000
         values[...] = rng.normal(offset, rng.choice([0.1, 3]), shape)
@@ -80,7 +83,7 @@ def _values(rng, shape, dtype, kind):
 
 
 VALUE_KINDS = st.sampled_from(
-    ["noise", "noise", "noise", "flat", "zeros", "offset", "outlier", "magnitude", "not finite"]
+    [*["noise"] * 3, "flat", "zeros", "ties", "offset", "outlier", "magnitude", "not finite"]
 )
 
 
@@ -308,11 +311,14 @@ def normalize_cases(draw):
 
 
 @st.composite
-def min_max_cases(draw):
+def min_max_cases(draw, by_percentiles=False):
     call = _Builder(draw, "min_max")
     call.pooling(call.axes() or call.every)
     call.mask()
     call.output()
+    if by_percentiles:
+        call.keywords["percentiles"] = sorted(draw(st.tuples(PERCENTILES, PERCENTILES)))
+        call.maybe(clip=st.just(False))
     call.maybe(low=st.sampled_from([-1, 1, 16, 255]), high=st.sampled_from([255, 0, -2.5, 65535]))
     return call.case()
 
@@ -379,9 +385,21 @@ def moments_cases(draw):
     return _statistics_case(draw, "moments", ddof=st.integers(1, 3))
 
 
+@st.composite
+def percentile_cases(draw):
+    call = _Builder(draw, "percentile")
+    call.pooling(call.axes() or call.every)
+    call.mask()
+    call.keywords["q"] = draw(PERCENTILES | st.lists(PERCENTILES, min_size=1, max_size=8))
+    call.maybe(3, method=st.just("inverted_cdf"))
+    return call.case()
+
+
 CASES = {
     "normalize": normalize_cases(),
     "min_max": min_max_cases(),
+    "min_max_by_percentiles": min_max_cases(by_percentiles=True),
+    "percentile": percentile_cases(),
     "instance_norm": instance_norm_cases(),
     "batch_norm": batch_norm_cases(),
     "lrn": lrn_cases(),

@@ -48,8 +48,10 @@ class Graph:
                 f"backend=NumbaBackend(dtype=types.{actual.name}, layout={layout!r})."
             )
 
-    def in_python(self, function: Callable[..., Any], *extra: Any, binds: bool = True) -> Any:
-        """Runs `function(call, shapes, *extra)`, which returns two batches.
+    def in_python(
+        self, function: Callable[..., Any], *extra: Any, binds: bool = True, outputs: int = 2
+    ) -> Any:
+        """Runs `function(call, shapes, *extra)`, which returns `outputs` batches.
 
         If it `binds`, the call's per-sample operands are filled in.
         """
@@ -60,12 +62,14 @@ class Graph:
             self._check_declaration(len(shapes[0]), layouts[0].tobytes().decode(), empties[0].dtype)
             call = self.call.with_operands(dict(zip(names, map(PerSample, rest), strict=False)))
             with np.errstate(all="ignore"):
-                return function(
-                    call, [tuple(shape.tolist()) for shape in shapes], *rest[len(names) :]
-                )
+                results = function(call, [tuple(s.tolist()) for s in shapes], *rest[len(names) :])
+            return results[0] if outputs == 1 else results
 
         inputs = *self.description, *operands.values(), *extra
-        return fn.python_function(*inputs, function=on_batch, num_outputs=2, batch_processing=True)
+        nodes = fn.python_function(
+            *inputs, function=on_batch, num_outputs=outputs, batch_processing=True
+        )
+        return [nodes] if outputs == 1 else nodes
 
     def launch(
         self,

@@ -21,6 +21,7 @@ from .memory import call_kernel, pointer, versioned
 from .plan import PLAN, RESAMPLE_PLAN
 from .reduce import reduce
 from .resample import resample
+from .select import collect, select
 from .window import lrn
 
 FAILED = -1
@@ -45,6 +46,22 @@ def moments_kernel(base: int, source: int, output: int) -> int:
         moments[:] = 0
     else:
         reduce(plan, base, arranged(plan, source), moments)
+    return 1
+
+
+def collect_kernel(base: int, source: int, output: int) -> int:
+    plan = carray(pointer(base), 1, PLAN)[0]
+    rows = carray(pointer(output), (plan.groups, 1 + plan.size // plan.groups), np.float64)
+    collect(plan, base, source, rows)
+    return 1
+
+
+def percentiles_kernel(base: int, source: int, output: int) -> int:
+    plan = carray(pointer(base), 1, PLAN)[0]
+    rows = np.empty((plan.groups, 1 + plan.size // plan.groups))
+    collect(plan, base, source, rows)
+    results = carray(pointer(output), (plan.percentiles, plan.groups), np.float64)
+    select(rows, plan.fractions, plan.interpolates != 0, results)
     return 1
 
 

@@ -1,8 +1,9 @@
 """The Numba backend's table: which kernels each operator launches, with which plans."""
 
 import functools
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from nvidia.dali import fn, types
@@ -12,6 +13,7 @@ from ... import _geometry as geometry
 from ..._arguments import PerSample, to_float32
 from ..._call import Call, Implementations, Normalization
 from ..._geometry import NormalizationFit, SampleFit, Shape
+from ...ops.min_max import MinMax
 from . import kernels, pooling
 from .graph import Batch, Graph
 from .plan import CENTER, OFFSET, PIVOT, REST, SPREAD
@@ -20,8 +22,14 @@ from .resample_planner import plan_resampling
 
 OPERATORS = Implementations[Callable[[Graph, Any], Any]]("The Numba backend")
 Tables = dict[int, np.ndarray]
-# Makes the tables of a whole batch from its samples' moments, which are given by index.
-Pooler = Callable[[Call, NormalizationFit, dict[int, np.ndarray]], Tables]
+Parts = dict[int, np.ndarray]  # a kernel's flat outputs, by sample
+
+
+class Beforehand(NamedTuple):
+    """Statistics that a launch of their own finds, and how they become each sample's tables."""
+
+    kernel: Any
+    tables: Callable[[Call, NormalizationFit, Parts], dict[int, Tables]]
 
 
 @OPERATORS.of("lrn")
@@ -43,13 +51,17 @@ def resample(graph: Graph, call: Call) -> DataNode:
 
 @OPERATORS.of("normalize", "instance_norm", "batch_norm")
 def standardize(graph: Graph, call: Normalization) -> DataNode:
-    return _normalization(graph, call, _pooled_moments)
+    pooled = Beforehand(kernels.moments_kernel, _pooled_moments)
+    return _normalization(graph, call, pooled if call.pools_batch else None)
 
 
 @OPERATORS.of("min_max")
-def min_max(graph: Graph, call: Normalization) -> DataNode:
-    graph.planner.use_extrema(call.options["low"], call.options["high"])
-    return _normalization(graph, call, _pooled_extrema)
+def min_max(graph: Graph, call: MinMax) -> DataNode:
+    graph.planner.use_extrema(call.options["low"], call.options["high"], call.bounds)
+    if call.fractions:
+        return _normalization(graph, call, Beforehand(_selecting_kernel(call), _percentile_ranges))
+    pooled = Beforehand(kernels.moments_kernel, _pooled_extrema)
+    return _normalization(graph, call, pooled if call.pools_batch else None)
 
 
 @OPERATORS.of("mean")
@@ -63,14 +75,6 @@ def moments(graph: Graph, call: Call) -> tuple[DataNode, ...]:
     if layout:
         dropped = geometry.statistics_axes(call, [], layout, len(layout))
         layout = "".join(n for axis, n in enumerate(layout) if keeps_axes or axis not in dropped)
-
-    def plan(call: Call, shapes: list[Shape]) -> Plans:
-        axes = geometry.statistics_axes(call, shapes, graph.layout, len(shapes[0]))
-        samples = [SampleFit(shape, (0,) * len(shape), shape, False, {}) for shape in shapes]
-        weights = [
-            geometry.fitted_weights(call, i, shape, graph.layout) for i, shape in enumerate(shapes)
-        ]
-        return graph.planner.moments(samples, axes, weights)
 
     def finish(call: Call, shapes: list[Shape], flat: Batch) -> tuple[Batch, Batch]:
         axes = geometry.statistics_axes(call, shapes, graph.layout, len(shapes[0]))
@@ -86,45 +90,109 @@ def moments(graph: Graph, call: Call) -> tuple[DataNode, ...]:
             stddevs.append(to_float32(np.sqrt(variance)).reshape(result))
         return means, stddevs
 
-    flat = graph.launch(kernels.moments_kernel, plan, dtype=types.FLOAT64)
+    return _statistics(graph, kernels.moments_kernel, finish, 2, layout)
+
+
+@OPERATORS.of("percentile")
+def percentile(graph: Graph, call: Call) -> DataNode | tuple[DataNode, ...]:
+    if graph.layout:
+        geometry.statistics_axes(call, [], graph.layout, len(graph.layout))
+
+    def finish(call: Call, shapes: list[Shape], flat: Batch) -> tuple[Batch, ...]:
+        axes = geometry.statistics_axes(call, shapes, graph.layout, len(shapes[0]))
+        found = _percentiles(call, shapes, axes, dict(enumerate(flat)))
+        return tuple(
+            [to_float32(rows[which]).reshape(geometry.reduced_shape(shapes[i], axes))
+             for i, rows in found.items()]
+            for which in range(call.outputs)
+        )  # fmt: skip
+
+    return call.result(
+        _statistics(graph, _selecting_kernel(call), finish, call.outputs, graph.layout)
+    )
+
+
+def _statistics(
+    graph: Graph, kernel: Any, finish: Callable[..., Any], outputs: int, layout: str
+) -> tuple[DataNode, ...]:
+    def plan(call: Call, shapes: list[Shape]) -> Plans:
+        axes = geometry.statistics_axes(call, shapes, graph.layout, len(shapes[0]))
+        samples = [SampleFit(shape, (0,) * len(shape), shape, False, {}) for shape in shapes]
+        name = "mask" if "mask" in call.operands else "weights"
+        weights = [
+            geometry.fitted_weights(call, i, shape, graph.layout, name)
+            for i, shape in enumerate(shapes)
+        ]
+        return graph.planner.reduction(kernel, samples, axes, weights)
+
+    flat = graph.launch(kernel, plan, dtype=types.FLOAT64)
     # Without the weights: DALI drops source_info where the inputs disagree about it.
-    outputs = graph.in_python(finish, flat, binds=False)
-    return tuple(fn.reshape(y, layout=layout) if layout else y for y in outputs)
+    results = graph.in_python(finish, flat, binds=False, outputs=outputs)
+    return tuple(fn.reshape(y, layout=layout) if layout else y for y in results)
 
 
-def _normalization(graph: Graph, call: Normalization, pooler: Pooler) -> DataNode:
+def _normalization(graph: Graph, call: Normalization, beforehand: Beforehand | None) -> DataNode:
     layout, planner = graph.layout, graph.planner
     if layout:
         unbound = call.with_operands(dict.fromkeys(call.per_sample, PerSample([])))
         geometry.fit_normalization(unbound, [], layout, len(layout))
 
-    def plan_moments(call: Normalization, shapes: list[Shape]) -> Plans:
+    def plan_reduction(kernel: Any, call: Normalization, shapes: list[Shape]) -> Plans:
         fit = geometry.fit_normalization(call, shapes, layout, len(shapes[0]))
         masks = [geometry.cropped_mask(call, i, s, layout) for i, s in enumerate(fit.samples)]
-        return planner.moments(fit.samples, fit.axes, masks)
+        return planner.reduction(kernel, fit.samples, fit.axes, masks)
 
     def plan(call: Normalization, shapes: list[Shape], flat: Batch | None = None) -> Plans:
         fit = geometry.fit_normalization(call, shapes, layout, len(shapes[0]))
-        parts = {
-            i: rows.reshape(4, -1) for i, rows in enumerate(flat or []) if not fit.samples[i].empty
-        }
-        return planner.normalization(call, fit, pooler(call, fit, parts) if parts else {})
+        parts = {i: part for i, part in enumerate(flat or []) if not fit.samples[i].empty}
+        computed = beforehand.tables(call, fit, parts) if beforehand and parts else {}
+        return planner.normalization(call, fit, computed)
 
     flat = []
-    if call.pools_batch:
-        flat = [
-            graph.launch(kernels.moments_kernel, plan_moments, is_main=False, dtype=types.FLOAT64)
-        ]
+    if beforehand:
+        reduction = functools.partial(plan_reduction, beforehand.kernel)
+        flat = [graph.launch(beforehand.kernel, reduction, is_main=False, dtype=types.FLOAT64)]
     view = {"dtype": planner.output_type, "layout": call.options.get("output_layout", layout)}
     return graph.launch(kernels.normalize_kernel, plan, *flat, **view)
 
 
-def _pooled_extrema(call: Call, fit: NormalizationFit, parts: dict[int, np.ndarray]) -> Tables:
-    lowest, span = pooling.minimum_and_range(list(parts.values()))
-    return {CENTER: lowest, SPREAD: span * span}
+def _selecting_kernel(call: Call) -> Any:
+    return kernels.collect_kernel if call.options["batch"] else kernels.percentiles_kernel
 
 
-def _pooled_moments(call: Call, fit: NormalizationFit, parts: dict[int, np.ndarray]) -> Tables:
+def _percentiles(call: Call, shapes: list[Shape], axes: Shape, parts: Parts) -> Parts:
+    """Each sample's percentiles, in rows, from the outputs of `_selecting_kernel`."""
+    count = len(call.fractions)
+    if not call.options["batch"]:
+        return {i: part.reshape(count, part.size // count) for i, part in parts.items()}
+    collected = [
+        part.reshape(-1, 1 + math.prod(shapes[i][axis] for axis in axes))
+        for i, part in parts.items()
+    ]
+    interpolates = call.options.get("method") != "inverted_cdf"
+    return dict.fromkeys(parts, pooling.percentiles(collected, call.fractions, interpolates))
+
+
+def _range_tables(lower: np.ndarray, upper: np.ndarray) -> Tables:
+    # The kernel may subtract the center in float32.
+    center, span = to_float32(lower), upper - lower
+    spread = np.where(np.isfinite(span), span * span, np.nan)
+    return {CENTER: center, OFFSET: lower - center, SPREAD: spread}
+
+
+def _percentile_ranges(call: Call, fit: NormalizationFit, parts: Parts) -> dict[int, Tables]:
+    found = _percentiles(call, [sample.shape for sample in fit.samples], fit.axes, parts)
+    return {i: _range_tables(*rows) for i, rows in found.items()}
+
+
+def _pooled_extrema(call: Call, fit: NormalizationFit, parts: Parts) -> dict[int, Tables]:
+    extremes = pooling.extremes([part.reshape(4, -1) for part in parts.values()])
+    return dict.fromkeys(parts, _range_tables(*extremes))
+
+
+def _pooled_moments(call: Call, fit: NormalizationFit, parts: Parts) -> dict[int, Tables]:
+    parts = {i: part.reshape(4, -1) for i, part in parts.items()}
+
     def about_supplied_mean(index: int) -> np.ndarray:
         sample = fit.samples[index]
         center = to_float32(geometry.value_for(call, "mean", index))
@@ -137,4 +205,4 @@ def _pooled_moments(call: Call, fit: NormalizationFit, parts: dict[int, np.ndarr
     tables = {} if has_mean else {CENTER: merged[PIVOT], OFFSET: merged[REST]}
     if "spread" not in fit.names:
         tables[SPREAD] = pooling.variance(merged, call.options.get("ddof", 0))
-    return tables
+    return dict.fromkeys(parts, tables)

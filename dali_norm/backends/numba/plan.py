@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._arguments import MAX_RANK
+from ..._limits import MAX_RANK, MOST_PERCENTILES
 
 # The rows of a plan's `walk`. Those from CENTER on have a float64 table each.
 EXTENT, GROUP, CENTER, OFFSET, SPREAD, SCALE, SHIFT, WEIGHTS = range(8)
@@ -39,6 +39,9 @@ PLAN = np.dtype(
         ("ddof", "f8"),
         ("low", "f8"),
         ("high", "f8"),
+        ("percentiles", "i8"),  # how many
+        ("fractions", "f8", MOST_PERCENTILES),
+        ("interpolates", "i8"),
         # LRN. Its extents are `output_shape`, padded with ones.
         ("window_axes", "i8"),
         ("back", "i8"),

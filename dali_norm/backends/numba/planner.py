@@ -106,6 +106,9 @@ class Planner:
         self.blank["low"], self.blank["high"] = call.options.get("clip", (-np.inf, np.inf))
         for name in "epsilon", "ddof", "min_stddev", "nonzero":
             self.blank[name] = call.options.get(name, 0)
+        self.blank["percentiles"] = len(call.fractions)
+        self.blank["fractions"][: len(call.fractions)] = call.fractions
+        self.blank["interpolates"] = call.options.get("method") != "inverted_cdf"
         # Plans hold the addresses of these, so they live as long as the pipeline.
         defaults = {OFFSET: 0, SCALE: 1, SHIFT: 0}
         self.constants = {row: np.full(1, float(value)) for row, value in defaults.items()} | {
@@ -116,14 +119,16 @@ class Planner:
         for row, table in self.constants.items():
             self.blank["tables"][row] = table.ctypes.data
 
-    def use_extrema(self, low: float, high: float) -> None:
+    def use_extrema(self, low: float, high: float, bounds: tuple[float, float]) -> None:
         """Makes the plans map each group's minimum to `low` and its maximum to `high`."""
         self.blank["extrema"] = True
-        self.blank["low"], self.blank["high"] = sorted((low, high))
+        self.blank["low"], self.blank["high"] = bounds
         self.constants[SCALE][0], self.constants[SHIFT][0] = high - low, low
 
-    def moments(self, samples: Sequence[SampleFit], axes: Shape, weights: Sequence[Any]) -> Plans:
-        """Each output is flat: four rows of float64, with a value for each group in input order."""
+    def reduction(
+        self, kernel: Any, samples: Sequence[SampleFit], axes: Shape, weights: Sequence[Any]
+    ) -> Plans:
+        """Each output is flat float64, with the groups in input order."""
         plans, templates = Plans(), {}
         for sample, own in zip(samples, weights, strict=True):
             key = (sample.whole, sample.start, sample.shape, None if own is None else own.shape)
@@ -135,19 +140,22 @@ class Planner:
                 if own is not None:
                     tables[WEIGHTS] = own.shape
                 _lay_out(plan, sample, tables, range(len(sample.shape)), None)
-                templates[key] = template_for(
-                    plan, kernels.moments_kernel, (4 * int(plan["groups"]),), 8
-                )
+                per_group = {
+                    kernels.moments_kernel: 4,
+                    kernels.percentiles_kernel: int(plan["percentiles"]),
+                    kernels.collect_kernel: 1 + math.prod(sample.shape[axis] for axis in axes),
+                }[kernel]
+                templates[key] = template_for(plan, kernel, (per_group * int(plan["groups"]),), 8)
             plans.add(templates[key], {} if own is None else {WEIGHTS: own})
         return plans
 
     def normalization(
-        self, call: Call, fit: NormalizationFit, pooled: dict[int, np.ndarray]
+        self, call: Call, fit: NormalizationFit, computed: dict[int, dict[int, np.ndarray]]
     ) -> Plans:
-        """`pooled` has the tables that were computed over the whole batch."""
-        blank = self.blank.copy()
-        blank["computes_mean"] = "mean" not in fit.names and not fit.pooled
-        blank["computes_spread"] = "spread" not in fit.names and not fit.pooled
+        """`computed` has each sample's tables, if the statistics were found beforehand."""
+        blank, computed_rows = self.blank.copy(), next(iter(computed.values()), {})
+        blank["computes_mean"] = "mean" not in fit.names and not computed
+        blank["computes_spread"] = "spread" not in fit.names and not computed
         blank["spread_is_variance"] = fit.names.get("spread") != "stddev"
         item_size = DATA_TYPES[self.output_type].itemsize
         blank["streams"] = sum(math.prod(s.shape) for s in fit.samples) * item_size > _CACHE_BYTES
@@ -161,7 +169,7 @@ class Planner:
             tables = {rows[name]: shape for name, shape in sample.parameters.items()}
             if mask is not None:
                 tables[WEIGHTS] = mask
-            tables |= dict.fromkeys(pooled, groups) | {
+            tables |= dict.fromkeys(computed_rows, groups) | {
                 GROUP: groups if computes else (1,) * len(groups)
             }
             _lay_out(
@@ -172,7 +180,8 @@ class Planner:
 
         plans = Plans()
         for index, sample in enumerate(fit.samples):
-            tables = pooled | {row: to_float32(values[index]) for row, values in own.items()}
+            tables = {row: to_float32(values[index]) for row, values in own.items()}
+            tables |= computed.get(index, {})
             mask = geometry.cropped_mask(call, index, sample, self.layout)
             if mask is not None:
                 tables[WEIGHTS] = mask

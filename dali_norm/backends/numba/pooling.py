@@ -1,10 +1,11 @@
-"""Merges and finishes the moments that the kernel returns: arrays of four rows, by groups."""
+"""Merges and finishes what the kernels return. Moments are arrays of four rows, by groups."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from .plan import M2, PIVOT, REST, WEIGHT
+from .select import select
 
 
 def about(moments: np.ndarray, center: np.ndarray) -> np.ndarray:
@@ -27,10 +28,19 @@ def merged(parts: Sequence[np.ndarray]) -> np.ndarray:
     return np.stack([weight, pivot, rest, (m2s + weights * (distances - rest) ** 2).sum(axis=0)])
 
 
-def minimum_and_range(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def extremes(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     _, lows, _, highs = np.stack(parts, axis=1)
-    span = highs.max(axis=0) - lows.min(axis=0)
-    return lows.min(axis=0), np.where(np.isfinite(span), span, np.nan)
+    return lows.min(axis=0), highs.max(axis=0)
+
+
+def percentiles(
+    parts: Sequence[np.ndarray], fractions: Sequence[float], interpolates: bool
+) -> np.ndarray:
+    """A row for each fraction, from the samples' collected values."""
+    rows = np.hstack([sum(part[:, :1] for part in parts), *(part[:, 1:] for part in parts)])
+    results = np.empty((len(fractions), len(rows)))
+    select(rows, np.array(fractions), interpolates, results)
+    return results
 
 
 def mean(moments: np.ndarray) -> np.ndarray:

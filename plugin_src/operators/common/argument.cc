@@ -1,6 +1,7 @@
 #include "operators/common/argument.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "operators/common/axes.h"
 
@@ -34,6 +35,27 @@ float finite_argument(const dali::OpSpec &spec, const char *name, Sign sign) {
   if (value < 0 && sign == Sign::kNotNegative)
     refuse("`", name, "` is ", value, "; expected 0 or more.");
   return value;
+}
+
+void read_nonzero(const dali::OpSpec &spec, Settings &settings) {
+  settings.nonzero = spec.GetArgument<bool>("nonzero");
+  if (settings.weighted && settings.nonzero)
+    refuse("`mask` and `nonzero` were both given; expected only one.");
+}
+
+void read_percentiles(const dali::OpSpec &spec, const char *name, Settings &settings) {
+  std::vector<std::string> texts;
+  if (spec.HasArgument(name)) texts = spec.GetRepeatedArgument<std::string>(name);
+  if (texts.empty() || texts.size() > Percentiles::kMost)
+    refuse("`", name, "` has ", texts.size(), " numbers; expected 1 to ", Percentiles::kMost, ".");
+  settings.statistic = Statistic::kPercentiles;
+  for (const std::string &text : texts) {
+    double q = NAN;
+    const char *end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, q).ptr != end || !(0 <= q && q <= 100))
+      refuse("`", name, "` has '", text, "'; expected numbers from 0 to 100.");
+    settings.percentiles.fraction[settings.percentiles.count++] = q / 100;
+  }
 }
 
 void check_input_names(const dali::OpSpec &spec, const std::vector<std::string> &allowed) {

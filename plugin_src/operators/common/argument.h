@@ -18,6 +18,10 @@ Strides strides_of(Shape shape, int element_size);
 enum class Sign { kAny, kNotNegative };
 float finite_argument(const dali::OpSpec &spec, const char *name, Sign sign);
 
+// Each reads arguments that several schemas have. Whether there is a mask must be set first.
+void read_nonzero(const dali::OpSpec &spec, Settings &settings);
+void read_percentiles(const dali::OpSpec &spec, const char *name, Settings &settings);
+
 // Refuses an `inputs` argument that does not name each optional input once, from `allowed`.
 void check_input_names(const dali::OpSpec &spec, const std::vector<std::string> &allowed);
 

@@ -55,7 +55,7 @@ void Lowering::place(std::span<const Binding> bindings, Settings &settings, gpu:
       upload_bytes += round_up(bytes, sizeof(double));
     }
   }
-  if (uploads.empty()) return;
+  if (!context || uploads.empty()) return;
   auto *staged = static_cast<char *>(context->pinned_memory(upload_bytes));
   for (const HostValue &value : uploads) {
     std::memcpy(staged + value.offset, pointer_to<const char>(value.source), value.bytes);

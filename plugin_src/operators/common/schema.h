@@ -80,6 +80,22 @@ constant is shared by the batch; pass per-sample values through `inputs`.)");
                      "cover the rest.");
   }
 
+  NormSchema &percentiles(const std::string &name, const std::string &doc) {
+    return optional(name, DALI_STRING_VEC, doc + R"(
+
+Each is a number from 0 to 100 as decimal text, such as ``"99.8"``. DALI would round a float
+argument to float32, which picks other ranks in a large group.)");
+  }
+
+  // With no strings in the list there is one output, and the operator refuses the call.
+  NormSchema &output_for_each(const std::string &name) {
+    schema.OutputFn([name](const OpSpec &spec) {
+      if (!spec.HasArgument(name)) return 1;
+      return std::max<int>(spec.GetRepeatedArgument<std::string>(name).size(), 1);
+    });
+    return *this;
+  }
+
   NormSchema &output() {
     optional("output_layout", DALI_TENSOR_LAYOUT, "A permutation of the input's layout.");
     return dtype();

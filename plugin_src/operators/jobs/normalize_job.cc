@@ -25,9 +25,7 @@ NormalizeJob::NormalizeJob(const dali::OpSpec &spec, Parameters parameters,
 
 void NormalizeJob::read_batch_and_nonzero(const dali::OpSpec &spec) {
   settings.pooled = settings.reduces() && spec.GetArgument<bool>("batch");
-  settings.nonzero = spec.GetArgument<bool>("nonzero");
-  if (settings.weighted && settings.nonzero)
-    refuse("`mask` and `nonzero` were both given; expected only one.");
+  read_nonzero(spec, settings);
 }
 
 void NormalizeJob::read_epsilon_and_clip(const dali::OpSpec &spec) {

@@ -1,4 +1,4 @@
-// Checks a call for a weighted mean, or for the stddev too, and lowers it for the kernels.
+// Checks a call that returns statistics, and lowers it for the kernels.
 #pragma once
 
 #include "operators/common/axes.h"
@@ -6,9 +6,9 @@
 
 namespace dali_norm {
 
-class MomentsJob {
+class StatisticsJob {
  public:
-  MomentsJob(const dali::OpSpec &spec, bool keeps_axes);
+  StatisticsJob(const dali::OpSpec &spec, const char *weights_name, bool keeps_axes);
 
   void setup(const dali::Workspace &workspace, Outputs &outputs);
   // Leaves out the samples with no groups.

@@ -1,18 +1,18 @@
-#include "operators/jobs/moments_job.h"
+#include "operators/jobs/statistics_job.h"
 
 #include <algorithm>
 
 namespace dali_norm {
 
-MomentsJob::MomentsJob(const dali::OpSpec &spec, bool keeps_axes)
-    : axes_(spec), weights_(spec, "weights"), keeps_axes_(keeps_axes) {
+StatisticsJob::StatisticsJob(const dali::OpSpec &spec, const char *weights_name, bool keeps_axes)
+    : axes_(spec), weights_(spec, weights_name), keeps_axes_(keeps_axes) {
   settings.normalizes = false;
   settings.type[kOutput] = Type::kF32;
   settings.weighted = weights_.given();
   settings.pooled = spec.GetArgument<bool>("batch");
 }
 
-void MomentsJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
+void StatisticsJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   const Batch &input = input_ = Batch::data(workspace);
   settings.type[kInput] = data_type(input.type(), "x");
   weights_.bind(workspace);
@@ -60,10 +60,20 @@ void MomentsJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   }
 }
 
-std::span<const Sample> MomentsJob::place(std::span<const Batch> outputs, gpu::Context *context) {
+std::span<const Sample> StatisticsJob::place(std::span<const Batch> outputs,
+                                             gpu::Context *context) {
   lowering_.place(kInput, input_);
   lowering_.place(kOutput, outputs[0]);
-  if (outputs.size() > 1) lowering_.place(kSpread, outputs[1]);
+  if (settings.statistic == Statistic::kPercentiles) {
+    // DALI lays the samples of each output end to end, so one offset serves them all.
+    for (size_t which = 0; which < outputs.size() && !lowering_.empty(); ++which) {
+      int sample = lowering_.last_index();
+      settings.percentiles.output_offset[which] =
+          outputs[which].address(sample) - outputs[0].address(sample);
+    }
+  } else if (outputs.size() > 1) {
+    lowering_.place(kSpread, outputs[1]);
+  }
   Binding weights[] = {{kWeights, &weights_}};
   lowering_.place(weights, settings, context);
   return lowering_.samples();
