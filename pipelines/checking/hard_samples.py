@@ -22,7 +22,7 @@ def _shape(extents: dict[str, int], layout: str) -> list[int]:
 
 
 def hard_samples(layout: str, dtype: np.dtype) -> dict[str, np.ndarray]:
-    """By name. Each has three channels, if the layout has any, and a shape of its own."""
+    """By name. Each has three channels, if the layout has any."""
     generator, samples = np.random.default_rng(0), {}
     is_float = dtype.kind == "f"
     least, most = (-100, 200) if is_float else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -35,9 +35,10 @@ def hard_samples(layout: str, dtype: np.dtype) -> dict[str, np.ndarray]:
             else generator.integers(low, high, shape, dtype, endpoint=True)
         )
 
-    # No sum of this float is exact.
-    level = 100.1 if is_float else most // 5 * 4
-    add("flat", "large", level, level)
+    # Sums of these floats are not exact.
+    levels = (100.1, 0.7) if is_float else (most // 5 * 4, most)
+    for extents, level in zip(("large", "odd"), levels, strict=True):
+        add("flat", extents, level, level)
     add("zeros", "odd", 0, 0)
     offset = (1e3 if dtype == np.float16 else 1e6) if is_float else most - 3
     add("large offset", "ragged", offset, offset + 3)

@@ -2,6 +2,8 @@
 
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -91,6 +93,16 @@ def _open_folder(path: str, **options: Any) -> Folder:
     return folder
 
 
+@contextmanager
+def _exiting_on_sigterm() -> Iterator[None]:
+    """By an exception, so that a draft is removed on the way out."""
+    usual = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+
+
 def _row(stage: StageResult) -> tuple[object, ...]:
     if not stage.checked:
         return stage.name, "", "", Text("unchecked", "yellow" if stage.ok else "bold red")
@@ -167,7 +179,7 @@ def augment(
     max_pixels: MaxPixels = None,
 ) -> None:
     """Write each file's output, and a contact sheet of originals and variants."""
-    with one_line_errors():
+    with one_line_errors(), _exiting_on_sigterm():
         recipe = chosen_recipe(context, pipeline, statistics, model, size)
         folder = _open_folder(
             path, kind=recipe.kind, scan=scan, strict=strict, max_pixels=max_pixels
@@ -267,6 +279,4 @@ def _print_findings(findings: dict[str, Any]) -> None:
 def main() -> None:
     # A file name that the terminal's encoding lacks must not stop the report.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # As an exception, so that drafts are removed on the way out.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     app(prog_name="dali-norm")

@@ -4,6 +4,7 @@ import dali_norm.pipelines as dp
 import numpy as np
 import pytest
 from dali_norm.pipelines.checking.hard_samples import hard_samples
+from dali_norm.pipelines.checking.operator_checker import _calls_a_function
 from nvidia.dali import fn, types
 
 import dali_norm as dn
@@ -17,15 +18,22 @@ def standardized(x):
 def test_stock_normalize_gets_flat_images_wrong(device):
     report = dp.check_operator(fn.normalize, standardized, dtype=np.float32, device=device)
     assert report.first_failure.wrong_files[0].startswith("flat")
-    with pytest.raises(AssertionError, match=r"normalize is wrong on.* flat 301x257x3"):
+    with pytest.raises(AssertionError, match=r"normalize is wrong on.* flat \d"):
         report.assert_ok()
     dp.check_operator(dn.normalize, standardized, dtype=np.float32, device=device).assert_ok()
 
 
 def test_a_stock_operator_runs_on_the_device(device):
     report = dp.check_operator(fn.flip, lambda x: x[:, ::-1], device=device)
-    assert str(report) == f"All stages match the reference on 9 samples (DALI, {device})."
+    assert str(report) == f"All stages match the reference on 10 samples (DALI, {device})."
     json.dumps(report.to_json(), allow_nan=False)
+
+
+def test_a_function_is_found_anywhere_in_the_graph():
+    def calls(operator):
+        return _calls_a_function(operator, [noise(4, 5, 3)], "HWC")
+
+    assert calls(by_python(np.copy)) and not calls(lambda x: fn.flip(x.gpu()) * x.shape()[0])
 
 
 @pytest.mark.gpu
@@ -92,7 +100,7 @@ def test_nothing_slips_through(operator, reference, text):
 @pytest.mark.parametrize("dtype", ["u1", "i2", "i8", "f2", "f4"])
 def test_the_hard_samples(layout, dtype):
     samples = hard_samples(layout, np.dtype(dtype))
-    flat, _, offset, *others = samples.values()
+    flat, _, _, offset, *others = samples.values()
     assert all((x.dtype, x.ndim) == (dtype, len(layout)) for x in samples.values())
     assert flat.min() == flat.max() != 0 and 0 < 50 * np.ptp(offset) < offset.min()
     assert min(x.size for x in others) == (3 if "C" in layout else 1)

@@ -108,8 +108,9 @@ class SometimesNegative(dp.Stage):
 
 
 CONDITIONAL = dp.Recipe(
-    dp.Decode(), dp.CenterCrop(8), SometimesNegative(), SometimesNegative(), dp.Normalize()
-)
+    dp.Decode(), dp.CenterCrop(8), SometimesNegative(), dp.RandomApply(SometimesNegative()),
+    dp.Normalize(),
+)  # fmt: skip
 
 
 @pytest.mark.parametrize("backend", ["plugin", "numba", "python"])
