@@ -11,7 +11,7 @@ from ..stages.choices import RandomChoice
 from ..stages.crops import CenterCrop
 from ..stages.erasing import RandomErasing
 from ..stages.flips import RandomFlip
-from ..stages.inputs import Decode, DecodeArray
+from ..stages.inputs import Decode, DecodeArray, DecodeBands
 from ..stages.mixing import CutMix, MixUp
 from ..stages.operators import (
     LRN,
@@ -34,9 +34,12 @@ Supplied = Statistics | str | os.PathLike | None
 Shape = tuple[int, int] | None
 
 
+def _resized(size: Shape) -> list[Stage]:
+    return [] if size is None else [Resize(size)]
+
+
 def _on_images(last: Stage, size: Shape, bits: int | None = None) -> Recipe:
-    resize = [] if size is None else [Resize(size)]
-    return Recipe(Decode(bits), *resize, last)
+    return Recipe(Decode(bits), *_resized(size), last)
 
 
 def _per_channel(
@@ -132,6 +135,13 @@ def min_max(size: Shape = (224, 224), **keywords: Keyword) -> Recipe:
     return _on_images(MinMax(**{"output_layout": "CHW"} | keywords), size)
 
 
+def percentiles(size: Shape = None, **keywords: Keyword) -> Recipe:
+    """Maps each band's 1st and 99th percentile to 0 and 1, in CHW. `keywords` are `min_max`'s."""
+    axes = {} if {"axes", "axis_mask"} & keywords.keys() else {"axis_names": "HW"}
+    scaling = MinMax(**{"percentiles": (1, 99), "output_layout": "CHW"} | axes | keywords)
+    return Recipe(DecodeBands(), *_resized(size), scaling)
+
+
 def instance_norm(size: Shape = (224, 224), **keywords: Keyword) -> Recipe:
     """Resizes, then applies `dali_norm.instance_norm` with `keywords`, to CHW."""
     return _on_images(InstanceNorm(**{"output_layout": "CHW"} | keywords), size)
@@ -165,8 +175,8 @@ def volumes(layout: str | None = None, *, dtype: types.DALIDataType = types.FLOA
 READY: dict[str, Callable[..., Recipe]] = {
     make.__name__: make  # type: ignore[misc]
     for make in (
-        default, train, train_strong, validation, standardize, full_depth, min_max, instance_norm,
-        batch_norm, lrn, mean, moments, volumes,
+        default, train, train_strong, validation, standardize, full_depth, min_max, percentiles,
+        instance_norm, batch_norm, lrn, mean, moments, volumes,
     )
 }  # fmt: skip
 

@@ -176,7 +176,11 @@ def _warn_of_unit_scale(keywords: dict[str, Any], spec: DataSpec) -> None:
 
 
 class MinMax(OperatorStage):
-    """`dali_norm.min_max`."""
+    """`dali_norm.min_max`.
+
+    Example:
+        ``Recipe(DecodeArray(), MinMax(percentiles=(0.5, 99.5), axis_names="DHW"))``
+    """
 
     operator = "min_max"
 

@@ -11,7 +11,7 @@ from PIL import Image
 from folders import PHOTOS, assert_refused, cli, encoded, photo, python, write
 from planted_faults import plant
 
-IMAGE_PIPELINES = [name for name in READY if name != "volumes"]
+IMAGE_PIPELINES = [name for name in READY if READY[name]().kind == "images"]
 OPERATOR_PIPELINES = [
     "train",
     "full_depth",

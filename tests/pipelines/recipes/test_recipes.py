@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from folders import PHOTOS, assert_refused, cli, encoded, npy, photo, write
+from folders import PHOTOS, assert_refused, cli, encoded, noise, npy, photo, tiff, write
 
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "stddev": [0.229, 0.224, 0.225]}
 ODD_SIZES = [(1, 1), (2, 41), (33, 9), (35, 36), (37, 34), (38, 39), (500, 301)]
@@ -100,6 +100,24 @@ def test_ranges_masks_and_least_stddevs(tmp_path, recipe, expected, device):
     ((_, output),) = recipe.run(tmp_path, device=device)
     first_channel = output[0, 0] if output.shape[0] == 3 else output[0, :, 0]
     np.testing.assert_allclose(first_channel, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "q", "axes"),
+    [
+        ({}, (1, 99), (0, 1)),
+        ({"percentiles": (5, 80), "clip": False, "axes": [0, 1, 2]}, (5, 80), None),
+    ],
+)
+def test_percentiles(tmp_path, keywords, q, axes, device):
+    bands = noise(30, 41, 5, dtype="u2") >> np.arange(5, dtype="u2")
+    write(tmp_path, {"a.tif": tiff(bands, photometric="minisblack", planarconfig="contig")})
+    report = dp.check(tmp_path, dp.percentiles(**keywords), device=device)
+    report.assert_ok()
+    low, high = np.percentile(bands, q, axes)
+    expected = ((bands - low) / (high - low)).transpose(2, 0, 1)
+    expected = expected if keywords else expected.clip(0, 1)
+    np.testing.assert_allclose(report.stages[-1].output, expected, atol=1e-5, equal_nan=False)
 
 
 def test_unit_scale_statistics_on_bytes_warn(tmp_path):

@@ -152,6 +152,17 @@ def test_labels_say_what_the_images_hold_and_padding_is_left_out(tmp_path, label
     assert len({float(batch.labels.max()) for batch in batches}) > 8
 
 
+@pytest.mark.parametrize("backend", ["plugin", "python"])
+def test_numbers_as_labels_are_blended(tmp_path, backend):
+    pytest.importorskip("torch")
+    recipe = dp.Recipe(dp.Decode(), dp.Normalize(mean=0, stddev=10), dp.CutMix(), dp.MixUp())
+    data = flat_files(tmp_path, [1.0, 2.0, 3.0])
+    dp.check(data, recipe, device="cpu", backend=backend).assert_ok()
+    recipe = dp.Recipe(*recipe.stages[:-1])
+    ((images, labels),) = dp.Loader(data, recipe, device="cpu", backend=backend)
+    np.testing.assert_allclose(labels, images.mean((1, 2, 3)), rtol=1e-5, equal_nan=False)
+
+
 @pytest.mark.parametrize("cache", [None, "1GB"])
 def test_train_strong_resumes_exactly(tmp_path, cache, device):
     pytest.importorskip("torch")
