@@ -17,7 +17,9 @@ EXAMPLES = [
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_example(example, monkeypatch):
     monkeypatch.chdir(ROOT)
-    exec(example, {"__name__": __name__})
+    exec(example, names := {"__name__": __name__})
+    for test in (value for name, value in names.items() if name.startswith("test_")):
+        test()
 
 
 def test_the_readme_s_first_example(device, monkeypatch):

@@ -8,7 +8,7 @@ from folders import python, two_ranks
 
 def test_augment_photos(tmp_path):
     python("samples/augment_photos.py", tmp_path)
-    assert len(list(tmp_path.glob("*.npy"))) == 5
+    assert len(list(tmp_path.glob("*.npy"))) == 15
     assert Image.open(tmp_path / "contact_sheet.png").width > 600
 
 
