@@ -89,7 +89,9 @@ class Source:
             raise ValueError(f"The scan is off, but {self.describe_skipped()}")
         if not found.forms:
             where = printable(self.path) or "the list"
-            raise ValueError(f"Nothing in {where} can be used: {self.describe_skipped()}")
+            is_another_kind = any("kind=" in file.reason for file in self.skipped)
+            hint = " The percentiles pipeline reads bands, and volumes arrays." * is_another_kind
+            raise ValueError(f"Nothing in {where} can be used: {self.describe_skipped()}{hint}")
         if strict and self.skipped:
             raise ValueError(f"Refused in strict mode: {self.describe_skipped()}")
         for what, examples in (

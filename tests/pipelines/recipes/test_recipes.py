@@ -114,6 +114,7 @@ def test_percentiles(tmp_path, keywords, q, axes, device):
     write(tmp_path, {"a.tif": tiff(bands, photometric="minisblack", planarconfig="contig")})
     report = dp.check(tmp_path, dp.percentiles(**keywords), device=device)
     report.assert_ok()
+    assert_refused(cli("check", tmp_path), "The percentiles pipeline reads bands")
     low, high = np.percentile(bands, q, axes)
     expected = ((bands - low) / (high - low)).transpose(2, 0, 1)
     expected = expected if keywords else expected.clip(0, 1)
