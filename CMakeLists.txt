@@ -3,38 +3,26 @@ project(dali_norm LANGUAGES CXX)
 
 find_package(Python REQUIRED COMPONENTS Interpreter)
 
-function(ask_python result code)
-  execute_process(
-    COMMAND "${Python_EXECUTABLE}" -c "${code}"
-    OUTPUT_VARIABLE answer
-    OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  set(${result} "${answer}" PARENT_SCOPE)
-endfunction()
-
-ask_python(dali [[
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -c [[
 import nvidia.dali as dali
 print(dali.__version__, dali.sysconfig.get_include_dir(), dali.sysconfig.get_lib_dir(),
-      dali.backend.GetCxx11AbiFlag(), sep=";")]])
+      dali.backend.GetCxx11AbiFlag(), sep=";")]]
+  OUTPUT_VARIABLE dali
+  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 list(POP_FRONT dali DALI_VERSION DALI_INCLUDE_DIR DALI_LIBRARY_DIR DALI_CXX11_ABI)
 
-# The nvcc on PATH comes first, since it is likely to suit the machine's driver. PyPI's is CUDA 13.
-find_program(NVCC_ON_PATH nvcc NO_CACHE NO_DEFAULT_PATH PATHS ENV PATH)
-if(NOT NVCC_ON_PATH AND NOT DEFINED ENV{CUDACXX})
-  ask_python(pypi_cuda [[
-import sys, pathlib
-found = (pathlib.Path(entry, "nvidia/cu13") for entry in sys.path)
-print(next((path for path in found if (path / "bin/nvcc").exists()), ""))]])
-  if(NOT pypi_cuda)
-    message(FATAL_ERROR "No nvcc on PATH or from PyPI. docs/install.md shows how to get one, "
-                        "and how to install without a compiler.")
-  endif()
-  set(CMAKE_CUDA_COMPILER "${pypi_cuda}/bin/nvcc")
-  set(CMAKE_CUDA_FLAGS_INIT "-L${pypi_cuda}/lib")
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" "${CMAKE_SOURCE_DIR}/cmake/toolkit.py" "${CMAKE_CUDA_COMPILER}"
+  OUTPUT_VARIABLE toolkit
+  OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+list(POP_FRONT toolkit nvcc cuda_major cuda_minor CMAKE_CUDA_FLAGS_INIT)
+# CMake reads CUDACXX itself, since it may hold flags too.
+if(NOT CMAKE_CUDA_COMPILER AND "$ENV{CUDACXX}" STREQUAL "")
+  set(CMAKE_CUDA_COMPILER "${nvcc}")
 endif()
-
 if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  # sm_80 code runs on all of 8.x. GPUs after sm_90 compile the PTX when they first need it.
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  set(CMAKE_CUDA_ARCHITECTURES ${toolkit})
 endif()
 enable_language(CUDA)
 
@@ -77,6 +65,7 @@ if(DALI_NORM_SANITIZE)
   target_link_options(dali_norm PRIVATE ${sanitizers})
 endif()
 
-file(WRITE "${CMAKE_BINARY_DIR}/_build.py" "DALI_VERSION = \"${DALI_VERSION}\"\n")
+file(WRITE "${CMAKE_BINARY_DIR}/_build.py"
+  "DALI_VERSION = \"${DALI_VERSION}\"\nCUDA_VERSION = (${cuda_major}, ${cuda_minor})\n")
 install(TARGETS dali_norm LIBRARY DESTINATION dali_norm)
 install(FILES "${CMAKE_BINARY_DIR}/_build.py" DESTINATION dali_norm)

@@ -1,17 +1,16 @@
 """Checks of single arguments, made when an operator is called."""
 
+import functools
 import math
 import numbers
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from nvidia.dali import types
-from nvidia.dali.data_node import DataNode
 
 from ._limits import MAX_RANK, MOST_PERCENTILES
+from ._varying import is_per_sample, joined
 
 # The order is the type code that the Numba kernels switch on.
 DATA_TYPES: dict[Any, np.dtype] = {
@@ -25,25 +24,8 @@ DATA_TYPES: dict[Any, np.dtype] = {
     types.FLOAT: np.dtype("float32"),
 }
 EXPECTED_TYPES = "uint8, int8, uint16, int16, uint32, int32, float16 or float32"
-DYNAMIC_MODULE = "nvidia.dali.experimental.dynamic"
 _FLOAT32 = np.finfo(np.float32)
 _ACTIVATIONS = {"relu": (0, None), "relu6": (0, 6)}
-
-
-class PerSample:
-    """One value for each sample of a batch: the reference's counterpart of a ``DataNode``."""
-
-    def __init__(self, values: Iterable[ArrayLike]) -> None:
-        self.values = [np.asarray(value) for value in values]
-
-
-def is_dynamic(value: Any) -> bool:
-    dynamic = sys.modules.get(DYNAMIC_MODULE)
-    return dynamic is not None and isinstance(value, dynamic.Batch | dynamic.Tensor)
-
-
-def is_per_sample(value: Any) -> bool:
-    return isinstance(value, DataNode | PerSample) or is_dynamic(value)
 
 
 def is_listed(value: Any) -> bool:
@@ -127,10 +109,19 @@ def choice(name: str, value: Any, choices: Sequence[str]) -> str:
     return value
 
 
+def _per_sample(name: str, value: Any, check_item: Callable[[str, Any], Any]) -> Any:
+    """`value` as one per-sample value, if it is one or is a list with some. Otherwise None."""
+    if isinstance(value, list | tuple) and any(map(is_per_sample, value)):
+        return joined(name, [check_item(name, item) for item in value])
+    return value if is_per_sample(value) else None
+
+
 def parameter(name: str, value: Any, *, negative: bool = True) -> Any:
     """A per-sample value as it is, or a constant as a float32 array of its own."""
-    if is_per_sample(value):
-        return value
+    if (
+        own := _per_sample(name, value, functools.partial(parameter, negative=negative))
+    ) is not None:
+        return own
     array = to_float32(_numeric(name, value, "a number, an array of numbers or a DataNode"))
     if array.size == 0:
         raise ValueError(f"`{name}` has shape {array.shape}; expected at least one element.")
@@ -147,8 +138,8 @@ def whole_numbers(name: str, values: np.ndarray, where: str = "") -> tuple[int, 
 
 
 def coordinates(name: str, value: Any) -> Any:
-    if is_per_sample(value):
-        return value
+    if (own := _per_sample(name, value, coordinates)) is not None:
+        return own
     array = _numeric(name, value, "whole numbers or a DataNode")
     if array.ndim > 1 or array.size == 0:
         raise ValueError(f"`{name}` has shape {array.shape}; expected one number for each axis.")

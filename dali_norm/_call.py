@@ -9,6 +9,7 @@ import numpy as np
 from nvidia.dali import types
 
 from . import _arguments as check
+from ._varying import is_per_sample
 
 # The norms are `normalize` under other names.
 ROLES = {
@@ -20,6 +21,8 @@ ROLES = {
     "shift": "shift",
     "beta": "shift",
 }
+
+_LARGEST_PIXELS: dict[Any, int] = {np.dtype("uint8"): 255, np.dtype("uint16"): 65535}
 
 _Call = TypeVar("_Call", bound="Call")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -45,20 +48,23 @@ class Call:
 
     @property
     def per_sample(self) -> dict[str, Any]:
-        return {name: v for name, v in self.operands.items() if check.is_per_sample(v)}
+        return {name: v for name, v in self.operands.items() if is_per_sample(v)}
 
     def output_type(self, input_type: types.DALIDataType) -> types.DALIDataType:
         return self.options.get("dtype", types.FLOAT)
 
-    def warn_of_unit_scale(self, dtype: np.dtype) -> None:
+    def warn_of_unit_scale(self, dtype: np.dtype | None) -> None:
         """torchvision's statistics on undivided pixels give values near 1000, silently."""
         given = [self.operands.get(name) for name in ("mean", "stddev")]
-        if dtype == np.uint8 and all(
-            isinstance(v, np.ndarray) and v.size == 3 and ((v > 0) & (v < 1)).all() for v in given
+        if (
+            self.options.get("unit_scale_warning")
+            and dtype in _LARGEST_PIXELS
+            and all(isinstance(v, np.ndarray) and ((v > 0) & (v < 1)).all() for v in given)
         ):
+            largest = _LARGEST_PIXELS[dtype]
             warnings.warn(
-                "`mean` and `stddev` seem to be on the 0-1 scale, but `x` is uint8, on the 0-255 "
-                "scale. Multiply both by 255.",
+                f"`mean` and `stddev` seem to be on the 0-1 scale, but `x` is {dtype}, on the "
+                f"0-{largest} scale. Multiply both by {largest}, or pass unit_scale_warning=False.",
                 stacklevel=2,
             )
 

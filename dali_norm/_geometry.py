@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._arguments import DATA_TYPES, EXPECTED_TYPES, MAX_RANK, PerSample, whole_numbers
+from ._arguments import DATA_TYPES, EXPECTED_TYPES, MAX_RANK, whole_numbers
 from ._call import ROLES, Call, Normalization
+from ._varying import PerSample
 
 Shape = tuple[int, ...]
 

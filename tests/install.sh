@@ -17,15 +17,8 @@ dali-norm check photos
 pip uninstall -q -y dali-norm
 
 echo "== From a wheel, built with the nvcc from PyPI"
-mkdir no-nvcc
-IFS=: read -ra folders <<<"$PATH"
-for folder in "${folders[@]}"; do
-  for program in "$folder"/*; do
-    name=${program##*/}
-    [[ ! -f $program || $name == nvcc || -e no-nvcc/$name ]] || ln -s "$program" no-nvcc/
-  done
-done
-PATH="$scratch/no-nvcc" venv/bin/pip wheel -q --no-deps -w wheels ./source
+pip install -q --target toolkit 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*'
+CUDACXX="$scratch/toolkit/nvidia/cu13/bin/nvcc" pip wheel -q --no-deps -w wheels ./source
 pip install -q wheels/dali_norm-*.whl
 dali-norm check photos
 pip uninstall -q -y dali-norm

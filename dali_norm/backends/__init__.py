@@ -7,9 +7,9 @@ import numpy as np
 from nvidia.dali import types
 from nvidia.dali.data_node import DataNode
 
-from .._arguments import PerSample, is_dynamic
 from .._call import Call
 from .._limits import loses_detail_in_float32
+from .._varying import PerSample, device_of, is_dynamic
 from . import plugin, python
 from .numba import NumbaBackend
 
@@ -23,12 +23,8 @@ _COMMON_KEYWORDS = ("name", "device", "preserve", "bytes_per_sample_hint")
 _HOST_OPERANDS = ("roi_start", "roi_shape", "mirror", "size", "window_start", "window_shape")
 
 
-def _device_of(value: Any) -> str:
-    return getattr(value.device, "device_type", value.device)
-
-
 def _check_devices(x: Any, call: Call, backend: Any, asked: Any) -> None:
-    on_gpu = _device_of(x) == "gpu"
+    on_gpu = device_of(x) == "gpu"
     if backend != "plugin" and (on_gpu or asked not in (None, "cpu")):
         what = "`x` is on the GPU" if on_gpu else f"`device` is {asked!r}"
         raise ValueError(
@@ -40,7 +36,7 @@ def _check_devices(x: Any, call: Call, backend: Any, asked: Any) -> None:
             raise TypeError(
                 f"`{name}` is a PerSample, which is for the reference; expected a DataNode."
             )
-        if _device_of(operand) == "gpu" and (name in _HOST_OPERANDS or not on_gpu):
+        if device_of(operand) == "gpu" and (name in _HOST_OPERANDS or not on_gpu):
             raise ValueError(f"`{name}` is on the GPU; expected it on the CPU.")
 
 
@@ -76,7 +72,7 @@ def dispatch(x: Any, call: Call, backend: Any, common: dict[str, Any]) -> Any:
         raise TypeError(
             f"`x` is a {type(x).__name__}; expected a DataNode or a dynamic-mode batch."
         )
-    if backend == "plugin" and common.get("device") == "gpu" and _device_of(x) == "cpu":
+    if backend == "plugin" and common.get("device") == "gpu" and device_of(x) == "cpu":
         x = x.gpu()
     _check_devices(x, call, backend, common.get("device"))
     if backend == "plugin":

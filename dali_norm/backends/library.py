@@ -1,5 +1,6 @@
 """Finds the compiled plugin and loads it, on import, if it was built for this DALI."""
 
+import functools
 import importlib
 import importlib.util
 import warnings
@@ -7,6 +8,8 @@ from pathlib import Path
 
 import nvidia.dali
 from nvidia.dali import backend, plugin_manager
+
+from . import driver
 
 REBUILD_COMMAND = "pip install --no-build-isolation --no-deps --force-reinstall ."
 _HOW_TO_BUILD = (
@@ -17,7 +20,7 @@ _BUILD_RECORD = "dali_norm._build"
 
 
 class PluginUnavailableError(RuntimeError):
-    """The compiled plugin is missing, or cannot be used with the DALI that is installed."""
+    """The compiled plugin is missing, or does not suit the installed DALI or driver."""
 
 
 def built_for() -> str | None:
@@ -66,3 +69,17 @@ _problem = _load()
 def require_plugin() -> None:
     if _problem is not None:
         raise PluginUnavailableError(_problem)
+
+
+@functools.cache
+def driver_problem() -> str | None:
+    """Both versions and the remedy, if the NVIDIA driver is too old for the plugin's GPU code."""
+    if built_for() is None:
+        return None
+    toolkit = getattr(importlib.import_module(_BUILD_RECORD), "CUDA_VERSION", None)
+    return driver.mismatch(toolkit, driver.cuda_of_driver()) if toolkit else None
+
+
+def require_driver() -> None:
+    if problem := driver_problem():
+        raise PluginUnavailableError(problem)

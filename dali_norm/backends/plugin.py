@@ -1,27 +1,20 @@
 """The compiled operators, in a pipeline or in dynamic mode. Their table is DALI's registry."""
 
-import sys
 from typing import Any
 
 from nvidia.dali import fn
 
-from .._arguments import DYNAMIC_MODULE, is_dynamic, is_per_sample
+from .._arguments import DATA_TYPES
 from .._call import Call
-from .library import require_plugin
-
-
-def _dynamic_operators() -> Any:
-    operators = getattr(getattr(sys.modules[DYNAMIC_MODULE], "plugin", None), "norm", None)
-    if operators is None:
-        raise RuntimeError(
-            "Dynamic mode does not see the plugin: "
-            f"dali_norm must be imported before {DYNAMIC_MODULE}."
-        )
-    return operators
+from .._varying import device_of, is_dynamic, is_per_sample
+from . import dynamic
+from .library import require_driver, require_plugin
 
 
 def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
     require_plugin()
+    if device_of(x) == "gpu":
+        require_driver()
     arguments = call.options | common
     for name, value in call.operands.items():
         if is_per_sample(value):
@@ -33,7 +26,12 @@ def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
             if value.ndim > 1:
                 arguments[f"{name}_shape"] = list(value.shape)
     if is_dynamic(x):
-        operators = _dynamic_operators()
+        operators = dynamic.operators()
+        dynamic.forget_old_instances()
+        # Each new constant makes a new operator, which would warn anew. Python warns once.
+        if arguments.get("unit_scale_warning"):
+            call.warn_of_unit_scale(DATA_TYPES.get(x.dtype.type_id))
+            arguments["unit_scale_warning"] = False
         # These describe a pipeline's graph, which dynamic mode does not have.
         for keyword in "name", "preserve", "bytes_per_sample_hint":
             arguments.pop(keyword, None)

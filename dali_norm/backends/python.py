@@ -1,13 +1,14 @@
 """The reference, run as a DALI operator. Its table is the reference's."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from nvidia.dali import fn, types
 
 from .. import _geometry as geometry
-from .._arguments import PerSample
 from .._call import Call
+from .._varying import PerSample
 
 
 def _with_layout_of(x: Any, y: Any, shape: Any) -> Any:
@@ -32,12 +33,13 @@ def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
 
     FORMULAS[call]  # a missing one is an error now, not during the run
     names = list(call.per_sample)
+    warn_once = functools.cache(call.warn_of_unit_scale)
     drops_axes = not call.options.get("keep_dims", True)
 
     def compute(batch: Batch, layouts: Batch, *operands: Batch) -> tuple[Batch, ...]:
         geometry.check_rank(batch[0].ndim)
         geometry.check_type(batch[0].dtype)
-        call.warn_of_unit_scale(batch[0].dtype)
+        warn_once(batch[0].dtype)
         dtype = call.output_type(types.to_dali_type(batch[0].dtype))
         # Axes are dropped afterwards, by an operator that also drops them from the layout.
         computed = call.with_options(dtype=dtype, keep_dims=True)

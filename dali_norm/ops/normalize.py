@@ -41,6 +41,7 @@ def normalize(
     mask: Mask | None = None,
     min_stddev: float = 0,
     clip: Bounds | None = None,
+    unit_scale_warning: bool = True,
     backend: Backend = "plugin",
     **common: Common,
 ) -> Data:
@@ -64,6 +65,7 @@ def normalize(
             selected elements, and the others come out as `shift`.
         min_stddev: The least that the divisor may be.
         clip: ``(low, high)``, applied last. Either may be ``None``.
+        unit_scale_warning: Warns if `mean` and `stddev` lie between 0 and 1, on uint8 or uint16.
     """
     operands = {
         **check.parameters(mean=mean, stddev=stddev, scale=scale, shift=shift),
@@ -76,6 +78,7 @@ def normalize(
         "min_stddev": check.number("min_stddev", min_stddev, negative=False),
         "ddof": check.integer("ddof", ddof),
         "batch": check.flag("batch", batch),
+        "unit_scale_warning": check.flag("unit_scale_warning", unit_scale_warning),
         **check.output(dtype, output_layout),
     }
     if clip is not None:

@@ -43,6 +43,7 @@ def resample(
     dtype: DataType | None = None,
     output_layout: str | None = None,
     first_pass: str | None = None,
+    unit_scale_warning: bool = True,
     backend: Backend = "plugin",
     **common: Common,
 ) -> Data:
@@ -63,6 +64,7 @@ def resample(
         output_layout: A permutation of the input's layout.
         first_pass: Which axis is resized first, since rounding depends on it: "horizontal",
             "horizontal_unless_tall" or "cheaper". By default, as the installed Pillow does.
+        unit_scale_warning: As in `normalize`.
     """
     if size is None:
         raise TypeError("`size` is None; expected (height, width).")
@@ -81,6 +83,7 @@ def resample(
     options = {
         "interpolation": check.choice("interpolation", interpolation, INTERPOLATIONS),
         "first_pass": check.choice("first_pass", first_pass, FIRST_PASSES),
+        "unit_scale_warning": check.flag("unit_scale_warning", unit_scale_warning),
         **check.output(dtype, output_layout),
     }
     return dispatch(x, Resample(operands, options), backend, common)

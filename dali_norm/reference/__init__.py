@@ -8,7 +8,7 @@ values are passed as `PerSample([...])`.
 from collections.abc import Callable
 from typing import Any
 
-from .._arguments import PerSample
+from .._varying import PerSample
 from ..ops.batch_norm import batch_norm as _batch_norm
 from ..ops.instance_norm import instance_norm as _instance_norm
 from ..ops.lrn import lrn as _lrn

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arguments import EXPECTED_TYPES, PerSample, text
+from .._arguments import EXPECTED_TYPES, text
 from .._call import Call
 from .._geometry import check_rank
+from .._varying import PerSample
 from ..backends import CHECK_ONLY
 from ._formulas import evaluate
 

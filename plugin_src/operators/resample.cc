@@ -32,6 +32,7 @@ sizes are (y, x) pairs.)")
     .defaulted("mirror", false, "Flips the window's W axis.")
     .parameter("mean", "Subtracted from the resized, rounded and flipped pixels.")
     .parameter("stddev", "Divides them. Not negative; 0 gives 0.")
+    .unit_scale_warning()
     .optional("first_pass", DALI_STRING,
               "Which axis is resized first: horizontal (Pillow up to 12.1), "
               "horizontal_unless_tall (12.2 and 12.3) or, by default, cheaper (from 13).")

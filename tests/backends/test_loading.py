@@ -1,4 +1,4 @@
-"""What happens on import, which needs a fresh process: version checks and dynamic mode."""
+"""What happens on import, which needs a fresh process: version checks, caches and dynamic mode."""
 
 import shutil
 import subprocess
@@ -83,6 +83,9 @@ def test_dynamic_mode(device, tmp_path):
         sizes = np.int32([[3, 9], [8, 2]])
         expected = dn.reference.resample(images, layout="HWC", size=dn.reference.PerSample(sizes))
         compare("resample", dn.resample(batch, size=ndd.batch(list(sizes))), expected)
+        tops = np.int32([2, 1])
+        expected = dn.reference.normalize([x[top:, 1:] for x, top in zip(images, tops)])
+        compare("list", dn.normalize(batch, roi_start=[ndd.batch(list(tops)), 1, 0]), expected)
         mean, stddev = dn.moments(batch, axis_names="HW")
         fused = dict(roi_start=[1, 0, 0], mirror=True, output_layout="CHW", scale=[1, 2, 3])
         results = dn.normalize(batch, mean=mean, stddev=stddev, dtype=ndd.float16, **fused)
@@ -91,7 +94,58 @@ def test_dynamic_mode(device, tmp_path):
         expected = dn.reference.normalize(images, layout="HWC", **own, **fused)
         compare(results.layout, results, expected)
     """
-    assert output_of(script, tmp_path).split()[-2:] == ["resample", "CHW"]
+    assert output_of(script, tmp_path).split()[-3:] == ["resample", "list", "CHW"]
+
+
+def test_dynamic_mode_with_new_constants_keeps_its_memory_and_warns_once(device, tmp_path):
+    script = f"""
+        import os
+        import resource
+        import numpy as np
+        import dali_norm as dn
+        import nvidia.dali.experimental.dynamic as ndd
+
+        os.dup2(1, 2)
+        batch = ndd.batch([np.tile(np.uint8([1, 3]), (100_000, 1))], device="{device}")
+
+        def megabytes_after(steps):
+            for step in steps:
+                mean = (step + 1) / 1000
+                y = dn.normalize(batch, mean=mean, stddev=0.5)
+                assert np.allclose(np.asarray(y.cpu().tensors[0])[0], (np.array([1, 3]) - mean) * 2)
+                y = dn.min_max(batch, high=step)
+                assert np.allclose(np.asarray(y.cpu().tensors[0])[0], [0, step])
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+        before = megabytes_after(range(50))
+        print(megabytes_after(range(50, 300)) - before)
+    """
+    said = output_of(script, tmp_path)
+    assert said.count("0-1 scale") == 1
+    assert float(said.split()[-1]) < 50  # of 400 MB in outputs
+
+
+def test_numba_works_where_nothing_can_be_written(tmp_path):
+    script = """
+        import os
+        import sys
+
+        def refuse_writing(event, arguments):
+            writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+            if writes or event == "os.mkdir":
+                raise PermissionError(13, "Permission denied")
+
+        sys.addaudithook(refuse_writing)
+        import numpy as np
+        import dali_norm as dn
+        from nvidia.dali import Pipeline, types
+
+        with Pipeline(1, 1, None) as pipeline:
+            backend = dn.NumbaBackend(types.FLOAT, "")
+            pipeline.set_outputs(dn.percentile(np.float32([1, 4]), q=50, backend=backend))
+        print(np.array(pipeline.run()[0][0]))
+    """
+    assert output_of(script, tmp_path).strip() == "[2.5]"
 
 
 def test_dynamic_mode_imported_first_is_explained(tmp_path):

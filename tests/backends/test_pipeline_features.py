@@ -1,5 +1,7 @@
 """The operators as citizens of a DALI pipeline."""
 
+import warnings
+
 import numba
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from nvidia.dali import Pipeline, fn, pipeline_def, types
 
 import dali_norm as dn
 from dali_norm import reference
-from harness import Target, arrays, assert_matches, noise, source
+from harness import PerSample, Target, arrays, assert_matches, noise, source
 
 IMAGES = noise([(9, 11, 3), (12, 7, 3), (5, 8, 3), (6, 6, 3)], "uint8")
 OPERATORS = ["normalize", "min_max", "instance_norm", "batch_norm", "lrn", "mean", "moments"]
@@ -189,9 +191,81 @@ def test_serializes_with_the_plugin_only():
         pipeline.serialize()
 
 
-@pytest.mark.parametrize("factor, warns", [(1, True), (255, False)])
-def test_unit_scale_statistics_on_bytes_warn(backend_target, factor, warns, capfd, recwarn):
-    mean, stddev = factor * np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
-    backend_target.check("normalize", IMAGES, "HWC", mean=mean, stddev=stddev)
-    said = capfd.readouterr().err + "".join(str(warning.message) for warning in recwarn)
-    assert ("0-1 scale" in said) == warns
+IMAGENET = {"mean": [0.485, 0.456, 0.406], "stddev": [0.229, 0.224, 0.225]}
+UNIT = {"mean": 0.5, "stddev": 0.25}
+
+
+@pytest.mark.parametrize("operator, required", [("normalize", {}), ("resample", {"size": (4, 4)})])
+@pytest.mark.parametrize(
+    "dtype, keywords, advice",
+    [
+        ("uint8", IMAGENET, "Multiply both by 255,"),
+        ("uint8", UNIT, "Multiply both by 255,"),
+        ("uint16", UNIT, "Multiply both by 65535,"),
+        ("uint8", UNIT | {"unit_scale_warning": False}, None),
+        ("uint8", {"mean": 128, "stddev": 0.25}, None),
+        ("float32", UNIT, None),
+    ],
+)
+def test_unit_scale_statistics_on_pixels_warn_once(
+    backend_target, operator, required, dtype, keywords, advice, capfd
+):
+    def graph():
+        x = source([image.astype(dtype) for image in IMAGES], "HWC", backend_target.device)
+        backend = backend_target.backend_for(dtype, "HWC")
+        return getattr(dn, operator)(x, backend=backend, **required, **keywords)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        pipeline = backend_target.pipeline(graph, len(IMAGES))
+        for _ in range(3):
+            pipeline.run()
+    said = capfd.readouterr().err + "".join(str(warning.message) for warning in caught)
+    assert said.count("0-1 scale") == (advice is not None)
+    assert (advice or "") in said
+
+
+TOPS, LEFTS = PerSample(np.int32([0, 3, 1, 2])), PerSample(np.float32([[4], [0], [2], [1]]))
+LEVELS = PerSample(np.uint8([10, 90, 200, 3]))
+
+
+@pytest.mark.parametrize(
+    "operator, lists",
+    [
+        ("normalize", {"roi_start": [TOPS, LEFTS, 0], "roi_shape": (2, TOPS, np.int64(3))}),
+        ("normalize", {"mean": [LEVELS, 0.1, LEFTS], "stddev": [2, 4, LEVELS]}),
+        ("resample", {"size": (LEVELS, 5), "roi_start": [TOPS, LEFTS], "window_start": [1, TOPS]}),
+    ],
+)
+def test_lists_may_hold_per_sample_values(backend_target, operator, lists):
+    def graph():
+        nodes = {
+            name: [backend_target.node(name, item) for item in items]
+            for name, items in lists.items()
+        }
+        x = source(IMAGES, "HWC", backend_target.device)
+        return getattr(dn, operator)(x, backend=backend_target.backend, **nodes)
+
+    def by_hand(items):
+        def value(item, i):
+            return item.values[i].item() if isinstance(item, PerSample) else item
+
+        return PerSample([value(item, i) for item in items] for i in range(len(IMAGES)))
+
+    formula = getattr(reference, operator)
+    expected = formula(IMAGES, layout="HWC", **{k: by_hand(items) for k, items in lists.items()})
+    assert_matches(arrays(backend_target.pipeline(graph, len(IMAGES)).run()[0]), expected)
+    np.testing.assert_equal(formula(IMAGES, layout="HWC", **lists), expected)
+
+
+@pytest.mark.parametrize(
+    "rest, words", [([0], "3 axes"), ([0.5, 0], "has 0.5"), ([2**40 + 1, 0], "1099511627777")]
+)
+def test_such_a_list_is_checked_like_any_other(backend_target, rest, words):
+    def graph():
+        x = source(IMAGES, "HWC", backend_target.device)
+        start = [source(TOPS.values), *rest]
+        return dn.normalize(x, roi_start=start, backend=backend_target.backend)
+
+    with pytest.raises((ValueError, RuntimeError), match=f"`roi_start`.*{words}"):
+        backend_target.pipeline(graph, len(IMAGES)).run()

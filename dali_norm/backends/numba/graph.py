@@ -11,8 +11,9 @@ import numpy as np
 from nvidia.dali import fn, types
 
 from ... import _geometry as geometry
-from ..._arguments import DATA_TYPES, PerSample
+from ..._arguments import DATA_TYPES
 from ..._call import Call
+from ..._varying import PerSample
 from . import kernels
 from .planner import Planner, Plans
 

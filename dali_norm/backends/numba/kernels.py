@@ -17,7 +17,7 @@ from nvidia.dali.plugin.numba import NumbaFunction
 
 from .apply import apply
 from .blocks import arranged
-from .memory import call_kernel, pointer, versioned
+from .memory import OPTIONS, call_kernel, pointer, versioned
 from .plan import PLAN, RESAMPLE_PLAN
 from .reduce import reduce
 from .resample import resample
@@ -78,9 +78,7 @@ def resample_kernel(base: int, source: int, output: int) -> int:
 
 @functools.cache
 def compiled(kernel: Callable[[int, int, int], int]) -> Any:
-    return numba.cfunc("int64(int64, int64, int64)", cache=True, error_model="numpy")(
-        versioned(kernel)
-    )
+    return numba.cfunc("int64(int64, int64, int64)", **OPTIONS)(versioned(kernel))
 
 
 def _setup(outputs: Any, inputs: Any) -> None:

@@ -25,8 +25,20 @@ def versioned(function: Any) -> Any:
     return function
 
 
+def _can_cache() -> bool:
+    """Numba refuses to cache where it can write neither beside the package nor in HOME."""
+    try:
+        numba.njit(cache=True)(_can_cache)
+    except RuntimeError:
+        return False
+    return True
+
+
+OPTIONS = {"cache": _can_cache(), "error_model": "numpy"}
+
+
 def jit(function: Any) -> Any:
-    return numba.njit(cache=True, error_model="numpy")(versioned(function))
+    return numba.njit(**OPTIONS)(versioned(function))
 
 
 @intrinsic

@@ -10,9 +10,10 @@ from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
 
 from ... import _geometry as geometry
-from ..._arguments import PerSample, to_float32
+from ..._arguments import to_float32
 from ..._call import Call, Implementations, Normalization
 from ..._geometry import NormalizationFit, SampleFit, Shape
+from ..._varying import PerSample
 from ...ops.min_max import MinMax
 from . import kernels, pooling
 from .graph import Batch, Graph

@@ -80,6 +80,12 @@ constant is shared by the batch; pass per-sample values through `inputs`.)");
                      "cover the rest.");
   }
 
+  NormSchema &unit_scale_warning() {
+    return defaulted("unit_scale_warning", true,
+                     "Warns once if a constant `mean` and `stddev` lie between 0 and 1, and `x` is "
+                     "uint8 or uint16.");
+  }
+
   NormSchema &percentiles(const std::string &name, const std::string &doc) {
     return optional(name, DALI_STRING_VEC, doc + R"(
 

@@ -15,7 +15,8 @@ NormalizeJob::NormalizeJob(const dali::OpSpec &spec, Parameters parameters,
       scale_(std::move(parameters.scale)),
       shift_(std::move(parameters.shift)),
       mask_(spec, "mask"),
-      output_type_(spec.GetArgument<dali::DALIDataType>("dtype")) {
+      output_type_(spec.GetArgument<dali::DALIDataType>("dtype")),
+      unit_scale_(spec) {
   spread_.require_not_negative();
   settings.type[kOutput] = data_type(output_type_, "dtype");
   settings.computes_mean = !mean_.given();
@@ -41,7 +42,7 @@ void NormalizeJob::read_epsilon_and_clip(const dali::OpSpec &spec) {
 void NormalizeJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   input_ = Batch::data(workspace);
   settings.type[kInput] = data_type(input_.type(), "x");
-  if (!settings.spread_is_variance) unit_scale_.warn_once(settings.type[kInput], mean_, spread_);
+  unit_scale_.warn_once(settings.type[kInput], mean_, spread_);
   layout_ = input_.layout();
   channel_axis_ = channel_axis(layout_, input_.rank());
   region_.bind(workspace, input_, layout_);

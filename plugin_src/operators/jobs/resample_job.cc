@@ -81,7 +81,8 @@ ResampleJob::ResampleJob(const dali::OpSpec &spec)
       window_shape_(spec, "window_shape"),
       mirror_(spec, "mirror"),
       mean_(spec, "mean", 0),
-      stddev_(spec, "stddev", 1) {
+      stddev_(spec, "stddev", 1),
+      unit_scale_(spec) {
   for (const Argument *argument :
        {&size_, &roi_start_, &roi_shape_, &window_start_, &window_shape_, &mirror_})
     argument->require_cpu();
