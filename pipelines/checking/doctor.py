@@ -18,9 +18,8 @@ from ..terminal import cause_of
 _REMEDIES = {
     ("plugin", "cpu"): f"In dali-norm's source folder run `{library.REBUILD_COMMAND}`.",
     ("plugin", "gpu"): (
-        "It needs an NVIDIA GPU of compute capability 7.5 or later, and a driver as new as the "
-        "CUDA that compiled it (580 for CUDA 13). Check `nvidia-smi` and CUDA_VISIBLE_DEVICES, "
-        "or rebuild with an older nvcc on PATH."
+        "It needs an NVIDIA GPU of compute capability 7.5 or later. Check `nvidia-smi` and "
+        "CUDA_VISIBLE_DEVICES."
     ),
     ("numba", "cpu"): "Run `pip install --upgrade numba`.",
     ("python", "cpu"): "Reinstall DALI and NumPy.",
@@ -50,6 +49,8 @@ def _driver() -> str | None:
 def _try_normalizing(backend: str, device: str) -> None:
     if backend == "plugin":
         library.require_plugin()
+    if device == "gpu":
+        library.require_driver()  # first, since DALI may find no GPU behind an old driver
     if device == "gpu" and not gpu_count():
         raise RuntimeError("DALI finds no GPU.")
     image = np.arange(60, dtype=np.uint8).reshape(4, 5, 3) ** 2
@@ -69,7 +70,7 @@ def _examine(backend: str, device: str) -> dict[str, Any]:
     try:
         _try_normalizing(backend, device)
     except dn.PluginUnavailableError as error:
-        problem = cause_of(error)  # says how to rebuild
+        problem = cause_of(error)  # has its remedy
     except Exception as error:
         problem, remedy = cause_of(error), _REMEDIES[backend, device]
     return {

@@ -103,8 +103,10 @@ class Normalize(_AffineStage):
         self.flip_probability = flip_probability
 
     def _keywords(self, spec: DataSpec) -> dict[str, Any]:
+        # The stage warns instead: it knows the data's scale, and may be two operators in `check`.
+        keywords = self.keywords | {"unit_scale_warning": False}
         if self.statistics is None:
-            return self.keywords
+            return keywords
         scaled = self.statistics
         if scaled.value_range is not None:
             if spec.value_range is None:
@@ -113,7 +115,7 @@ class Normalize(_AffineStage):
                     "to; expected `mean` and `stddev` in the data's own units."
                 )
             scaled = scaled.rescaled(spec.value_range)
-        return self.keywords | {"mean": scaled.mean, "stddev": scaled.stddev}
+        return keywords | {"mean": scaled.mean, "stddev": scaled.stddev}
 
     def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
         if not self.flip_probability:
@@ -142,7 +144,7 @@ class Normalize(_AffineStage):
         given = {k: v for k, v in given.items() if k not in ("axes", "axis_names", "axis_mask")}
         statistics = [given.get("mean"), given.get("stddev")]
         can_join = (
-            given.keys() <= {"mean", "stddev", "dtype", "output_layout"}
+            given.keys() <= {"mean", "stddev", "dtype", "output_layout", "unit_scale_warning"}
             and all(values is not None and np.ndim(values) <= 1 for values in statistics)
             and run.has_room_for("mirror" if drawn else "mean")
         )
@@ -163,14 +165,15 @@ class _MirrorMask(ExactStage):
 
 def _warn_of_unit_scale(keywords: dict[str, Any], spec: DataSpec) -> None:
     given = [keywords[name] for name in ("mean", "stddev") if keywords.get(name) is not None]
-    if not given or spec.value_range is None or spec.value_range[1] <= 1:
-        return
-    if all(0 < np.max(values) < 1 for values in given):
-        low, high = spec.value_range
+    is_pixels = spec.dtype in (types.UINT8, types.UINT16)
+    low, high = spec.value_range or (0, np.iinfo(spec.numpy_dtype).max if is_pixels else 1)
+    is_wanted = keywords.get("unit_scale_warning", True)
+    if is_wanted and given and high > 1 and all(0 < np.max(values) < 1 for values in given):
         warnings.warn(
             f"`mean` and `stddev` seem to be on the 0-1 scale, but the data is {spec.numpy_dtype} "
             f"on the {low:g}-{high:g} scale. Pass statistics='imagenet', or "
-            "Statistics(mean, stddev, value_range=(0, 1)), to have them converted.",
+            "Statistics(mean, stddev, value_range=(0, 1)), to have them converted, or else "
+            "unit_scale_warning=False.",
             stacklevel=2,
         )
 

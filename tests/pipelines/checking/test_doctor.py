@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dali_norm.backends import library
+from dali_norm.backends import BACKENDS, driver, library
 from folders import PHOTOS, assert_refused, cli
 from harness import has_gpu
 
@@ -36,3 +36,10 @@ def test_without_a_usable_plugin(monkeypatch, built_for, cause):
     assert_refused(cli("check", PHOTOS / "rocket.jpg"), cause)
     for command in "check", "stats":
         assert cli(command, PHOTOS / "rocket.jpg", "--backend", "numba").exit_code == 0
+
+
+def test_a_driver_that_is_too_old(monkeypatch):
+    problem = driver.mismatch((13, 0), (12, 4))
+    monkeypatch.setattr(library, "driver_problem", lambda: problem)
+    assert working(cli("doctor", "--json")) == {(name, "cpu") for name in BACKENDS}
+    assert "12.4" in problem and f"plugin on the GPU: {problem}" in cli("doctor").stdout

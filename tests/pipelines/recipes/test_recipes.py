@@ -121,13 +121,25 @@ def test_percentiles(tmp_path, keywords, q, axes, device):
     np.testing.assert_allclose(report.stages[-1].output, expected, atol=1e-5, equal_nan=False)
 
 
-def test_unit_scale_statistics_on_bytes_warn(tmp_path):
+@pytest.mark.parametrize("backend", ["plugin", "python"])
+@pytest.mark.parametrize("before", [dp.Resize(8), dp.RandomFlip()], ids=lambda stage: stage.name)
+@pytest.mark.parametrize(
+    ("keywords", "count"),
+    [
+        (IMAGENET, 1),
+        ({"mean": 0.5, "stddev": 0.25}, 1),
+        ({"mean": 128, "stddev": 0.5}, 0),
+        (IMAGENET | {"unit_scale_warning": False}, 0),
+    ],
+)
+def test_unit_scale_statistics_warn_once(tmp_path, before, keywords, count, backend, capfd):
     write(tmp_path, {"a.png": encoded(photo())})
-    with pytest.warns(UserWarning, match="0-1 scale.*uint8 on the 0-255 scale"):
-        list(dp.Recipe(dp.Decode(), dp.Normalize(**IMAGENET)).run(tmp_path))
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
-        list(dp.Recipe(dp.Decode(), dp.Normalize(mean=128, stddev=0.5)).run(tmp_path))
+    recipe = dp.Recipe(dp.Decode(), before, dp.Normalize(**keywords))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        dp.check(tmp_path, recipe, device="cpu", backend=backend).assert_ok()
+    said = "".join([*(str(warning.message) for warning in caught), *capfd.readouterr()])
+    assert said.count("0-1 scale") == said.count("the data is uint8 on the 0-255 scale") == count
 
 
 @pytest.mark.parametrize(
