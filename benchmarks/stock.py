@@ -141,6 +141,8 @@ def _graph(workload: Workload) -> Callable[..., Any] | None:
         return None
     if "mirror" in given and workload.layout not in _FLIPPABLE:
         return None
+    if "roi_shape" in given and len(workload.layout) > 4:  # too many for `fn.slice`
+        return None
     # Stock's GPU kernel ends the process on groups of one element.
     if any(all(s[a] == 1 for a in workload.reduced_axes) for s in workload.cropped_shapes):
         return None
