@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
 
 #include "cpu/lanes.h"
 #include "cpu/vectorized.h"
@@ -36,10 +37,11 @@ struct Lines {
 };
 
 // The axes that number the rows, or the columns. The innermost has this `step`.
-Lines lines_of(const Sample &sample, Operand operand, bool reduced, int64_t step) {
+Lines lines_of(const Grid &grid, Operand operand, bool of_rows, int64_t step) {
+  const Sample &sample = *grid.sample;
   Lines lines;
   for (int axis = sample.rank; axis-- > 0;) {
-    if (sample.is_reduced(axis) != reduced) continue;
+    if (grid.numbers_rows(axis) != of_rows) continue;
     lines.append({sample.axes[axis].extent, sample.axes[axis].stride[operand], step});
     step *= sample.axes[axis].extent;
   }
@@ -68,17 +70,21 @@ void for_each_box(const Lines &lines, Range range, const Visitor &visitor) {
 
 // Calls `visitor(box, address, place)`; `place` is where the box starts in the dense array.
 template <typename Visitor>
-void for_each_box(const Patch &patch, Operand operand, const Visitor &visitor) {
-  Address start = patch.grid.start[operand];
-  if (patch.settings.embedded[operand])
-    start = address_of(patch.settings.constants) + uint32_t(start);
-  Lines columns = lines_of(*patch.grid.sample, operand, false, 1);
-  Lines rows = lines_of(*patch.grid.sample, operand, true, patch.columns.count);
-  for_each_box(columns, patch.columns, [&](const Lines &across, int64_t right, int64_t column) {
-    for_each_box(rows, patch.rows, [&](const Lines &down, int64_t below, int64_t row) {
-      Lines box = across;
-      for (int i = 0; i < down.count; ++i) box.append(down.of[i]);
-      visitor(box, start + right + below, row * patch.columns.count + column);
+void for_each_box(const Cells &chunk, Operand operand, const Visitor &visitor) {
+  Address start = chunk.grid.start[operand];
+  if (chunk.settings.embedded[operand])
+    start = address_of(chunk.settings.constants) + uint32_t(start);
+  bool by_column = chunk.grid.by_column;
+  int64_t column_step = by_column ? chunk.rows.count : 1;
+  int64_t row_step = by_column ? 1 : chunk.columns.count;
+  Lines columns = lines_of(chunk.grid, operand, false, column_step);
+  Lines rows = lines_of(chunk.grid, operand, true, row_step);
+  for_each_box(columns, chunk.columns, [&](const Lines &across, int64_t right, int64_t column) {
+    for_each_box(rows, chunk.rows, [&](const Lines &down, int64_t below, int64_t row) {
+      Lines box = by_column ? down : across;
+      const Lines &outer = by_column ? across : down;
+      for (int i = 0; i < outer.count; ++i) box.append(outer.of[i]);
+      visitor(box, start + right + below, row * row_step + column * column_step);
     });
   });
 }
@@ -135,14 +141,14 @@ void choose_inner_line(Lines &box) {
 }
 
 template <Direction kDirection>
-void copy_patch(const Patch &patch, Operand operand, void *dense) {
+void copy_chunk(const Cells &chunk, Operand operand, void *dense) {
   auto copy_as = [&]<typename T>(T) {
-    for_each_box(patch, operand, [&](Lines box, Address address, int64_t place) {
+    for_each_box(chunk, operand, [&](Lines box, Address address, int64_t place) {
       choose_inner_line(box);
       copy_box<kDirection>(box, box.count, address, static_cast<T *>(dense) + place);
     });
   };
-  switch (size_of(patch.settings.type[operand])) {
+  switch (size_of(chunk.settings.type[operand])) {
     case 1: return copy_as(uint8_t{});
     case 2: return copy_as(uint16_t{});
     case 4: return copy_as(uint32_t{});
@@ -150,42 +156,63 @@ void copy_patch(const Patch &patch, Operand operand, void *dense) {
   }
 }
 
+// A sample's input ends in a run of so many rows of so many columns.
+struct Ending {
+  int64_t columns = 1, rows = 1;
+
+  explicit Ending(const Grid &grid) {
+    int axis = grid.sample->rank - 1;
+    for (; axis >= 0 && !grid.numbers_rows(axis); --axis) columns *= grid.sample->axes[axis].extent;
+    for (; axis >= 0 && grid.numbers_rows(axis); --axis) rows *= grid.sample->axes[axis].extent;
+  }
+};
+
+// The output's innermost axis, if it is not the input's.
+std::optional<int> transposed_axis(const Sample &sample, const Settings &settings) {
+  for (int axis = 0; axis + 1 < sample.rank; ++axis) {
+    if (std::abs(sample.axes[axis].stride[kOutput]) == size_of(settings.type[kOutput])) return axis;
+  }
+  return {};
+}
+
 }  // namespace
 
-std::vector<Grid> view_as_grids(std::span<const Sample> samples) {
+std::vector<Grid> view_as_grids(std::span<const Sample> samples, const Settings &settings) {
   std::vector<Grid> grids;
   for (const Sample &sample : samples) {
-    int64_t columns = 1, rows = 1;
+    Grid grid{&sample, sample.reduced_axes, {}, 1, 1, false};
+    // With nothing to compute, groups may be split, so that a chunk both reads and writes runs.
+    auto transposed = transposed_axis(sample, settings);
+    if (!settings.reduces() && transposed && grid.numbers_rows(sample.rank - 1))
+      grid.row_axes &= ~(1u << *transposed);
     for (int axis = 0; axis < sample.rank; ++axis)
-      (sample.is_reduced(axis) ? rows : columns) *= sample.axes[axis].extent;
+      (grid.numbers_rows(axis) ? grid.rows : grid.columns) *= sample.axes[axis].extent;
+    Ending ending(grid);
+    grid.by_column = ending.columns == 1 && ending.rows >= kLanesAtOnce;
     for (int copy = 0; copy < sample.copies; ++copy)
-      grids.push_back({&sample, sample.start_of(copy), columns, rows});
+      grids.emplace_back(grid).start = sample.start_of(copy);
   }
   return grids;
 }
 
 int columns_per_part(const Grid &grid, const Settings &settings) {
-  constexpr int64_t kLongRun = 192, kMostColumns = 1024, kTransposedColumns = 64;
-  const Sample &sample = *grid.sample;
-  // The input ends in a run of rows, whose columns are adjacent.
-  int64_t adjacent = 1, run = 1;
-  int axis = sample.rank - 1;
-  for (; axis >= 0 && !sample.is_reduced(axis); --axis) adjacent *= sample.axes[axis].extent;
-  for (; axis >= 0 && sample.is_reduced(axis); --axis) run *= sample.axes[axis].extent;
-  if (adjacent > kMostColumns) return kMostColumns;
-
-  bool output_runs_across = false;
-  for (; axis >= 0 && settings.normalizes; --axis) {
-    output_runs_across |= !sample.is_reduced(axis) && std::abs(sample.axes[axis].stride[kOutput]) ==
-                                                          size_of(settings.type[kOutput]);
+  constexpr int64_t kLongRun = 192, kSquare = 64;
+  Ending ending(grid);
+  auto transposed = transposed_axis(*grid.sample, settings);
+  // With few rows, the work for each column is most of the work, and must stay in the cache.
+  int64_t most = grid.rows < 16 ? kChunkSize / 4 : kChunkSize;
+  if (transposed && grid.numbers_rows(*transposed)) most = kSquare;
+  if (ending.columns > most) {
+    int64_t even_share = divide_up(ending.columns, divide_up(ending.columns, most));
+    return int(round_up(even_share, kLanesAtOnce));
   }
-  int64_t wanted = adjacent * run < kLongRun ? kLongRun
-                   : output_runs_across      ? kTransposedColumns
-                                             : 1;
-  return int(std::min(round_up(wanted, adjacent), grid.columns));
+  int64_t wanted = ending.columns * ending.rows < kLongRun ? kLongRun : 1;
+  if (grid.by_column) wanted = std::max<int64_t>(kChunkSize / ending.rows, 1);
+  if (transposed && !grid.numbers_rows(*transposed)) wanted = std::max(wanted, kSquare);
+  return int(std::min(round_up(wanted, ending.columns), grid.columns));
 }
 
-void *Patch::in_place(Operand operand) const {
+void *Cells::in_place(Operand operand) const {
   int boxes = 0;
   Address found = 0;
   for_each_box(*this, operand, [&](const Lines &box, Address address, int64_t) {
@@ -196,37 +223,30 @@ void *Patch::in_place(Operand operand) const {
   return pointer_to<void>(found);
 }
 
-const void *Patch::read(Operand operand, void *spare) const {
+const void *Cells::read(Operand operand, void *spare) const {
   if (const void *elements = in_place(operand)) return elements;
-  copy_patch<Direction::kRead>(*this, operand, spare);
+  copy_chunk<Direction::kRead>(*this, operand, spare);
   return spare;
 }
 
 template <typename Real>
-void Patch::read_as(Operand operand, Real *values) const {
-  const void *elements = read(operand, buffer<uint64_t, struct Unconverted>(kMostElements));
-  int count = size();
-  auto convert = [&]<typename T>(T) {
-    vectorized([=, source = static_cast<const T *>(elements)] {
-      for (int64_t i = 0; i < count; ++i) values[i] = widen<Real>(source[i]);
+const Real *Cells::read_as(Operand operand, Real *spare) const {
+  return visit_any_type(settings.type[operand], [&]<typename T>(T) -> const Real * {
+    if constexpr (std::is_same_v<T, Real>) return static_cast<const Real *>(read(operand, spare));
+    void *unconverted = buffer<uint64_t, struct Unconverted>(kChunkSize);
+    const auto *source = without_halves(static_cast<const T *>(read(operand, unconverted)), size());
+    vectorized([=, count = size()] {
+      for (int64_t i = 0; i < count; ++i) spare[i] = static_cast<Real>(source[i]);
     });
-  };
-  switch (settings.type[operand]) {
-    case Type::kU64: return convert(uint64_t{});
-    case Type::kI64: return convert(int64_t{});
-    case Type::kF64: return convert(double{});
-    case Type::kF16:
-      elements = as_floats(static_cast<const Half *>(elements), count);
-      return convert(float{});
-    default: return visit_type(settings.type[operand], convert);
-  }
+    return spare;
+  });
 }
 
-template void Patch::read_as(Operand, float *) const;
-template void Patch::read_as(Operand, double *) const;
+template const float *Cells::read_as(Operand, float *) const;
+template const double *Cells::read_as(Operand, double *) const;
 
-void Patch::write(const void *elements) const {
-  copy_patch<Direction::kWrite>(*this, kOutput, const_cast<void *>(elements));
+void Cells::write(const void *elements) const {
+  copy_chunk<Direction::kWrite>(*this, kOutput, const_cast<void *>(elements));
 }
 
 }  // namespace dali_norm::cpu

@@ -1,5 +1,5 @@
 // The general path: any sample as a grid, with a column for each group and a row for each element
-// of a group. Patches of it are copied to and from dense arrays, on which every loop vectorizes.
+// of a group. Chunks of it are copied to and from dense arrays, on which every loop vectorizes.
 #pragma once
 
 #include <span>
@@ -22,44 +22,49 @@ inline Range piece(Range whole, int64_t length, int64_t index) {
 
 struct Grid {
   const Sample *sample;
+  unsigned row_axes;
   PerOperand start;
   int64_t columns, rows;
+  bool by_column;  // dense arrays go column by column, as the input does. Otherwise row by row
+
+  bool numbers_rows(int axis) const { return row_axes >> axis & 1; }
 };
 
 // One for each copy of each sample.
-std::vector<Grid> view_as_grids(std::span<const Sample> samples);
+std::vector<Grid> view_as_grids(std::span<const Sample> samples, const Settings &settings);
 
 // How many columns to take together, so that memory is read and written in long runs.
 int columns_per_part(const Grid &grid, const Settings &settings);
 
 // Few enough elements to stay in the first-level cache.
-struct Patch {
-  static constexpr int kMostElements = 4096;
+constexpr int kChunkSize = 4096;
 
+// A rectangle of a grid. Only a chunk may be read or written.
+struct Cells {
   const Grid &grid;
   const Settings &settings;
   Range columns, rows;
 
   int size() const { return int(columns.count * rows.count); }
-  Patch first_row() const { return {grid, settings, columns, {rows.first, 1}}; }
+  Cells first_row() const { return {grid, settings, columns, {rows.first, 1}}; }
 
-  // Where an operand's elements are, if they lie row by row with no gaps. Otherwise null.
+  // Where an operand's elements are, if they lie as in a dense array. Otherwise null.
   void *in_place(Operand operand) const;
-  // The elements row by row: in place, or else copied to `spare`.
+  // The elements as a dense array: in place, or else copied to `spare`.
   const void *read(Operand operand, void *spare) const;
   // The same, converted. `Real` is float or double.
   template <typename Real>
-  void read_as(Operand operand, Real *values) const;
+  const Real *read_as(Operand operand, Real *spare) const;
   // For an output that is not in place.
   void write(const void *elements) const;
 };
 
-// Calls `visitor` with each patch of these columns and rows.
+// Calls `visitor` with each chunk of `whole`: all of its columns, in a few rows.
 template <typename Visitor>
-void for_each_patch(const Patch &whole, Visitor &&visitor) {
-  int64_t length = Patch::kMostElements / whole.columns.count;
+void for_each_chunk(const Cells &whole, Visitor &&visitor) {
+  int64_t length = kChunkSize / whole.columns.count;
   for (int64_t index = 0; index * length < whole.rows.count; ++index)
-    visitor(Patch{whole.grid, whole.settings, whole.columns, piece(whole.rows, length, index)});
+    visitor(Cells{whole.grid, whole.settings, whole.columns, piece(whole.rows, length, index)});
 }
 
 }  // namespace dali_norm::cpu

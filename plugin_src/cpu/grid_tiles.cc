@@ -1,133 +1,189 @@
 #include "cpu/grid_tiles.h"
 
-#include <optional>
-
 #include "core/coefficients.h"
 #include "cpu/lanes.h"
 
 namespace dali_norm::cpu {
 namespace {
 
-constexpr int kMostElements = Patch::kMostElements;
-
-// A small tile takes fewer lanes, since each must be set up.
-int lanes_of(const Patch &tile) {
-  int columns = int(tile.columns.count);
-  int64_t size = std::min<int64_t>(tile.rows.count, kMostElements / columns) * columns;
-  return int(std::min<int64_t>(lanes_for(columns, size < 2048 ? kChunk : 4 * kChunk), size));
-}
-
-// Calls `visitor(index, lane)` for each element, in a loop that vectorizes.
+// Calls `visitor(index)` in a loop that vectorizes.
 template <typename Visitor>
-void for_each_element(int count, int lanes, Visitor visitor) {
+void for_each_index(int count, Visitor visitor) {
   vectorized([=] {
-    for (int64_t done = 0; done < count; done += lanes) {
-      int64_t length = std::min<int64_t>(lanes, count - done);
+    Visitor visit = visitor;  // a local copy stays in registers
 #pragma GCC ivdep
-      for (int64_t lane = 0; lane < length; ++lane) visitor(done + lane, lane);
-    }
+    for (int64_t i = 0, end = count; i < end; ++i) visit(i);
   });
 }
 
-// Leaves in the first lanes what `combine` makes of all the lanes of each column.
-template <typename Combine>
-void fold(double *values, int columns, int lanes, Combine combine) {
-  vectorized([=] {
-    for (int rows = lanes / columns; rows > 1; rows -= rows / 2) {
-      const double *upper = values + (rows - rows / 2) * columns;
+// Calls `visit(0)` to `visit(count - 1)` in a loop that vectorizes, and reads the `streams` ahead.
+template <typename Visitor, typename... T>
+void stream_through(int64_t count, Visitor visit, const T *...streams) {
+  constexpr int64_t kRun = 128;  // more prefetches at once would wait for each other
+  for (int64_t first = 0; first < count; first += kRun) {
+    int64_t length = std::min(kRun, count - first);
+    (prefetch_beyond(streams + first, length), ...);
 #pragma GCC ivdep
-      for (int64_t i = 0; i < rows / 2 * columns; ++i) values[i] = combine(values[i], upper[i]);
+    for (int64_t i = 0; i < length; ++i) visit(first + i);
+  }
+}
+
+// For a chunk that goes by column: calls `visitor_of(column)(index)`.
+template <typename VisitorOf, typename... T>
+void for_each_in_columns(const Cells &chunk, VisitorOf visitor_of, const T *...streams) {
+  vectorized([=, columns = chunk.columns.count, rows = chunk.rows.count] {
+    for (int64_t column = 0, first = 0; column < columns; ++column, first += rows) {
+      stream_through(
+          rows, [=, visit = visitor_of(column)](int64_t i) { visit(first + i); },
+          (streams + first)...);
     }
   });
 }
 
-// Calls `visitor` with the patch's input, dense, and as floats in place of float16.
-template <typename Visitor>
-void with_input(const Patch &patch, const Visitor &visitor) {
-  const void *input = patch.read(kInput, buffer<uint32_t, struct Input>(kMostElements));
-  visit_type(patch.settings.type[kInput], [&]<typename In>(In) {
-    if constexpr (std::is_same_v<In, Half>) {
-      visitor(as_floats(static_cast<const Half *>(input), patch.size()));
+// How the elements of a tile's chunks are dealt to lanes, each of which stays on one column. A
+// chunk is a few *blocks* with `width` lanes each: one for each column, or one for them all.
+struct Lanes {
+  int columns, blocks, width;
+
+  explicit Lanes(const Cells &tile) : columns(int(tile.columns.count)), blocks(1) {
+    if (tile.grid.by_column && columns > 1) {
+      blocks = columns, width = kLanesAtOnce;
     } else {
-      visitor(static_cast<const In *>(input));
+      width = int(std::min<int64_t>(
+          lanes_for(columns), std::min<int64_t>(tile.rows.count, kChunkSize / columns) * columns));
     }
+  }
+
+  int count() const { return blocks * width; }
+
+  // Calls `visitor(index, lane)`.
+  template <typename Visitor, typename... T>
+  void for_each_element(const Cells &chunk, Visitor visitor, const T *...streams) const {
+    vectorized([=, *this, size = chunk.size() / blocks] {
+      for (int64_t block = 0, lanes = width; block < blocks; ++block) {
+        for (int64_t done = 0; done < size; done += lanes) {
+          int64_t first = block * size + done, lane = block * lanes;
+          stream_through(
+              std::min(lanes, size - done), [=](int64_t i) { visitor(first + i, lane + i); },
+              (streams + first)...);
+        }
+      }
+    });
+  }
+
+  // From a value for each column to one for each lane, in place.
+  template <typename Real>
+  void spread(Real *values) const {
+    if (blocks == 1) return repeat(values, columns, width);
+    vectorized([=, *this] {
+      for (int64_t column = columns; column-- > 0;)
+        std::fill_n(values + column * kLanesAtOnce, kLanesAtOnce, Real{values[column]});
+    });
+  }
+
+  // The reverse: each column gets what `combine` makes of its lanes.
+  template <typename Combine>
+  void fold(double *values, Combine combine) const {
+    auto halve = [=](double *rows, int count, int length) {
+#pragma GCC unroll 8
+      for (; count > 1; count -= count / 2) {
+        const double *upper = rows + (count - count / 2) * length;
+#pragma GCC ivdep
+        for (int64_t i = 0, end = count / 2 * length; i < end; ++i)
+          rows[i] = combine(rows[i], upper[i]);
+      }
+      return rows[0];
+    };
+    vectorized([=, *this] {
+      if (blocks == 1) halve(values, width / columns, columns);
+      for (int64_t column = 0; blocks > 1 && column < columns; ++column)
+        values[column] = halve(values + column * kLanesAtOnce, kLanesAtOnce, 1);
+    });
+  }
+};
+
+// Calls `visitor` with the chunk's input, dense, and as floats in place of float16.
+template <typename Visitor>
+void with_input(const Cells &chunk, const Visitor &visitor) {
+  const void *input = chunk.read(kInput, buffer<uint32_t, struct Input>(kChunkSize));
+  visit_type(chunk.settings.type[kInput], [&]<typename In>(In) {
+    visitor(without_halves(static_cast<const In *>(input), chunk.size()));
   });
 }
 
-// Calls `visitor` with a dense array to fill, which becomes the patch's output.
-template <typename Visitor>
-void with_output(const Patch &patch, const Visitor &visitor) {
-  void *in_place = patch.in_place(kOutput);
-  void *output = in_place ? in_place : buffer<uint32_t, struct Output>(kMostElements);
-  visit_type(patch.settings.type[kOutput], [&]<typename Out>(Out) {
-    if constexpr (std::is_same_v<Out, Half>) {
-      float *floats = buffer<float, struct Unrounded>(kMostElements);
-      visitor(floats);
-      vectorized([&](auto instructions) {
-        instructions.convert(floats, static_cast<Half *>(output), patch.size());
-      });
-    } else {
-      visitor(static_cast<Out *>(output));
+bool is_wide_integer(Type type) { return type == Type::kU32 || type == Type::kI32; }
+
+// Calls `visitor` with a dense array of `Result` to fill, which becomes the chunk's output.
+template <typename Result, typename Visitor>
+void with_output(const Cells &chunk, const Visitor &visitor) {
+  void *in_place = chunk.in_place(kOutput);
+  void *output = in_place ? in_place : buffer<uint32_t, struct Output>(kChunkSize);
+  Type type = chunk.settings.type[kOutput];
+  Result *results = type == Type::kF32 ? static_cast<Result *>(output)
+                                       : buffer<Result, struct Unrounded>(kChunkSize);
+  visitor(results);
+  visit_type(type, [&]<typename Out>(Out) {
+    auto *typed = static_cast<Out *>(output);
+    if constexpr (std::is_integral_v<Out>) {
+      for_each_index(chunk.size(), [=](int64_t i) { typed[i] = narrow<Out>(results[i]); });
+    } else if constexpr (std::is_same_v<Out, Half> && std::is_same_v<Result, float>) {
+      vectorized([&](auto instructions) { instructions.convert(results, typed, chunk.size()); });
     }
   });
-  if (!in_place) patch.write(output);
+  if (!in_place) chunk.write(output);
 }
 
 bool is_masked(const Settings &settings) { return settings.weighted || settings.nonzero; }
 
-// A patch's input in double, and how much each element counts.
+// A chunk's input in double, and how much each element counts.
 struct Weighted {
-  double *values, *weights;
+  const double *values, *weights;
 
-  explicit Weighted(const Patch &patch)
-      : values(buffer<double, Weighted>(2 * kMostElements)), weights(values + kMostElements) {
-    const Settings &settings = patch.settings;
-    int count = patch.size();
-    patch.read_as(kInput, values);
-    if (!is_masked(settings)) {
-      std::fill_n(weights, count, 1);
-      return;
-    }
-    if (settings.weighted) patch.read_as(kWeights, weights);
+  explicit Weighted(const Cells &chunk)
+      : values(chunk.read_as(kInput, buffer<double, struct Values>(kChunkSize))) {
+    const Settings &settings = chunk.settings;
+    double *spare = buffer<double, struct Weights>(kChunkSize);
+    weights = settings.weighted ? chunk.read_as(kWeights, spare) : values;
     if (settings.weighs()) return;
-    for_each_element(count, count,
-                     [to = weights, from = settings.weighted ? weights : values](
-                         int64_t i, int64_t) { to[i] = from[i] != 0 ? 1. : 0.; });
+    double of_zero = is_masked(settings) ? 0 : 1;
+    for_each_index(chunk.size(),
+                   [=, mask = weights](int64_t i) { spare[i] = mask[i] != 0 ? 1 : of_zero; });
+    weights = spare;
   }
 };
 
-// A parameter's values for the patch, or zeros if there is no such parameter.
+// A parameter's values for the chunk, or zeros if there is no such parameter.
 template <Operand kOperand>
-const float *parameter(const Patch &patch) {
-  static constexpr float kZeros[kMostElements] = {};
-  if (!patch.settings.has_parameter(kOperand)) return kZeros;
-  float *values = buffer<float, std::integral_constant<Operand, kOperand>>(kMostElements);
-  patch.read_as(kOperand, values);
-  return values;
+const float *parameter(const Cells &chunk) {
+  static constexpr float kZeros[kChunkSize] = {};
+  if (!chunk.settings.has_parameter(kOperand)) return kZeros;
+  return chunk.read_as(kOperand,
+                       buffer<float, std::integral_constant<Operand, kOperand>>(kChunkSize));
 }
 
-void reduce_plain(const Patch &tile, Moments *partials) {
-  constexpr int kRows = 4;
-  int columns = int(tile.columns.count), lanes = lanes_of(tile);
-  std::optional<FloatLanes> started;
-  for_each_patch(tile, [&](const Patch &patch) {
-    with_input(patch, [&](const auto *values) {
-      if (!started) started.emplace(values, lanes, columns);
-      vectorized([=, totals = *started, count = patch.size()] {
-        int done = 0;
-        for (; done + kRows * lanes <= count; done += kRows * lanes)
-          totals.template add<kRows>(values + done, lanes, 0, lanes);
-        for (; done < count; done += lanes)
-          totals.template add<1>(values + done, lanes, 0, std::min(lanes, count - done));
-      });
+void reduce_plain(const Cells &tile, Moments *partials) {
+  Lanes lanes(tile);
+  int count = lanes.count();
+  double *sums = buffer<double, struct PlainSums>(4 * count), *squares = sums + count;
+  double *pivots = squares + count, *firsts = pivots + count;
+  std::fill_n(sums, 2 * count, 0);
+  const double *first_row = tile.first_row().read_as(kInput, firsts);
+  for_each_index(lanes.columns,
+                 [=](int64_t i) { pivots[i] = firsts[i] = pivot_from(first_row[i]); });
+  lanes.spread(pivots);
+  for_each_chunk(tile, [&](const Cells &chunk) {
+    with_input(chunk, [&](const auto *x) {
+      auto add = [=](int64_t i, int64_t lane) {
+        double distance = x[i] - pivots[lane];
+        sums[lane] += distance, squares[lane] += distance * distance;
+      };
+      lanes.for_each_element(chunk, add, x);
     });
   });
-  const FloatLanes &totals = *started;
-  for (double *sums : {totals.sums, totals.squares}) fold(sums, columns, lanes, std::plus{});
-  for (int column = 0; column < columns; ++column) {
-    partials[column] =
-        totals.moments(column, tile.rows.count, totals.sums[column], totals.squares[column]);
-  }
+  for (double *lane_sums : {sums, squares}) lanes.fold(lane_sums, std::plus{});
+  for_each_index(lanes.columns, [=, rows = double(tile.rows.count)](int64_t i) {
+    partials[i] = moments_from_sums(rows, firsts[i], sums[i], squares[i]);
+  });
 }
 
 // Every input has at most 32 significant bits, so this gives back the value of a flat group.
@@ -136,136 +192,210 @@ double rounded_to_32_bits(double value) {
   return bits_as<double>((bits_as<uint64_t>(value) + kLastBit / 2) & -kLastBit);
 }
 
-// An element that hardly counts may lie far out, so the pivot is the patch's own rough mean.
-void add_weighted(const Patch &patch, Moments *partials) {
-  Weighted input(patch);
-  double *x = input.values, *w = input.weights;
-  int columns = int(patch.columns.count), count = patch.size(), lanes = lanes_of(patch);
-  double *totals = buffer<double, struct Sums>(4 * lanes), *pivots = totals + lanes;
-  double *sums = pivots + lanes, *squares = sums + lanes;
-  std::fill_n(totals, 4 * lanes, 0);
-  for_each_element(count, lanes, [=](int64_t i, int64_t lane) {
-    double value = x[i];
-    x[i] = value = w[i] != 0 ? value : 0;
-    totals[lane] += w[i], pivots[lane] += w[i] * value;
+// An element that hardly counts may lie far out, so the pivot is the chunk's own rough mean.
+void add_weighted(const Cells &chunk, Moments *partials) {
+  Weighted input(chunk);
+  const double *x = input.values, *w = input.weights;
+  Lanes lanes(chunk);
+  int count = lanes.count();
+  double *totals = buffer<double, struct Sums>(5 * count), *means = totals + count;
+  double *sums = means + count, *squares = sums + count, *pivots = squares + count;
+  std::fill_n(totals, 4 * count, 0);
+  lanes.for_each_element(chunk, [=](int64_t i, int64_t lane) {
+    double term = w[i] * x[i];
+    totals[lane] += w[i], means[lane] += w[i] != 0 ? term : 0;
   });
-  for (double *lane_sums : {totals, pivots}) fold(lane_sums, columns, lanes, std::plus{});
-  for_each_element(columns, columns, [=](int64_t i, int64_t) {
-    pivots[i] = rounded_to_32_bits(pivot_from(pivots[i] / totals[i]));
+  for (double *lane_sums : {totals, means}) lanes.fold(lane_sums, std::plus{});
+  for_each_index(lanes.columns, [=](int64_t i) {
+    pivots[i] = means[i] = rounded_to_32_bits(pivot_from(means[i] / totals[i]));
   });
-  repeat(pivots, columns, lanes);
-  for_each_element(count, lanes, [=](int64_t i, int64_t lane) {
+  lanes.spread(pivots);
+  lanes.for_each_element(chunk, [=](int64_t i, int64_t lane) {
     double distance = x[i] - pivots[lane];
+    distance = w[i] != 0 ? distance : 0;
     sums[lane] += w[i] * distance, squares[lane] += w[i] * distance * distance;
   });
-  for (double *lane_sums : {sums, squares}) fold(lane_sums, columns, lanes, std::plus{});
-  for (int i = 0; i < columns; ++i)
-    partials[i] = merge(partials[i], moments_from_sums(totals[i], pivots[i], sums[i], squares[i]));
+  for (double *lane_sums : {sums, squares}) lanes.fold(lane_sums, std::plus{});
+  for (int i = 0; i < lanes.columns; ++i)
+    partials[i] = merge(partials[i], moments_from_sums(totals[i], means[i], sums[i], squares[i]));
 }
 
-// (x - center) * gain + bias, for each lane.
+template <typename Real>
+struct Linear {
+  Real center, gain, bias;
+
+  Real operator()(Real x) const { return (x - center) * gain + bias; }
+};
+
+// A linear map for each column at first. If they are spread, one for each lane.
+template <typename Real>
 struct Coefficients {
-  int lanes;
-  double *center, *gain, *bias;
+  Lanes lanes;
+  Real *center, *gain, *bias;
 
-  explicit Coefficients(const Patch &tile)
-      : lanes(lanes_of(tile)),
-        center(buffer<double, Coefficients>(3 * lanes)),
-        gain(center + lanes),
-        bias(gain + lanes) {}
+  explicit Coefficients(const Cells &tile)
+      : lanes(tile),
+        center(buffer<Real, Coefficients>(3 * lanes.count())),
+        gain(center + lanes.count()),
+        bias(gain + lanes.count()) {}
 
-  void set(int64_t column, const Standardizer &standardizer) const {
-    center[column] = standardizer.pivot, gain[column] = standardizer.inverse_stddev;
-    bias[column] = -standardizer.offset * standardizer.inverse_stddev;
-  }
-
-  double operator()(double x, int64_t lane) const {
-    return (x - center[lane]) * gain[lane] + bias[lane];
+  Linear<Real> operator[](int64_t i) const { return {center[i], gain[i], bias[i]}; }
+  void spread() const {
+    for (Real *values : {center, gain, bias}) lanes.spread(values);
   }
 };
 
-template <typename Partial>
-Coefficients standardizing(const Patch &tile, const Partial *totals) {
-  Coefficients coefficients(tile);
+// Supplied statistics may be as many as the elements, so these loops must vectorize too.
+template <typename Real>
+Coefficients<Real> supplied(const Cells &tile) {
+  Coefficients<Real> to(tile);
   const Settings &settings = tile.settings;
-  int columns = int(tile.columns.count);
   const float *means = parameter<kMean>(tile.first_row());
   const float *spreads = parameter<kSpread>(tile.first_row());
-  if (settings.reduces()) {
-    for (int i = 0; i < columns; ++i)
-      coefficients.set(i, standardizer_of(totals[i], settings, Parameters{{means[i], spreads[i]}}));
-    return coefficients;
+  auto set = [&](auto stddev_of) {
+    for_each_index(to.lanes.columns, [=, least = Real(settings.min_stddev)](int64_t i) {
+      Real stddev = greater(stddev_of(spreads[i]), least), inverse = 1 / stddev;
+      to.center[i] = means[i], to.gain[i] = stddev == 0 ? 0 : inverse, to.bias[i] = 0;
+    });
+  };
+  Real epsilon = settings.epsilon;
+  if (settings.spread_is_variance) {
+    set([=](Real variance) { return std::sqrt(greater<Real>(variance + epsilon, 0)); });
+  } else if (epsilon != 0) {
+    set([=](Real stddev) { return std::sqrt(stddev * stddev + epsilon); });
+  } else {
+    set([](Real stddev) { return std::abs(stddev); });
   }
-  // Supplied statistics may be as many as the elements, so this loop must vectorize too.
-  for_each_element(columns, columns,
-                   [=, is_variance = settings.spread_is_variance, epsilon = settings.epsilon,
-                    least = settings.min_stddev * settings.min_stddev](int64_t i, int64_t) {
-                     double spread = spreads[i];
-                     double variance =
-                         greater(spread * (is_variance ? 1 : spread) + epsilon, least);
-                     double inverse = 1 / std::sqrt(variance);
-                     coefficients.set(i, {means[i], 0, variance == 0 ? 0 : inverse});
-                   });
-  return coefficients;
+  return to;
 }
 
-bool scales_along_rows(const Sample &sample) {
+template <typename Partial>
+Coefficients<double> computed(const Cells &tile, const Partial *totals) {
+  Coefficients<double> to(tile);
+  const float *means = parameter<kMean>(tile.first_row());
+  const float *spreads = parameter<kSpread>(tile.first_row());
+  for (int i = 0; i < to.lanes.columns; ++i) {
+    auto [pivot, offset, inverse] =
+        standardizer_of(totals[i], tile.settings, Parameters{{means[i], spreads[i]}});
+    to.center[i] = pivot, to.gain[i] = inverse, to.bias[i] = -offset * inverse;
+  }
+  return to;
+}
+
+// Whether the scale or the shift changes from row to row, or else from column to column.
+bool scaling_varies(const Grid &grid, bool by_row) {
+  const Sample &sample = *grid.sample;
   for (int axis = 0; axis < sample.rank; ++axis) {
     const PerOperand &stride = sample.axes[axis].stride;
-    if (sample.is_reduced(axis) && (stride[kScale] || stride[kShift])) return true;
+    if (grid.numbers_rows(axis) == by_row && (stride[kScale] || stride[kShift])) return true;
   }
   return false;
 }
 
+template <typename Real>
+void take_in_scaling(const Cells &tile, Coefficients<Real> to) {
+  auto take_in = [&](auto scale, auto shift) {
+    for_each_index(to.lanes.columns, [=](int64_t i) {
+      to.gain[i] *= scale(i), to.bias[i] = to.bias[i] * scale(i) + shift(i);
+    });
+  };
+  if (scaling_varies(tile.grid, false)) {
+    const float *scales = parameter<kScale>(tile.first_row());
+    const float *shifts = parameter<kShift>(tile.first_row());
+    take_in([=](int64_t i) { return scales[i]; }, [=](int64_t i) { return shifts[i]; });
+    return;
+  }
+  Real scale = tile.settings.parameter(kScale, tile.grid.start);
+  Real shift = tile.settings.parameter(kShift, tile.grid.start);
+  if (scale != 1 || shift != 0)
+    take_in([=](int64_t) { return scale; }, [=](int64_t) { return shift; });
+}
+
+// Whether they lie so far within float32's range that nothing was lost, or will be.
+bool are_ordinary(Coefficients<float> maps) {
+  bool result;
+  vectorized([=, &result] {
+    int all = 1;
+    for (int64_t i = 0; i < maps.lanes.columns; ++i) {
+      float gain = std::abs(maps.gain[i]);
+      all &= (std::abs(maps.center[i]) < 0x1p100f) & (gain > 0x1p-40f) & (gain < 0x1p40f);
+    }
+    result = all;
+  });
+  return result;
+}
+
 // Where there is a mask, or the scale and the shift differ within a group.
-void apply_by_element(const Patch &patch, Coefficients standardize) {
-  Weighted input(patch);
-  double *x = input.values, *w = input.weights;
-  const float *scale = parameter<kScale>(patch), *shift = parameter<kShift>(patch);
-  double low = patch.settings.low, high = patch.settings.high;
-  with_output(patch, [&]<typename Out>(Out *output) {
-    for_each_element(patch.size(), standardize.lanes, [=](int64_t i, int64_t lane) {
-      double masked_out = shift[i], y = standardize(x[i], lane) * scale[i] + masked_out;
-      output[i] = narrow<Out>(clamp(w[i] != 0 ? y : masked_out, low, high));
+template <typename Result>
+void apply_by_element(const Cells &tile, Coefficients<double> standardize) {
+  standardize.spread();
+  double low = tile.settings.low, high = tile.settings.high;
+  for_each_chunk(tile, [&](const Cells &chunk) {
+    Weighted input(chunk);
+    const double *x = input.values, *w = input.weights;
+    const float *scale = parameter<kScale>(chunk), *shift = parameter<kShift>(chunk);
+    with_output<Result>(chunk, [&](Result *output) {
+      auto apply = [=](int64_t i, int64_t lane) {
+        double masked_out = shift[i], y = standardize[lane](x[i]) * scale[i] + masked_out;
+        output[i] = clamp(w[i] != 0 ? y : masked_out, low, high);
+      };
+      standardize.lanes.for_each_element(chunk, apply, output);
     });
   });
 }
 
-void apply_by_lane(const Patch &patch, Coefficients affine) {
-  double low = patch.settings.low, high = patch.settings.high;
-  with_input(patch, [&](const auto *input) {
-    with_output(patch, [&]<typename Out>(Out *output) {
-      for_each_element(patch.size(), affine.lanes, [=](int64_t i, int64_t lane) {
-        output[i] = narrow<Out>(clamp(affine(input[i], lane), low, high));
+template <typename Result, typename Real>
+void apply_maps(const Cells &tile, Coefficients<Real> maps) {
+  Result low = tile.settings.low, high = tile.settings.high;
+  // One map then serves a long run of elements, and stays in registers.
+  bool by_column = tile.grid.by_column;
+  if (!by_column) maps.spread();
+  for_each_chunk(tile, [&](const Cells &chunk) {
+    with_input(chunk, [&](const auto *input) {
+      with_output<Result>(chunk, [&](Result *output) {
+        auto apply = [=](int64_t i, Linear<Real> map) {
+          output[i] = clamp<Result>(map(input[i]), low, high);
+        };
+        if (by_column) {
+          for_each_in_columns(
+              chunk,
+              [=](int64_t column) { return [=, map = maps[column]](int64_t i) { apply(i, map); }; },
+              input, output);
+        } else {
+          maps.lanes.for_each_element(
+              chunk, [=](int64_t i, int64_t lane) { apply(i, maps[lane]); }, input, output);
+        }
       });
     });
   });
 }
 
-void apply_coefficients(const Patch &tile, Coefficients coefficients) {
-  int columns = int(tile.columns.count);
-  bool by_element = is_masked(tile.settings) || scales_along_rows(*tile.grid.sample);
-  if (!by_element) {
-    const float *scale = parameter<kScale>(tile.first_row());
-    const float *shift = parameter<kShift>(tile.first_row());
-    for_each_element(columns, columns, [=](int64_t i, int64_t) {
-      coefficients.gain[i] *= scale[i];
-      coefficients.bias[i] = coefficients.bias[i] * scale[i] + shift[i];
-    });
+template <typename Partial>
+void apply(const Cells &tile, const Partial *totals) {
+  const Settings &settings = tile.settings;
+  bool by_element = is_masked(settings) || scaling_varies(tile.grid, true);
+  bool wide_output = is_wide_integer(settings.type[kOutput]);
+  // A supplied mean is a float, so subtracting it from another loses nothing.
+  if (!settings.reduces() && !by_element && !wide_output &&
+      !is_wide_integer(settings.type[kInput])) {
+    Coefficients<float> maps = supplied<float>(tile);
+    bool was_ordinary = are_ordinary(maps);
+    take_in_scaling(tile, maps);
+    if (was_ordinary && are_ordinary(maps)) return apply_maps<float>(tile, maps);
   }
-  for (double *values : {coefficients.center, coefficients.gain, coefficients.bias})
-    repeat(values, columns, coefficients.lanes);
-  for_each_patch(tile, [&](const Patch &patch) {
-    (by_element ? apply_by_element : apply_by_lane)(patch, coefficients);
-  });
+  Coefficients<double> maps = settings.reduces() ? computed(tile, totals) : supplied<double>(tile);
+  if (by_element)
+    return wide_output ? apply_by_element<double>(tile, maps) : apply_by_element<float>(tile, maps);
+  take_in_scaling(tile, maps);
+  wide_output ? apply_maps<double>(tile, maps) : apply_maps<float>(tile, maps);
 }
 
 }  // namespace
 
-void reduce_tile(const Patch &tile, Moments *partials) {
+void reduce_tile(const Cells &tile, Moments *partials) {
   if (is_masked(tile.settings)) {
     std::fill_n(partials, tile.columns.count, Moments{});
-    for_each_patch(tile, [&](const Patch &patch) { add_weighted(patch, partials); });
+    for_each_chunk(tile, [&](const Cells &chunk) { add_weighted(chunk, partials); });
   } else {
     reduce_plain(tile, partials);
   }
@@ -274,29 +404,32 @@ void reduce_tile(const Patch &tile, Moments *partials) {
   for (int i = 0; i < tile.columns.count; ++i) partials[i] = about(partials[i], means[i]);
 }
 
-void reduce_tile(const Patch &tile, Extrema *partials) {
-  int columns = int(tile.columns.count), lanes = lanes_of(tile);
-  double *lowest = buffer<double, Extrema>(2 * lanes), *highest = lowest + lanes;
-  std::fill_n(lowest, lanes, HUGE_VAL), std::fill_n(highest, lanes, -HUGE_VAL);
-  for_each_patch(tile, [&](const Patch &patch) {
-    Weighted input(patch);
-    for_each_element(patch.size(), lanes, [=](int64_t i, int64_t lane) {
-      double x = input.values[i], weight = input.weights[i];
-      lowest[lane] = lesser(lowest[lane], weight != 0 ? x : HUGE_VAL);
-      highest[lane] = greater_or_nan(highest[lane], weight != 0 ? x : -HUGE_VAL);
+void reduce_tile(const Cells &tile, Extrema *partials) {
+  Lanes lanes(tile);
+  double *lowest = buffer<double, Extrema>(2 * lanes.count()), *highest = lowest + lanes.count();
+  std::fill_n(lowest, lanes.count(), HUGE_VAL), std::fill_n(highest, lanes.count(), -HUGE_VAL);
+  auto add = [=](int64_t lane, double x, bool counts) {
+    lowest[lane] = lesser(lowest[lane], counts ? x : HUGE_VAL);
+    highest[lane] = greater_or_nan(highest[lane], counts ? x : -HUGE_VAL);
+  };
+  for_each_chunk(tile, [&](const Cells &chunk) {
+    if (is_masked(tile.settings)) {
+      lanes.for_each_element(chunk, [=, input = Weighted(chunk)](int64_t i, int64_t lane) {
+        add(lane, input.values[i], input.weights[i] != 0);
+      });
+      return;
+    }
+    with_input(chunk, [&](const auto *x) {
+      lanes.for_each_element(chunk, [=](int64_t i, int64_t lane) { add(lane, x[i], true); }, x);
     });
   });
-  fold(lowest, columns, lanes, [](double a, double b) { return lesser(a, b); });
-  fold(highest, columns, lanes, [](double a, double b) { return greater_or_nan(a, b); });
-  for (int i = 0; i < columns; ++i) partials[i] = {lowest[i], highest[i]};
+  lanes.fold(lowest, [](double a, double b) { return lesser(a, b); });
+  lanes.fold(highest, [](double a, double b) { return greater_or_nan(a, b); });
+  for (int i = 0; i < lanes.columns; ++i) partials[i] = {lowest[i], highest[i]};
 }
 
-void apply_tile(const Patch &tile, const Moments *totals) {
-  apply_coefficients(tile, standardizing(tile, totals));
-}
+void apply_tile(const Cells &tile, const Moments *totals) { apply(tile, totals); }
 
-void apply_tile(const Patch &tile, const Extrema *totals) {
-  apply_coefficients(tile, standardizing(tile, totals));
-}
+void apply_tile(const Cells &tile, const Extrema *totals) { apply(tile, totals); }
 
 }  // namespace dali_norm::cpu

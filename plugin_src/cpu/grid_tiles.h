@@ -7,9 +7,9 @@
 namespace dali_norm::cpu {
 
 // `partials` and `totals` have an entry for each column.
-void reduce_tile(const Patch &tile, Moments *partials);
-void reduce_tile(const Patch &tile, Extrema *partials);
-void apply_tile(const Patch &tile, const Moments *totals);
-void apply_tile(const Patch &tile, const Extrema *totals);
+void reduce_tile(const Cells &tile, Moments *partials);
+void reduce_tile(const Cells &tile, Extrema *partials);
+void apply_tile(const Cells &tile, const Moments *totals);
+void apply_tile(const Cells &tile, const Extrema *totals);
 
 }  // namespace dali_norm::cpu

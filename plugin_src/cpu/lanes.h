@@ -6,12 +6,11 @@
 #include <numeric>
 #include <vector>
 
-#include "core/moments.h"
 #include "cpu/vectorized.h"
 
 namespace dali_norm::cpu {
 
-constexpr int kLineBytes = 64, kChunk = 32;
+constexpr int kLineBytes = 64, kLanesAtOnce = 32;
 
 // A thread's reusable buffer, which starts on a cache line; `Purpose` tells buffers of one type
 // apart.
@@ -26,15 +25,28 @@ T *buffer(size_t count) {
 }
 
 // Loops over float16 go by way of a buffer of floats, since a compiler does not vectorize them.
-inline const float *as_floats(const Half *halves, int count) {
+inline const float *without_halves(const Half *halves, int count) {
   float *floats = buffer<float, Half>(count);
   vectorized([=](auto instructions) { instructions.convert(halves, floats, count); });
   return floats;
 }
 
-inline int lanes_for(int channels, int least = 192) {
-  int whole_vectors = std::lcm(channels, kChunk);
-  return round_up(least, whole_vectors <= 1024 ? whole_vectors : channels);
+template <typename T>
+const T *without_halves(const T *values, int) {
+  return values;
+}
+
+// The hardware's prefetcher stops at the end of each page.
+template <typename T>
+void prefetch_beyond(const T *values, int64_t count) {
+  constexpr int kDistance = 4096;
+  for (int64_t bytes = 0; bytes < count * int64_t{sizeof(T)}; bytes += kLineBytes)
+    __builtin_prefetch(pointer_to<const char>(address_of(values) + kDistance + bytes));
+}
+
+inline int lanes_for(int channels) {
+  int whole_vectors = std::lcm(channels, kLanesAtOnce);
+  return round_up(192, whole_vectors <= 1024 ? whole_vectors : channels);
 }
 
 // Gives every lane the value of its channel, from the first `channels` lanes.
@@ -43,39 +55,5 @@ void repeat(T *values, int channels, int lanes) {
   for (int done = channels; done < lanes; done *= 2)
     std::copy_n(values, std::min(done, lanes - done), values + done);
 }
-
-// Each lane's sums of x - pivot and of its square.
-struct FloatLanes {
-  double *pivots, *sums, *squares;
-
-  template <typename In>
-  FloatLanes(const In *values, int lanes, int channels)
-      : pivots(buffer<double, FloatLanes>(3 * lanes)), sums(pivots + lanes), squares(sums + lanes) {
-    std::fill_n(sums, 2 * lanes, 0);
-    for (int lane = 0; lane < channels; ++lane)
-      pivots[lane] = pivot_from(widen<double>(values[lane]));
-    repeat(pivots, channels, lanes);
-  }
-
-  template <int kRows, typename In>
-  void add(const In *values, int lanes, int first, int count) const {
-#pragma GCC ivdep
-    for (int64_t i = 0; i < count; ++i) {
-      int64_t lane = first + i;
-      double sum = 0, square = 0;
-      for (int64_t row = 0; row < kRows; ++row) {
-        double distance = widen<double>(values[row * lanes + lane]) - pivots[lane];
-        sum += distance;
-        square += distance * distance;
-      }
-      sums[lane] += sum, squares[lane] += square;
-    }
-  }
-
-  double squares_of(int lane) const { return squares[lane]; }
-  Moments moments(int channel, double count, double sum, double square) const {
-    return moments_from_sums(count, pivots[channel], sum, square);
-  }
-};
 
 }  // namespace dali_norm::cpu

@@ -8,6 +8,7 @@
 #include "core/coefficients.h"
 #include "cpu/grid_tiles.h"
 #include "cpu/kernels.h"
+#include "cpu/lanes.h"
 #include "cpu/select.h"
 #include "cpu/slab_tiles.h"
 
@@ -17,8 +18,9 @@ namespace {
 // The next operator would not find more output than this in the cache anyway.
 constexpr int64_t kCacheBytes = 32 << 20;
 
+template <typename Statistics>
 struct SlabParts {
-  using Partial = Moments;
+  using Partial = Statistics;
 
   Slabs view;
   bool streams;
@@ -36,8 +38,13 @@ struct SlabParts {
   void reduce(int64_t part, int64_t slice, const Settings &settings, Moments *moments) const {
     reduce_tile(view, tile(part, slice), settings, moments);
   }
-  void apply(int64_t part, int64_t slice, const Settings &settings, const Moments *moments) const {
-    apply_tile(view, tile(part, slice), settings, moments, streams);
+  void apply(int64_t part, int64_t slice, const Settings &settings, const Partial *totals) const {
+    Affine affines[kMaxSlabChannels];
+    for (int channel = 0; channel < view.channels; ++channel) {
+      affines[channel] = affine_of(totals[view.pools_channels ? 0 : channel], settings,
+                                   view.locate(part, channel));
+    }
+    apply_tile(view, tile(part, slice), settings, affines, streams);
   }
 };
 
@@ -56,7 +63,7 @@ struct GridParts {
   int64_t rows_per_slice() const { return std::max(32768 / columns, 512); }
   int64_t slices() const { return divide_up(view.rows, rows_per_slice()); }
 
-  Patch tile(int64_t part, int64_t slice, const Settings &settings) const {
+  Cells tile(int64_t part, int64_t slice, const Settings &settings) const {
     return {view, settings, piece({0, view.columns}, columns, part),
             piece({0, view.rows}, rows_per_slice(), slice)};
   }
@@ -69,11 +76,12 @@ struct GridParts {
 };
 
 // Each slice has the whole group's pair of percentiles as its extrema.
-struct PercentileParts : GridParts<Extrema> {
+template <typename Parts>
+struct PercentileParts : Parts {
   const double *pairs;
 
   void reduce(int64_t part, int64_t, const Settings &, Extrema *partials) const {
-    Range own = piece({0, view.columns}, columns, part);
+    Range own = piece({0, this->groups()}, this->groups_per_part(), part);
     for (int64_t i = own.first; i < own.end(); ++i) *partials++ = {pairs[2 * i], pairs[2 * i + 1]};
   }
 };
@@ -92,12 +100,26 @@ class Pool {
   int64_t parts() const { return samples_[0].count(); }
   int64_t part_size() const { return part_size_; }
 
-  // Each task takes whole parts, so that apply finds in the cache what reduce has read.
-  void queue_whole_parts(Workers &workers) const {
-    int64_t per_task = divide_up(kMinTaskElements, std::max<int64_t>(part_size_, 1));
-    for (int64_t first = 0; first < parts(); first += per_task) {
-      int64_t end = std::min(first + per_task, parts());
-      workers.add([=, this] { run_parts(first, end); }, (end - first) * part_size_);
+  // Apply finds in the cache what reduce has read.
+  void run_parts(Range parts) const {
+    Partial *merged = buffer<Partial, Pool>(2 * groups_), *partial = merged + groups_;
+    for (int64_t part = parts.first; part < parts.end(); ++part) {
+      if (settings_.reduces()) {
+        bool is_first = true;
+        for_each_slice([&](const Parts &sample, int64_t slice) {
+          sample.reduce(part, slice, settings_, is_first ? merged : partial);
+          if (!is_first) merge_into(merged, partial, part);
+          is_first = false;
+        });
+        if (is_first) std::fill_n(merged, groups_, Partial{});
+      }
+      if (settings_.normalizes) {
+        for_each_slice([&](const Parts &sample, int64_t slice) {
+          sample.apply(part, slice, settings_, merged);
+        });
+      } else {
+        write(part, merged);
+      }
     }
   }
 
@@ -117,7 +139,8 @@ class Pool {
   void queue_apply(Workers &workers) {
     merged_.resize(parts() * groups_);
     for (size_t index = 0; settings_.reduces() && index < slices_.size(); ++index) {
-      merge_into(&merged_[slices_[index].part * groups_], &partials_[index * groups_]);
+      int64_t part = slices_[index].part;
+      merge_into(&merged_[part * groups_], &partials_[index * groups_], part);
     }
     if (!settings_.normalizes) {
       for (int64_t part = 0; part < parts(); ++part) write(part, &merged_[part * groups_]);
@@ -153,37 +176,20 @@ class Pool {
     }
   }
 
-  void run_parts(int64_t first, int64_t end) const {
-    std::vector<Partial> merged(groups_), partial(groups_);
-    for (int64_t part = first; part < end; ++part) {
-      if (settings_.reduces()) {
-        std::fill(merged.begin(), merged.end(), Partial{});
-        for_each_slice([&](const Parts &sample, int64_t slice) {
-          sample.reduce(part, slice, settings_, partial.data());
-          merge_into(merged.data(), partial.data());
-        });
-      }
-      if (settings_.normalizes) {
-        for_each_slice([&](const Parts &sample, int64_t slice) {
-          sample.apply(part, slice, settings_, merged.data());
-        });
-      } else {
-        write(part, merged.data());
-      }
-    }
-  }
+  // The last part may have fewer than the others.
+  Range groups_of(int64_t part) const { return piece({0, samples_[0].groups()}, groups_, part); }
 
-  void merge_into(Partial *merged, const Partial *partial) const {
-    for (int group = 0; group < groups_; ++group) {
-      merged[group] = merge(merged[group], partial[group]);
-    }
+  void merge_into(Partial *merged, const Partial *partial, int64_t part) const {
+    for (int64_t i = 0, count = groups_of(part).count; i < count; ++i)
+      merged[i] = merge(merged[i], partial[i]);
   }
 
   void write(int64_t part, const Partial *merged) const {
+    Range groups = groups_of(part);
     for (const Parts &sample : samples_) {
-      for (int group = 0; group < groups_ && part * groups_ + group < sample.groups(); ++group) {
-        write_statistics(merged[group], settings_.ddof, sample.view.start[kOutput],
-                         sample.view.start[kSpread], part * groups_ + group);
+      for (int64_t i = 0; i < groups.count; ++i) {
+        write_statistics(merged[i], settings_.ddof, sample.view.start[kOutput],
+                         sample.view.start[kSpread], groups.first + i);
       }
     }
   }
@@ -196,6 +202,30 @@ class Pool {
   std::vector<Partial> partials_, merged_;
 };
 
+// Gathers whole parts, of one pool or of several small ones, into tasks that are worth handing out.
+template <typename Parts>
+void queue_whole_parts(const std::vector<Pool<Parts> *> &pools, Workers &workers) {
+  std::vector<std::pair<const Pool<Parts> *, Range>> task;
+  int64_t size = 0;
+  auto queue = [&] {
+    workers.add(
+        [task] {
+          for (auto [pool, parts] : task) pool->run_parts(parts);
+        },
+        size);
+    task.clear(), size = 0;
+  };
+  for (const Pool<Parts> *pool : pools) {
+    int64_t per_task = divide_up(kMinTaskElements, std::max<int64_t>(pool->part_size(), 1));
+    for (int64_t index = 0; index * per_task < pool->parts(); ++index) {
+      Range parts = piece({0, pool->parts()}, per_task, index);
+      task.emplace_back(pool, parts), size += parts.count * pool->part_size();
+      if (size >= kMinTaskElements) queue();
+    }
+  }
+  if (!task.empty()) queue();
+}
+
 template <typename Parts>
 void schedule(const std::vector<Parts> &samples, const Settings &settings, Workers &workers) {
   std::vector<Pool<Parts>> pools;
@@ -206,73 +236,84 @@ void schedule(const std::vector<Parts> &samples, const Settings &settings, Worke
     total += pool.parts() * pool.part_size();
   }
   int64_t fair_share = std::max(total / (4 * workers.count()), kMinTaskElements);
-  std::vector<Pool<Parts> *> sliced;
-  for (auto &pool : pools) {
-    if (pool.part_size() <= fair_share) {
-      pool.queue_whole_parts(workers);
-    } else {
-      pool.queue_reduce(workers);
-      sliced.push_back(&pool);
-    }
-  }
+  std::vector<Pool<Parts> *> whole, sliced;
+  for (auto &pool : pools) (pool.part_size() <= fair_share ? whole : sliced).push_back(&pool);
+  queue_whole_parts(whole, workers);
+  for (auto *pool : sliced) pool->queue_reduce(workers);
   workers.finish();
   for (auto *pool : sliced) pool->queue_apply(workers);
   workers.finish();
 }
 
+// None, unless the tuned kernels can run the whole batch and are worth it.
 template <typename Partial>
-std::vector<GridParts<Partial>> parts_of(const std::vector<Grid> &grids, const Settings &settings) {
-  std::vector<GridParts<Partial>> parts;
+std::vector<SlabParts<Partial>> slab_parts(std::span<const Sample> samples,
+                                           const Settings &settings) {
+  std::vector<Slabs> slabs;
+  if (settings.nonzero || !view_as_slabs(samples, settings, kMaxSlabChannels, slabs)) return {};
+  int64_t count = 0, elements = 0;
+  for (const Slabs &view : slabs)
+    count += view.count, elements += view.count * view.pixels * view.channels;
+  if (elements < count * kChunkSize) return {};
+  bool streams = elements * size_of(settings.type[kOutput]) > kCacheBytes;
+  std::vector<SlabParts<Partial>> parts;
+  for (const Slabs &view : slabs) parts.push_back({view, streams});
+  return parts;
+}
+
+template <typename Partial>
+std::vector<GridParts<Partial>> grid_parts(std::span<const Sample> samples,
+                                           const Settings &settings) {
+  std::vector<Grid> grids = view_as_grids(samples, settings);
   const Grid &largest = *std::ranges::max_element(grids, {}, &Grid::rows);
+  std::vector<GridParts<Partial>> parts;
   for (const Grid &grid : grids)
     parts.push_back({grid, columns_per_part(settings.pooled ? largest : grid, settings)});
   return parts;
 }
 
-void write_percentiles(const Grid &grid, const Percentiles &percentiles, const double *found) {
-  for (int64_t group = 0; group < grid.columns; ++group) {
+// Calls `visitor` with the batch's parts, as slabs where it can.
+template <typename Partial, typename Visitor>
+void with_parts(std::span<const Sample> samples, const Settings &settings, const Visitor &visitor) {
+  auto slabs = slab_parts<Partial>(samples, settings);
+  slabs.empty() ? visitor(grid_parts<Partial>(samples, settings)) : visitor(slabs);
+}
+
+void write_percentiles(std::span<const Grid> grids, const Settings &settings, const double *found) {
+  const Percentiles &percentiles = settings.percentiles;
+  for (const Grid &grid : grids) {
     for (int which = 0; which < percentiles.count; ++which) {
-      Address output = grid.start[kOutput] + percentiles.output_offset[which];
-      pointer_to<float>(output)[group] = float(*found++);
+      float *output = pointer_to<float>(grid.start[kOutput] + percentiles.output_offset[which]);
+      for (int64_t group = 0; group < grid.columns; ++group)
+        output[group] = float(found[group * percentiles.count + which]);
     }
+    if (!settings.pooled) found += grid.columns * percentiles.count;
   }
 }
 
-void run_percentiles(const std::vector<Grid> &grids, const Settings &settings, Workers &workers) {
+void run_percentiles(std::span<const Sample> samples, const Settings &settings, Workers &workers) {
+  std::vector<Grid> grids = view_as_grids(samples, settings);
   std::vector<double> found = find_percentiles(grids, settings, workers);
-  std::vector<PercentileParts> parts;
-  const double *own = found.data();
-  for (const GridParts<Extrema> &sample : parts_of<Extrema>(grids, settings)) {
-    if (settings.normalizes) {
-      parts.push_back({sample, own});
-    } else {
-      write_percentiles(sample.view, settings.percentiles, own);
+  if (!settings.normalizes) return write_percentiles(grids, settings, found.data());
+  with_parts<Extrema>(samples, settings, [&]<typename Parts>(const std::vector<Parts> &plain) {
+    std::vector<PercentileParts<Parts>> parts;
+    const double *pairs = found.data();
+    for (const Parts &sample : plain) {
+      parts.push_back({sample, pairs});
+      if (!settings.pooled) pairs += 2 * sample.groups();
     }
-    if (!settings.pooled) own += sample.groups() * settings.percentiles.count;
-  }
-  schedule(parts, settings, workers);
+    schedule(parts, settings, workers);
+  });
 }
 
 }  // namespace
 
 void run(std::span<const Sample> samples, const Settings &settings, Workers &workers) {
-  std::vector<Slabs> slabs;
-  bool plain = !settings.nonzero && settings.statistic == Statistic::kMoments;
-  if (plain && view_as_slabs(samples, settings, kMaxSlabChannels, slabs)) {
-    std::vector<SlabParts> parts;
-    int64_t elements = 0;
-    for (const Slabs &view : slabs) elements += view.count * view.pixels * view.channels;
-    bool streams = elements * size_of(settings.type[kOutput]) > kCacheBytes;
-    for (const Slabs &view : slabs) parts.push_back({view, streams});
-    return schedule(parts, settings, workers);
-  }
-  std::vector<Grid> grids = view_as_grids(samples);
+  auto run_parts = [&](const auto &parts) { schedule(parts, settings, workers); };
   switch (settings.statistic) {
-    case Statistic::kMoments:
-      return schedule(parts_of<Moments>(grids, settings), settings, workers);
-    case Statistic::kExtrema:
-      return schedule(parts_of<Extrema>(grids, settings), settings, workers);
-    case Statistic::kPercentiles: return run_percentiles(grids, settings, workers);
+    case Statistic::kMoments: return with_parts<Moments>(samples, settings, run_parts);
+    case Statistic::kExtrema: return run_parts(grid_parts<Extrema>(samples, settings));
+    case Statistic::kPercentiles: return run_percentiles(samples, settings, workers);
   }
 }
 

@@ -26,12 +26,12 @@ struct Group {
   template <typename Visitor>
   bool for_each_keys(Range rows, const Visitor &visitor) const {
     bool has_nan = false;
-    uint32_t *keys = buffer<uint32_t, struct Keys>(Patch::kMostElements);
+    uint32_t *keys = buffer<uint32_t, struct Keys>(kChunkSize);
     for (const Grid &grid : pool) {
       int64_t first = std::max<int64_t>(rows.first, 0), end = std::min(rows.end(), grid.rows);
-      for_each_patch({grid, settings, {column, 1}, {first, end - first}}, [&](const Patch &patch) {
+      for_each_chunk({grid, settings, {column, 1}, {first, end - first}}, [&](const Cells &chunk) {
         visitor(keys, visit_type(settings.type[kInput], [&](auto in) {
-                  return read_keys<decltype(in)>(patch, keys, has_nan);
+                  return read_keys<decltype(in)>(chunk, keys, has_nan);
                 }));
       });
       rows.first -= grid.rows;
@@ -55,20 +55,25 @@ struct Group {
   }
 
   template <typename In>
-  int read_keys(const Patch &patch, uint32_t *keys, bool &has_nan) const {
-    In *spare = buffer<In, struct Values>(Patch::kMostElements);
-    auto *values = static_cast<const In *>(patch.read(kInput, spare));
-    int count = patch.size();
+  int read_keys(const Cells &chunk, uint32_t *keys, bool &has_nan) const {
+    In *spare = buffer<In, struct Values>(kChunkSize);
+    auto *values = static_cast<const In *>(chunk.read(kInput, spare));
+    int count = chunk.size();
     if (settings.weighted || settings.nonzero) {
-      double *mask = buffer<double, struct Mask>(Patch::kMostElements);
-      patch.read_as(settings.weighted ? kWeights : kInput, mask);
+      const double *mask = chunk.read_as(settings.weighted ? kWeights : kInput,
+                                         buffer<double, struct Mask>(kChunkSize));
       count = 0;
-      for (int i = 0; i < patch.size(); ++i) spare[count] = values[i], count += mask[i] != 0;
+      for (int i = 0; i < chunk.size(); ++i) spare[count] = values[i], count += mask[i] != 0;
       values = spare;
     }
     vectorized([=, &has_nan] {
+      constexpr int kRun = 256;
       int nans = 0;
-      for (int64_t i = 0; i < count; ++i) keys[i] = key_of(values[i]), nans |= is_nan(values[i]);
+      for (int64_t done = 0; done < count; done += kRun) {
+        prefetch_beyond(values + done, kRun);
+        for (int64_t i = done, end = std::min<int64_t>(done + kRun, count); i < end; ++i)
+          keys[i] = key_of(values[i]), nans |= is_nan(values[i]);
+      }
       has_nan |= nans != 0;
     });
     return count;
@@ -111,17 +116,24 @@ class Selection {
   bool is_done() const { return bits_left_ == 0; }
 
   void count(Range rows, Tally &tally) const {
-    int shift = bits_left_ - next_digit_bits();
-    tally.counts.assign(size_t(branches_) << next_digit_bits(), 0);
+    int bits = next_digit_bits();
+    tally.counts.assign(branches_.size() << bits, 0);
+    uint32_t *own = buffer<uint32_t, Selection>(kChunkSize);
     tally.has_nan = group_.for_each_keys(rows, [&](uint32_t *keys, int count) {
-      for (const Filter &filter : filters_) count = filter.apply(keys, count);
-      add_to_histogram(keys, count, shift, tally.counts.data());
+      vectorized([&](auto instructions) {
+        if (wanted_.empty()) return count_digits(instructions, keys, count, tally.counts.data());
+        for (size_t branch = 0; branch < branches_.size(); ++branch) {
+          int size =
+              instructions.filter(keys, count, ~0u << bits_left_, branches_[branch], true, own);
+          count_digits(instructions, own, size, &tally.counts[branch << bits]);
+        }
+      });
     });
   }
 
   // Takes the tally of all rows. After the last one it writes the results.
   void advance(const Tally &tally) {
-    if (filters_.empty()) {
+    if (wanted_.empty()) {
       selected_ = std::reduce(tally.counts.begin(), tally.counts.end());
       if (tally.has_nan || selected_ == 0) {
         bits_left_ = 0;
@@ -131,20 +143,17 @@ class Selection {
     }
     int bits = next_digit_bits();
     bits_left_ -= bits;
-    Filter filter{bits_left_, std::vector<int8_t>(is_done() ? 0 : tally.counts.size(), -1)};
-    branches_ = 0;
+    branches_.clear();
     // The ranks ascend, and so do their bins, so one scan finds them all.
     int64_t bin = 0, before = 0;
     for (Wanted &wanted : wanted_) {
-      if (bin >> bits != wanted.branch) bin = int64_t{wanted.branch} << bits, before = 0;
+      if (bin >> bits != wanted.branch) bin = wanted.branch << bits, before = 0;
       while (before + tally.counts[bin] <= wanted.rank_in_branch) before += tally.counts[bin++];
       wanted.rank_in_branch -= before;
-      wanted.key = wanted.key << bits | (bin & ((1 << bits) - 1));
-      if (is_done()) continue;
-      if (filter.branch_of[bin] < 0) filter.branch_of[bin] = branches_++;
-      wanted.branch = filter.branch_of[bin];
+      wanted.key |= uint32_t(bin & ((1 << bits) - 1)) << bits_left_;
+      if (branches_.empty() || branches_.back() != wanted.key) branches_.push_back(wanted.key);
+      wanted.branch = branches_.size() - 1;
     }
-    filters_.push_back(std::move(filter));
     if (!is_done()) return;
     group_.finish(selected_, [&](int64_t rank) {
       return std::ranges::find(wanted_, rank, &Wanted::rank)->key;
@@ -153,46 +162,25 @@ class Selection {
 
  private:
   struct Wanted {
-    int64_t rank, rank_in_branch;
-    int branch;
-    uint32_t key;
+    int64_t rank, rank_in_branch, branch;
+    uint32_t key;  // the digits found so far
   };
 
-  // Keeps the keys whose leading digit goes on to a branch, and puts the branch in its place.
-  struct Filter {
-    int shift;
-    std::vector<int8_t> branch_of;
-
-    int apply(uint32_t *keys, int count) const {
-      const int8_t *table = branch_of.data();
-      const int bits = shift;
-      int64_t kept = 0;
-#pragma GCC unroll 4
-      for (int64_t i = 0; i < count; ++i) {
-        uint32_t key = keys[i];
-        keys[kept] = key, kept += table[key >> bits] >= 0;
+  // Overwrites the keys.
+  void count_digits(auto instructions, uint32_t *keys, int count, int64_t *counts) const {
+    int shift = bits_left_ - next_digit_bits();
+    uint32_t mask = (1u << next_digit_bits()) - 1;
+    // Each increment of a bin waits for the last one, so a background is counted all at once.
+    if (count >= kSmallGroup) {
+      uint32_t a = keys[0] >> shift, b = keys[count / 2] >> shift, c = keys[count - 1] >> shift;
+      if (uint32_t common = a == b ? a : c; a == b || a == c || b == c) {
+        int others = instructions.filter(keys, count, ~0u << shift, common << shift, false, keys);
+        counts[common & mask] += count - others;
+        count = others;
       }
-      for (int64_t i = 0; i < kept; ++i)
-        keys[i] = uint32_t(table[keys[i] >> bits]) << bits | (keys[i] & ((1u << bits) - 1));
-      return int(kept);
     }
-  };
-
-  // Each increment of one bin waits for the last, so runs of one value are added at once.
-  static void add_to_histogram(const uint32_t *keys, int count, int shift, int64_t *counts) {
-    constexpr int kRun = 16;
-    vectorized([=] {
-      int64_t done = 0;
-      for (; done + kRun <= count; done += kRun) {
-        if (keys[done] == keys[done + kRun - 1] &&
-            std::equal(keys + done + 1, keys + done + kRun, keys + done)) {
-          counts[keys[done] >> shift] += kRun;
-        } else {
-          for (int i = 0; i < kRun; ++i) ++counts[keys[done + i] >> shift];
-        }
-      }
-      for (; done < count; ++done) ++counts[keys[done] >> shift];
-    });
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) ++counts[keys[i] >> shift & mask];
   }
 
   int next_digit_bits() const { return std::min(digit_bits_, bits_left_); }
@@ -207,10 +195,10 @@ class Selection {
   }
 
   Group group_;
-  int bits_left_, digit_bits_, branches_ = 1;
+  int bits_left_, digit_bits_;
   int64_t selected_ = 0;
   std::vector<Wanted> wanted_;
-  std::vector<Filter> filters_;
+  std::vector<uint32_t> branches_ = {0};
 };
 
 void select_alone(const Group &group, Tally &tally) {

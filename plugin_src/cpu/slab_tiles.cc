@@ -9,7 +9,7 @@
 namespace dali_norm::cpu {
 namespace {
 
-constexpr int kPrefetchBytes = 4096;
+constexpr int kPrefetchBytes = 4096, kMostLanes = kMaxSlabChannels * kLanesAtOnce;
 
 // Calls `loop` with a compile-time channel count where a constant stride lets it vectorize.
 template <typename Loop>
@@ -73,6 +73,39 @@ const T *interleaved_pixels(const Slabs &slabs, Tile tile) {
   return pixels;
 }
 
+// Each lane's sums of x - pivot and of its square.
+struct FloatLanes {
+  double *pivots, *sums, *squares;
+
+  template <typename In>
+  FloatLanes(const In *values, int lanes, int channels)
+      : pivots(buffer<double, FloatLanes>(3 * lanes)), sums(pivots + lanes), squares(sums + lanes) {
+    std::fill_n(sums, 2 * lanes, 0);
+    for (int lane = 0; lane < channels; ++lane) pivots[lane] = pivot_from(values[lane]);
+    repeat(pivots, channels, lanes);
+  }
+
+  template <int kRows, typename In>
+  void add(const In *values, int lanes, int first, int count) const {
+#pragma GCC ivdep
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t lane = first + i;
+      double sum = 0, square = 0;
+      for (int64_t row = 0; row < kRows; ++row) {
+        double distance = widen<double>(values[row * lanes + lane]) - pivots[lane];
+        sum += distance;
+        square += distance * distance;
+      }
+      sums[lane] += sum, squares[lane] += square;
+    }
+  }
+
+  double squares_of(int lane) const { return squares[lane]; }
+  Moments moments(int channel, double count, double sum, double square) const {
+    return moments_from_sums(count, pivots[channel], sum, square);
+  }
+};
+
 // Exact sums in 16-bit lanes, which a tile's fewer than 257 rows cannot overflow. A square takes
 // two: one for its high byte, and one that wraps around, from which the low bytes' sum follows.
 struct ByteLanes {
@@ -108,21 +141,22 @@ struct ByteLanes {
 template <typename In>
 void reduce(const Slabs &slabs, Tile tile, const Settings &settings, Moments *moments) {
   constexpr int kRows = 4;
-  const In *values = interleaved_pixels<In>(slabs, tile);
   int channels = slabs.channels, count = tile.pixels * channels;
+  const auto *values = without_halves(interleaved_pixels<In>(slabs, tile), count);
+  constexpr size_t kSize = sizeof *values;
   int lanes = std::min(lanes_for(channels), count);
   std::conditional_t<std::is_same_v<In, uint8_t>, ByteLanes, FloatLanes> totals(values, lanes,
                                                                                 channels);
   vectorized([=] {
     int done = 0;
-    for (; lanes % kChunk == 0 && done + kRows * lanes <= count; done += kRows * lanes) {
-      for (int lane = 0; lane < lanes; lane += kChunk) {
+    for (; lanes % kLanesAtOnce == 0 && done + kRows * lanes <= count; done += kRows * lanes) {
+      for (int lane = 0; lane < lanes; lane += kLanesAtOnce) {
         // Reading several rows at once hides the stream from the hardware's prefetcher.
-        Address ahead = address_of(values + done) + kRows * lane * sizeof(In) +
-                        std::max<size_t>(kRows * lanes * sizeof(In), kPrefetchBytes);
-        for (size_t line = 0; line < kRows * kChunk * sizeof(In); line += kLineBytes)
+        Address ahead = address_of(values + done) + kRows * lane * kSize +
+                        std::max<size_t>(kRows * lanes * kSize, kPrefetchBytes);
+        for (size_t line = 0; line < kRows * kLanesAtOnce * kSize; line += kLineBytes)
           __builtin_prefetch(pointer_to<const char>(ahead + line));
-        totals.template add<kRows>(values + done, lanes, lane, kChunk);
+        totals.template add<kRows>(values + done, lanes, lane, kLanesAtOnce);
       }
     }
     for (; done < count; done += lanes) {
@@ -153,21 +187,32 @@ template <typename Instructions, typename In, typename Out, typename AffineAt>
 void apply_rows(Instructions, const In *input, Out *output, int count, int lanes, float low,
                 float high, bool streams, AffineAt affine_at) {
   auto apply = [=](const In *__restrict from, Out *__restrict to, int64_t first_lane, int length) {
-    for (int64_t i = 0; i < length; ++i)
-      to[i] = narrow<Out>(clamp(affine_at(first_lane + i)(widen<float>(from[i])), low, high));
+    auto fill = [=]<typename T>(T *__restrict results) {
+      for (int64_t i = 0; i < length; ++i)
+        results[i] = narrow<T>(clamp(affine_at(first_lane + i)(from[i]), low, high));
+    };
+    if constexpr (std::is_same_v<Out, Half>) {
+      float floats[kMostLanes];
+      fill(floats);
+      Instructions::convert(floats, to, length);
+    } else {
+      fill(to);
+    }
   };
   int head = std::min(elements_before_line(output), count), done = head;
   apply(input, output, 0, head);
-  for (; streams && lanes % kChunk == 0 && done + lanes <= count; done += lanes) {
-    for (int64_t lane = 0; lane < lanes; lane += kChunk) {
+  for (; streams && lanes % kLanesAtOnce == 0 && done + lanes <= count; done += lanes) {
+    for (int64_t lane = 0; lane < lanes; lane += kLanesAtOnce) {
       // Few enough to stay in registers. By way of memory, streaming gains nothing.
-      Out results[kChunk];
-      apply(input + done + lane, results, head + lane, kChunk);
+      Out results[kLanesAtOnce];
+      apply(input + done + lane, results, head + lane, kLanesAtOnce);
       Instructions::stream(output + done + lane, results, sizeof results);
     }
   }
-  for (; done < count; done += lanes)
+  for (; done < count; done += lanes) {
+    prefetch_beyond(input + done, lanes), prefetch_beyond(output + done, lanes);
     apply(input + done, output + done, head, std::min(lanes, count - done));
+  }
   if (streams) Instructions::finish_streaming();
 }
 
@@ -190,20 +235,17 @@ template <typename T>
 using Bits = std::conditional_t<std::is_same_v<T, Half>, uint16_t, T>;
 
 template <typename In, typename Out>
-void apply(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments,
+void apply(const Slabs &slabs, Tile tile, const Settings &settings, const Affine *affines,
            bool streams) {
   const auto *bits = interleaved_pixels<Bits<In>>(slabs, tile);
   int channels = slabs.channels;
-  auto affine_for = [&](int channel) {
-    return affine_of(moments[slabs.pools_channels ? 0 : channel], settings,
-                     slabs.locate(tile.slab, channel));
-  };
   if (slabs.planar_output || channels == 1) {
     if (channels > 1) bits = split_planes(bits, tile.pixels, channels);
     for (int channel = 0; channel < channels; ++channel) {
-      const In *input = reinterpret_cast<const In *>(bits) + channel * tile.pixels;
+      const auto *input =
+          without_halves(reinterpret_cast<const In *>(bits) + channel * tile.pixels, tile.pixels);
       Out *output = pointer_to<Out>(slabs.locate(tile.slab, channel)[kOutput]) + tile.first_pixel;
-      Affine affine = affine_for(channel);
+      Affine affine = affines[channel];
       vectorized([&](auto instructions) {
         apply_rows(instructions, input, output, tile.pixels, lanes_for(1), settings.low,
                    settings.high, streams, [=](int64_t) { return affine; });
@@ -218,14 +260,13 @@ void apply(const Slabs &slabs, Tile tile, const Settings &settings, const Moment
   float *prescale = buffer<float, struct Coefficients>(lead + 4 * size) + lead;
   float *center = prescale + size, *gain = center + size, *bias = gain + size;
   for (int channel = 0; channel < channels; ++channel) {
-    Affine affine = affine_for(channel);
+    Affine affine = affines[channel];
     for (int lane = channel; lane < size; lane += channels) {
       prescale[lane] = affine.prescale, center[lane] = affine.center;
       gain[lane] = affine.gain, bias[lane] = affine.bias;
     }
   }
-  const In *input = reinterpret_cast<const In *>(bits);
-
+  const auto *input = without_halves(reinterpret_cast<const In *>(bits), count);
   vectorized([&](auto instructions) {
     apply_rows(instructions, input, output, count, lanes, settings.low, settings.high, streams,
                [=](int64_t i) { return Affine{prescale[i], center[i], gain[i], bias[i]}; });
@@ -239,10 +280,10 @@ void reduce_tile(const Slabs &slabs, Tile tile, const Settings &settings, Moment
                     [&](auto in, auto) { reduce<decltype(in)>(slabs, tile, settings, moments); });
 }
 
-void apply_tile(const Slabs &slabs, Tile tile, const Settings &settings, const Moments *moments,
+void apply_tile(const Slabs &slabs, Tile tile, const Settings &settings, const Affine *affines,
                 bool streams) {
   visit_tuned_types(settings, [&](auto in, auto out) {
-    apply<decltype(in), decltype(out)>(slabs, tile, settings, moments, streams);
+    apply<decltype(in), decltype(out)>(slabs, tile, settings, affines, streams);
   });
 }
 

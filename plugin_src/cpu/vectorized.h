@@ -1,6 +1,7 @@
 // Chooses vector instructions at run time, and has those that a compiler does not choose itself.
 #pragma once
 
+#include <array>
 #include <cstring>
 #include <type_traits>
 
@@ -20,6 +21,18 @@ struct Baseline {
   }
   static void finish_streaming() {}
 
+  // Copies the keys whose bits under `mask` equal `bits`, or those whose bits do not. Returns how
+  // many that is. `kept` may be `keys`.
+  static int filter(const uint32_t *keys, int count, uint32_t mask, uint32_t bits, bool equal,
+                    uint32_t *kept) {
+    int size = 0;
+    for (int i = 0; i < count; ++i) {
+      uint32_t key = keys[i];
+      kept[size] = key, size += ((key & mask) == bits) == equal;
+    }
+    return size;
+  }
+
   static void convert(const Half *source, float *target, int count) {
     for (int i = 0; i < count; ++i) target[i] = half_to_float(source[i]);
   }
@@ -38,6 +51,32 @@ struct Avx2 {
     }
   }
   static void finish_streaming() { _mm_sfence(); }
+
+  // For each set of eight bits, the places of its ones: one in each byte.
+  static constexpr auto kPlaces = [] {
+    std::array<uint64_t, 256> places{};
+    for (unsigned set = 0; set < 256; ++set) {
+      for (int place = 7; place >= 0; --place)
+        places[set] = set >> place & 1 ? places[set] << 8 | place : places[set];
+    }
+    return places;
+  }();
+
+  __attribute__((target("avx2"))) static int filter(const uint32_t *keys, int count, uint32_t mask,
+                                                    uint32_t bits, bool equal, uint32_t *kept) {
+    int done = 0, size = 0;
+    for (; done + 8 <= count; done += 8) {
+      __m256i eight = _mm256_loadu_si256(reinterpret_cast<const __m256i *>(keys + done));
+      __m256i same = _mm256_cmpeq_epi32(_mm256_and_si256(eight, _mm256_set1_epi32(mask)),
+                                        _mm256_set1_epi32(bits));
+      unsigned set = _mm256_movemask_ps(_mm256_castsi256_ps(same)) ^ (equal ? 0 : 255);
+      __m256i places = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(kPlaces[set]));
+      _mm256_storeu_si256(reinterpret_cast<__m256i *>(kept + size),
+                          _mm256_permutevar8x32_epi32(eight, places));
+      size += __builtin_popcount(set);
+    }
+    return size + Baseline::filter(keys + done, count - done, mask, bits, equal, kept + size);
+  }
 
   __attribute__((target("avx2,f16c"))) static void convert(const Half *source, float *target,
                                                            int count) {
