@@ -139,7 +139,9 @@ def _graph(workload: Workload) -> Callable[..., Any] | None:
         return None
     if not all(isinstance(given.get(name, 0), int | float) for name in ("scale", "shift")):
         return None
-    if "mirror" in given and workload.layout not in _FLIPPABLE:
+    # `fn.flip` takes pixels of up to 128 bytes.
+    has_wide_pixels = workload.layout[-1] == "C" and workload.shapes[0][-1] > 32
+    if "mirror" in given and (workload.layout not in _FLIPPABLE or has_wide_pixels):
         return None
     if "roi_shape" in given and len(workload.layout) > 4:  # too many for `fn.slice`
         return None

@@ -175,20 +175,28 @@ std::optional<int> transposed_axis(const Sample &sample, const Settings &setting
   return {};
 }
 
+Grid grid_of(const Sample &sample, unsigned row_axes, const PerOperand &start) {
+  Grid grid{&sample, row_axes, start, 1, 1, false};
+  for (int axis = 0; axis < sample.rank; ++axis)
+    (grid.numbers_rows(axis) ? grid.rows : grid.columns) *= sample.axes[axis].extent;
+  Ending ending(grid);
+  grid.by_column = ending.columns == 1 && ending.rows >= kLanesAtOnce;
+  return grid;
+}
+
 }  // namespace
+
+Grid split_for_transposing(const Grid &grid, const Settings &settings) {
+  auto transposed = transposed_axis(*grid.sample, settings);
+  if (!transposed || !grid.numbers_rows(grid.sample->rank - 1)) return grid;
+  return grid_of(*grid.sample, grid.row_axes & ~(1u << *transposed), grid.start);
+}
 
 std::vector<Grid> view_as_grids(std::span<const Sample> samples, const Settings &settings) {
   std::vector<Grid> grids;
   for (const Sample &sample : samples) {
-    Grid grid{&sample, sample.reduced_axes, {}, 1, 1, false};
-    // With nothing to compute, groups may be split, so that a chunk both reads and writes runs.
-    auto transposed = transposed_axis(sample, settings);
-    if (!settings.reduces() && transposed && grid.numbers_rows(sample.rank - 1))
-      grid.row_axes &= ~(1u << *transposed);
-    for (int axis = 0; axis < sample.rank; ++axis)
-      (grid.numbers_rows(axis) ? grid.rows : grid.columns) *= sample.axes[axis].extent;
-    Ending ending(grid);
-    grid.by_column = ending.columns == 1 && ending.rows >= kLanesAtOnce;
+    Grid grid = grid_of(sample, sample.reduced_axes, sample.start);
+    if (!settings.reduces()) grid = split_for_transposing(grid, settings);
     for (int copy = 0; copy < sample.copies; ++copy)
       grids.emplace_back(grid).start = sample.start_of(copy);
   }

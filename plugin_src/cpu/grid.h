@@ -33,6 +33,10 @@ struct Grid {
 // One for each copy of each sample.
 std::vector<Grid> view_as_grids(std::span<const Sample> samples, const Settings &settings);
 
+// The same sample with columns along the output's innermost axis, if that lets a chunk write long
+// runs as well as read them. It splits the groups, so it serves only for applying.
+Grid split_for_transposing(const Grid &grid, const Settings &settings);
+
 // How many columns to take together, so that memory is read and written in long runs.
 int columns_per_part(const Grid &grid, const Settings &settings);
 

@@ -371,7 +371,7 @@ void apply_maps(const Cells &tile, Coefficients<Real> maps) {
 }
 
 template <typename Partial>
-void apply(const Cells &tile, const Partial *totals) {
+void apply_columns(const Cells &tile, const Partial *totals) {
   const Settings &settings = tile.settings;
   bool by_element = is_masked(settings) || scaling_varies(tile.grid, true);
   bool wide_output = is_wide_integer(settings.type[kOutput]);
@@ -388,6 +388,23 @@ void apply(const Cells &tile, const Partial *totals) {
     return wide_output ? apply_by_element<double>(tile, maps) : apply_by_element<float>(tile, maps);
   take_in_scaling(tile, maps);
   wide_output ? apply_maps<double>(tile, maps) : apply_maps<float>(tile, maps);
+}
+
+template <typename Partial>
+void apply(const Cells &tile, const Partial *totals) {
+  if (tile.grid.columns > 1) return apply_columns(tile, totals);
+  // One group may be split, since all its columns have the same total. The tiles of the group
+  // then take their shares of the split grid's rows.
+  Grid split = split_for_transposing(tile.grid, tile.settings);
+  int64_t first = tile.rows.first / split.columns, end = tile.rows.end() / split.columns;
+  if (first == end) return;
+  int columns = columns_per_part(split, tile.settings);
+  Partial *copies = buffer<Partial, struct Copies>(columns);
+  std::fill_n(copies, columns, *totals);
+  for (int64_t part = 0; part * columns < split.columns; ++part) {
+    Range own = piece({0, split.columns}, columns, part);
+    apply_columns({split, tile.settings, own, {first, end - first}}, copies);
+  }
 }
 
 }  // namespace

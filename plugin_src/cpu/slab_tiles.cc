@@ -16,6 +16,7 @@ template <typename Loop>
 void with_channels(int channels, const Loop &loop) {
   switch (channels) {
     case 1: return loop(std::integral_constant<int, 1>{});
+    case 2: return loop(std::integral_constant<int, 2>{});
     case 3: return loop(std::integral_constant<int, 3>{});
     case 4: return loop(std::integral_constant<int, 4>{});
     default: return loop(channels);

@@ -18,6 +18,9 @@ CALLS = {
     "columns of runs": ("normalize", [(40, 9, 218), (40, 2, 33)], {"axes": (1, 2), "batch": True}),
     "runs, transposed": ("min_max", [(130, 11, 19)], {"axes": (1, 2), "output_layout": "WCH"}),
     "channels, transposed": ("instance_norm", [(30, 40, 200)], {"output_layout": "CHW"} | HALVES),
+    "one group, transposed": (
+        "normalize", [(130, 70, 19), (33000, 1, 2)], {"output_layout": "WCH", "scale": -2},
+    ),
     "one large group": ("normalize", [(700, 500, 3)], {"mirror": True, "dtype": types.INT32}),
     "masked and pooled": ("normalize", RAGGED, {"axis_names": "HW", "mask": MASKS, "batch": True}),
     "weighted": ("moments", RAGGED, {"axis_names": "HW", "weights": MASKS}),
