@@ -22,7 +22,11 @@ if(NOT CMAKE_CUDA_COMPILER AND "$ENV{CUDACXX}" STREQUAL "")
   set(CMAKE_CUDA_COMPILER "${nvcc}")
 endif()
 if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES ${toolkit})
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  # Blackwell's code is assembled from sm_90's PTX, which spares the slower half of compiling it.
+  foreach(gpu IN LISTS toolkit)
+    add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--generate-code=arch=compute_90,code=sm_${gpu}>")
+  endforeach()
 endif()
 enable_language(CUDA)
 

@@ -1,4 +1,4 @@
-"""Chooses the CUDA toolkit for CMakeLists.txt. Prints its nvcc, version, flags and GPUs."""
+"""Chooses the CUDA toolkit for CMakeLists.txt. Prints its nvcc, version, flags and Blackwells."""
 
 import os
 import re
@@ -64,11 +64,10 @@ def _try_compiling(nvcc: Path) -> None:
         _ask(nvcc, "-std=c++20", *flags, "-E", source.name)
 
 
-def architectures(nvcc: Path) -> list[str]:
-    """Machine code runs on all of its major version. Other GPUs compile the newest PTX they can."""
+def blackwell_gpus(nvcc: Path) -> list[str]:
+    """Machine code runs on all of its major version, so these two cover the family."""
     known = _ask(nvcc, "--list-gpu-code").split()
-    blackwell = ["100-real", "120"] if {"sm_100", "sm_120"} <= set(known) else []
-    return ["75-real", "80-real", "90", *blackwell]
+    return [gpu for gpu in ("100", "120") if f"sm_{gpu}" in known]
 
 
 def choose(named: str, system: Path = Path("/usr/local")) -> tuple[Path, tuple[int, ...]]:
@@ -100,4 +99,4 @@ if __name__ == "__main__":
     home = nvcc.parents[1]
     # PyPI's nvcc looks for its libraries in a folder that the packages do not have.
     flags = f"-L{home}/lib" if home.parent.name == "nvidia" else ""
-    print(nvcc, major, minor, flags, *architectures(nvcc), sep=";")
+    print(nvcc, major, minor, flags, *blackwell_gpus(nvcc), sep=";")

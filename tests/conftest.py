@@ -13,7 +13,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a GPU")
     config.addinivalue_line("markers", "huge: needs 16 GB of memory; runs with --huge")
-    config.addinivalue_line("markers", "hub: downloads configurations from the Hugging Face hub")
+    config.addinivalue_line("markers", "hub: downloads from the Hugging Face hub")
 
 
 def pytest_runtest_setup(item):

@@ -41,30 +41,26 @@ bool view_as_slabs(std::span<const Sample> samples, const Settings &settings, in
 bool view_as_pixels(std::span<const Sample> samples, const Settings &settings, int max_channels,
                     std::vector<Slabs> &slabs);
 
+// Calls `visitor(Out{})` if the tuned kernels write the type, and returns whether they do.
 template <typename Visitor>
 DN_SHARED bool visit_tuned_output(Type type, Visitor &&visitor) {
   switch (type) {
     case Type::kF32: return visitor(float{}), true;
     case Type::kF16: return visitor(Half{}), true;
     case Type::kU8: return visitor(uint8_t{}), true;
+    case Type::kI8: return visitor(int8_t{}), true;
     default: return false;
   }
 }
 
-// Calls `visitor(In{}, Out{})` if the pair of types has tuned kernels, and returns whether it has.
+// The same for a call's input and output. They read the types that float32 holds.
 template <typename Visitor>
 bool visit_tuned_types(const Settings &settings, Visitor &&visitor) {
-  auto with_output = [&](auto in) {
-    return visit_tuned_output(settings.type[kOutput], [&](auto out) { visitor(in, out); });
-  };
-  switch (settings.type[kInput]) {
-    case Type::kU8: return with_output(uint8_t{});
-    case Type::kU16: return with_output(uint16_t{});
-    case Type::kI16: return with_output(int16_t{});
-    case Type::kF16: return with_output(Half{});
-    case Type::kF32: return with_output(float{});
-    default: return false;
-  }
+  return visit_type(settings.type[kInput], [&]<typename In>(In in) {
+    if constexpr (kHolds<float, In>)
+      return visit_tuned_output(settings.type[kOutput], [&](auto out) { visitor(in, out); });
+    return false;
+  });
 }
 
 }  // namespace dali_norm

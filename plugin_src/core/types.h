@@ -116,6 +116,10 @@ DN_SHARED Real widen(T value) {
   }
 }
 
+// Whether `Real` has every value of `T`.
+template <typename Real, typename T>
+constexpr bool kHolds = std::is_same_v<Real, double> || !std::is_integral_v<T> || sizeof(T) < 4;
+
 // Passes NaN on.
 template <typename Real>
 DN_SHARED Real clamp(Real value, Real low, Real high) {
@@ -147,8 +151,10 @@ DN_SHARED Out narrow(Real value) {
   } else if constexpr (std::is_same_v<Out, float>) {
     return static_cast<float>(value);
 #ifdef __CUDA_ARCH__
-  } else if constexpr (std::is_same_v<Real, float> && sizeof(Out) < 4) {
+  } else if constexpr (std::is_same_v<Real, float>) {
     int number;
+    if constexpr (std::is_same_v<Out, uint32_t>) number = __float2uint_rn(value);
+    if constexpr (std::is_same_v<Out, int32_t>) number = __float2int_rn(value);
     if constexpr (std::is_same_v<Out, uint8_t>)
       asm("cvt.rni.u8.f32 %0, %1;" : "=r"(number) : "f"(value));
     if constexpr (std::is_same_v<Out, int8_t>)

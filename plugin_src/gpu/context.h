@@ -14,6 +14,13 @@ namespace dali_norm::gpu {
 
 inline void check(cudaError_t status) {
   if (status == cudaSuccess) return;
+  if (int driver = 0;
+      status == cudaErrorInsufficientDriver && cudaDriverGetVersion(&driver) == cudaSuccess) {
+    throw std::runtime_error("The plugin needs a driver for CUDA " +
+                             std::to_string(CUDART_VERSION / 1000) +
+                             ", but this one supports CUDA " + std::to_string(driver / 1000) +
+                             ". Update it, or see docs/install.md.");
+  }
   throw std::runtime_error(std::string("CUDA error: ") + cudaGetErrorString(status));
 }
 

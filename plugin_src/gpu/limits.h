@@ -8,6 +8,7 @@ struct DeviceLimits {
   int shared_bytes;  // per multiprocessor
   int l2_bytes;
   int max_cluster;  // 1 without clusters; 0 rules out a single block too
+  bool fast_in_double = true;
   // Paths that tests turn off, to reach the others.
   bool chains = true, slabs = true, tuned_kernels = true;
 

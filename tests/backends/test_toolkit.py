@@ -103,9 +103,9 @@ def test_an_old_driver_stops_the_build_with_both_versions(machine, cuda, offers_
 @pytest.mark.parametrize(
     "home, release, rest",
     [
-        ("own", "12.4", "12;4;;75-real;80-real;90"),
-        ("own", "12.8", "12;8;;75-real;80-real;90;100-real;120"),
-        ("nvidia/cu13", "13.0", "13;0;-L{}/lib;75-real;80-real;90;100-real;120"),
+        ("own", "12.4", "12;4;"),
+        ("own", "12.8", "12;8;;100;120"),
+        ("nvidia/cu13", "13.0", "13;0;-L{}/lib;100;120"),
     ],
 )
 def test_what_cmake_is_told_of_a_named_nvcc(machine, home, release, rest):

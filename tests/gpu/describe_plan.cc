@@ -1,4 +1,4 @@
-// Prints the GPU plan for a uniform batch of HWC images, normalized per channel. Needs no GPU.
+// Prints the slab plan for a uniform batch of HWC images, normalized per channel. Needs no GPU.
 // Arguments: samples, pixels, channels, bytes per value, then the fields of DeviceLimits.
 #include <cstdio>
 #include <cstdlib>
@@ -18,13 +18,11 @@ int main(int, char **arguments) {
   sample.append({pixels, {channels * size, channels * 4}}, true);
   sample.append({channels, {size, 4}}, false);
   std::vector<Slabs> slabs;
-  if (!view_as_slabs(std::vector(count, sample), settings, gpu::kMaxSlabChannels, slabs)) {
-    return std::puts("{\"path\": \"general\"}") < 0;
-  }
-  gpu::SlabPlan plan = *gpu::plan_slabs(slabs, settings, limits);
-  const char *path = plan.cluster ? "one_read" : plan.chained ? "chained" : "two_pass";
-  std::printf(
-      R"({"path": "%s", "cluster": %d, "threads": %d, "tile_bytes": %d, "tile_pixels": %ld, "shared_bytes": %d})",
-      path, plan.cluster, plan.threads, plan.tile_bytes, gpu::tile_pixels(slabs[0], plan, settings),
-      plan.shared_bytes() + 2048);
+  std::optional<gpu::SlabPlan> plan;
+  if (view_as_slabs(std::vector(count, sample), settings, gpu::kMaxSlabChannels, slabs))
+    plan = gpu::plan_slabs(slabs, settings, limits);
+  if (!plan) return std::puts(R"({"path": "boxes", "cluster": 0})") < 0;
+  const char *path = plan->cluster ? "one_read" : plan->chained ? "chained" : "two_pass";
+  std::printf(R"({"path": "%s", "cluster": %d, "threads": %d, "tile_pixels": %ld})", path,
+              plan->cluster, plan->threads, gpu::tile_pixels(slabs[0], *plan, settings));
 }

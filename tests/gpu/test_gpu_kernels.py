@@ -3,7 +3,7 @@
 import pytest
 from nvidia.dali import types
 
-from harness import GPU_PATHS, Target, noise
+from harness import GPU_PATHS, PerSample, Target, noise
 
 pytestmark = pytest.mark.gpu
 SHAPES = [(81, 83, 3), (70, 99, 3)]
@@ -27,7 +27,7 @@ def test_a_chain_of_more_blocks_than_fit(dtype, mirror):
     assert first.tobytes() == second.tobytes()
 
 
-@pytest.mark.parametrize("path", ["", "general"])
+@pytest.mark.parametrize("path", ["", "boxes", "general"])
 def test_pooling(path):
     target = Target("plugin", "gpu", path)
     target.check("moments", noise(SHAPES), "HWC", batch=True, **PER_CHANNEL)
@@ -43,8 +43,31 @@ def test_per_pixel(channels):
         )
 
 
-@pytest.mark.parametrize("axis_names", ["C", "H", "HW", "HC"])
-def test_lrn(axis_names):
+@pytest.mark.parametrize("path", ["boxes", "small_boxes"])
+@pytest.mark.parametrize("axis_names", ["H", "W", "C", "HC", "HW"])
+@pytest.mark.parametrize("dtype, mask_type", [("int8", "uint8"), ("int32", "float32")])
+def test_boxes(path, axis_names, dtype, mask_type):
+    target, samples = Target("plugin", "gpu", path), noise([(181, 83, 3), (70, 199, 3)], dtype)
+    mask = PerSample([(x[..., 0] % 3).astype(mask_type) for x in samples])
+    axes = {"axis_names": axis_names}
+    target.check("normalize", samples, "HWC", mask=mask, scale=[1, 2, 3], **axes)
+    target.check("min_max", samples, "HWC", output_layout="WCH", dtype=types.INT16, high=999, **axes)
+    target.check("moments", samples, "HWC", weights=mask, **axes)
+    target.check("percentile", samples, "HWC", q=99, mask=mask, **axes)
+
+
+def test_statistics_for_each_element():
+    mean, stddev = (PerSample([abs(x) for x in noise(SHAPES, seed=seed)]) for seed in (1, 2))
+    Target("plugin", "gpu").check("normalize", noise(SHAPES), "HWC", mean=mean, stddev=stddev)
+
+
+@pytest.mark.parametrize("axis_names", ["C", "H", "HW", "HC", "HWC"])
+@pytest.mark.parametrize("size", [5, 9, 12, 31])
+def test_lrn(axis_names, size):
     Target("plugin", "gpu").check(
-        "lrn", noise([(37, 99, 3)]), "HWC", alpha=1, axis_names=axis_names
+        "lrn", noise([(37, 99, 3)]), "HWC", alpha=1, size=size, axis_names=axis_names
     )
+
+
+def test_lrn_across_a_few_large_planes():
+    Target("plugin", "gpu").check("lrn", noise([(3, 61, 67), (7, 45, 99)]), "CHW", alpha=1)

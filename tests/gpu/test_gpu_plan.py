@@ -1,6 +1,5 @@
 """The choice of GPU path, which needs no GPU; and sizes on both sides of each of its thresholds."""
 
-import itertools
 import json
 import os
 import subprocess
@@ -15,20 +14,37 @@ SOURCES = Path(__file__).parents[2] / "plugin_src"
 H100 = (132, 228 << 10, 50 << 20, 8)
 A100 = (108, 164 << 10, 40 << 20, 1)
 T4 = (40, 64 << 10, 4 << 20, 1)
+DEVICES = {
+    "T4": T4,
+    "A100": A100,
+    "RTX 3090": (82, 100 << 10, 6 << 20, 1),
+    "Orin": (16, 164 << 10, 4 << 20, 1),
+    "L4": (58, 100 << 10, 48 << 20, 1),
+    "H100": H100,
+    "a seventh of an H100": (16, 228 << 10, 6 << 20, 8),
+    "B200": (148, 228 << 10, 126 << 20, 8),
+    "RTX 5090": (170, 100 << 10, 96 << 20, 8),
+    "GB10": (48, 100 << 10, 24 << 20, 8),
+    "more shared memory than any": (148, 400 << 10, 126 << 20, 8),
+}
+
+
+def compiled(name, folder, *planners):
+    sources = [Path(__file__).with_name(f"{name}.cc"), SOURCES / "core/slabs.cc"]
+    sources += [SOURCES / "gpu" / planner / "plan.cc" for planner in planners]
+    compiler = [os.environ.get("CXX", "c++"), "-std=c++20", "-O1", "-I", SOURCES]
+    subprocess.run([*compiler, *sources, "-o", folder / name], check=True)
+    return folder / name
+
+
+@pytest.fixture(scope="module")
+def check_plans(tmp_path_factory):
+    return compiled("check_plans", tmp_path_factory.mktemp("plans"), "slab", "box", "select")
 
 
 @pytest.fixture(scope="module")
 def plan(tmp_path_factory):
-    program = tmp_path_factory.mktemp("plan") / "describe_plan"
-    files = (
-        Path(__file__).with_name("describe_plan.cc"),
-        SOURCES / "gpu/slab/plan.cc",
-        SOURCES / "core/slabs.cc",
-    )
-    subprocess.run(
-        [os.environ.get("CXX", "c++"), "-std=c++20", "-I", SOURCES, *files, "-o", program],
-        check=True,
-    )
+    program = compiled("describe_plan", tmp_path_factory.mktemp("plan"), "slab")
 
     def describe(device, samples, pixels, channels=3, size=1):
         numbers = map(str, (samples, pixels, channels, size, *device))
@@ -46,8 +62,9 @@ def plan(tmp_path_factory):
         (H100, 1, 500 * 500, 3, "chained"),  # a cluster would use only eight multiprocessors
         (H100, 1, 4320 * 7680, 3, "two_pass"),  # far more than the chip holds
         (H100, 1, 500 * 500, 64, "two_pass"),  # too many partials for each block to merge
-        (H100, 8, 64 * 64, 256, "two_pass"),
-        (H100, 8, 64 * 64, 257, "general"),
+        (H100, 8, 64 * 64, 129, "boxes"),
+        (H100, 4096, 32 * 32, 3, "boxes"),  # a block would spend its time starting
+        (T4, 32, 56 * 56, 240, "boxes"),
         (A100, 256, 128 * 128, 3, "one_read"),
         (A100, 256, 224 * 224, 3, "chained"),
         (T4, 256, 64 * 64, 3, "one_read"),
@@ -59,17 +76,11 @@ def test_the_path_suits_the_device(plan, device, samples, pixels, channels, path
     assert plan(device, samples, pixels, channels)["path"] == path
 
 
-@pytest.mark.parametrize("device", [H100, A100, T4], ids=["H100", "A100", "T4"])
-def test_every_plan_is_within_the_device(plan, device):
-    for samples, pixels, channels, size in itertools.product(
-        (1, 300), (2, 999, 50_000, 270_000, 9_000_000), (1, 3, 17, 255, 256), (1, 4)
-    ):
-        chosen = plan(device, samples, pixels, channels, size)
-        assert chosen["cluster"] <= device[3]
-        assert channels <= chosen["threads"] <= 512 and chosen["threads"] % 32 == 0
-        assert min(chosen["tile_pixels"], pixels) * channels * size <= chosen["tile_bytes"]
-        assert chosen["shared_bytes"] <= min(device[1], 128 << 10)
-        assert not chosen["cluster"] or chosen["cluster"] * chosen["tile_pixels"] >= pixels
+@pytest.mark.parametrize("device", DEVICES)
+def test_every_plan_is_within_the_device(check_plans, device):
+    done = subprocess.run([check_plans, *map(str, DEVICES[device])], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert min(map(int, done.stdout.split())) > 5000
 
 
 def test_the_forced_chain_has_more_tiles_than_can_be_resident(plan):

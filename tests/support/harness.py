@@ -23,7 +23,7 @@ TYPES = {
     "float32": types.FLOAT,
 }
 HOST_ARGUMENTS = ("roi_start", "roi_shape", "mirror", "size", "window_start", "window_shape")
-GPU_PATHS = ("", "no_clusters", "two_pass", "chained", "general")
+GPU_PATHS = ("", "no_clusters", "two_pass", "chained", "boxes", "small_boxes", "general")
 
 
 @functools.cache
@@ -144,10 +144,7 @@ TARGETS = [
     Target("plugin"),
     Target("numba"),
     Target("python"),
-    *(
-        Target("plugin", "gpu", path)
-        for path in ("", "no_clusters", "two_pass", "chained", "general")
-    ),
+    *(Target("plugin", "gpu", path) for path in GPU_PATHS),
 ]
 
 

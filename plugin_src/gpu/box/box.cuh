@@ -1,144 +1,14 @@
-// One box: where it lies, and its copies between global and shared memory.
+// Where a box lies, and the way of a block's boxes through shared memory.
 #pragma once
 
+#include "gpu/box/rows.cuh"
 #include "gpu/box/work.h"
-#include "gpu/common/async_copy.cuh"
-#include "gpu/common/launch.cuh"
 
 namespace dali_norm::gpu {
 
-// Divides in two instructions, where number times divisor is below 2^31.
-struct Divisor {
-  unsigned value, magic;
-
-  __device__ static Divisor of(unsigned value) {
-    return {value, (1u << 31) / greater(value, 1u) + 1};
-  }
-  __device__ unsigned divide(unsigned number) const { return __umulhi(2 * number, magic); }
-};
-
-// An operand's part of a box, as rows of equal length.
-class Rows {
- public:
-  __device__ void locate(const Boxes &view, int operand, Address origin, int shared_origin,
-                         const Divisor *extents) {
-    int low = 0, bytes = view.size[operand], count = 1, rank = 0, strides = 0;
-    for (int index = 0; index < view.rank; ++index) {
-      const BoxAxis &axis = view.axes[index];
-      int extent = extents[index].value, stride = axis.shared_stride[operand];
-      if (axis.run_of >> operand & 1) {
-        low += lesser((extent - 1) * stride, 0), bytes += abs((extent - 1) * stride);
-      } else if (extent == 0 || (extent > 1 && stride != 0)) {
-        axes_[rank++] = {extents[index], axis.stride[operand], stride};
-        count *= extent, strides |= stride;
-      }
-    }
-    first_ = origin + low, shared_first_ = shared_origin + low;
-    bytes_ = bytes, count_ = count, rank_ = rank;
-    int most_skew = strides % 16 ? 15 : int(first_ & 15);
-    pieces_ = Divisor::of(divide_up(most_skew + bytes, 16));
-    has_ends_ = (most_skew | bytes) % 16 != 0;
-  }
-
-  // The bytes before a row's start are copied too, and those past its end never are.
-  __device__ void start_load(bool last_read) const {
-    for_each_piece([&](Address global, char *shared, int, int left) {
-      if (left > 0) start_copy(shared, pointer_to<const char>(global), lesser(left, 16), last_read);
-    });
-  }
-
-  __device__ void store() const {
-    for_each_piece([&](Address global, char *shared, int offset, int left) {
-      if (offset >= 0 && left >= 16)
-        __stcs(pointer_to<uint4>(global), *reinterpret_cast<uint4 *>(shared));
-    });
-    for (int row = threadIdx.x; has_ends_ && row < count_; row += kBoxThreads)
-      store_ends(place_of(row));
-  }
-
- private:
-  struct Place {
-    Address global;
-    int shared;
-  };
-
-  __device__ Place place_of(unsigned row) const {
-    Place place{first_, shared_first_};
-#pragma unroll 1
-    for (int index = 0; index < rank_; ++index) {
-      const RowAxis &axis = axes_[index];
-      unsigned outer = axis.extent.divide(row), own = row - outer * axis.extent.value;
-      place.global += own * axis.stride, place.shared += own * axis.shared_stride;
-      row = outer;
-    }
-    return place;
-  }
-
-  // Calls `visitor(global, shared, offset in the row, bytes to its end)` for aligned pieces.
-  template <typename Visitor>
-  __device__ void for_each_piece(const Visitor &visitor) const {
-    Divisor pieces = pieces_;
-    int bytes = bytes_, total = count_ * pieces.value;
-    auto visit = [&](Place place, int piece) {
-      int offset = 16 * piece - (place.shared & 15);
-      visitor(place.global + offset, dynamic_shared_memory() + place.shared + offset, offset,
-              bytes - offset);
-    };
-    // Most boxes have one axis of rows or none, whose strides can stay in registers.
-    if (rank_ <= 1) {
-      Place first{first_, shared_first_}, step{axes_[0].stride, axes_[0].shared_stride};
-#pragma unroll 2
-      for (unsigned i = threadIdx.x; i < total; i += kBoxThreads) {
-        unsigned row = pieces.divide(i);
-        visit({first.global + row * step.global, int(first.shared + row * step.shared)},
-              i - row * pieces.value);
-      }
-      return;
-    }
-#pragma unroll 1
-    for (unsigned i = threadIdx.x; i < total; i += kBoxThreads) {
-      unsigned row = pieces.divide(i);
-      visit(place_of(row), i - row * pieces.value);
-    }
-  }
-
-  // What whole pieces leave of a row goes in widths that rise to the first, and fall from the last.
-  __device__ void store_ends(Place place) const {
-    int done = 0;
-    auto move = [&]<typename Bits>(Bits, bool wanted) {
-      if (!wanted || done + int{sizeof(Bits)} > bytes_) return;
-      *pointer_to<Bits>(place.global + done) =
-          *reinterpret_cast<Bits *>(dynamic_shared_memory() + place.shared + done);
-      done += sizeof(Bits);
-    };
-    auto rise = [&](auto... bits) { (move(bits, (place.shared + done) & sizeof(bits)), ...); };
-    auto fall = [&](auto... bits) { (move(bits, true), ...); };
-    rise(uint8_t{}, uint16_t{}, uint32_t{}, uint64_t{});
-    done += (bytes_ - done) & ~15;
-    fall(uint64_t{}, uint32_t{}, uint16_t{}, uint8_t{});
-  }
-
-  struct RowAxis {
-    Divisor extent;
-    int64_t stride;
-    int shared_stride;
-  };
-
-  Address first_;
-  int shared_first_, bytes_, count_, rank_;
-  Divisor pieces_;
-  bool has_ends_;
-  RowAxis axes_[kBoxRank];
-};
-
 // Lives in shared memory.
 struct Box {
-  // In shared memory: the first element, and the bytes that a thread moves in a turn of each loop.
-  struct alignas(16) Staged {
-    int origin, step[kLoops];
-  };
-
-  Staged staged[kStaged];
+  int shared_origin[kStaged];
   Rows rows[kStaged];
   PerOperand at;
   int64_t first_group, first[kBoxRank];
@@ -146,7 +16,8 @@ struct Box {
   bool varies[kOperands];
 
   // The first warp calls it.
-  __device__ void locate(const Boxes &view, unsigned column, unsigned level) {
+  __device__ __noinline__ void locate(const Boxes &view, unsigned column, unsigned level) {
+    in_shared_memory(this), in_shared_memory(&view);
     if (int index = threadIdx.x; index < view.rank) {
       const BoxAxis &axis = view.axes[index];
       first[index] =
@@ -167,12 +38,8 @@ struct Box {
     at[operand] = origin, varies[operand] = moves;
     if (operand == 0) first_group = group;
     if (operand >= kStaged || !view.size[operand]) return;
-    staged[operand].origin = view.origin[operand] + int(origin & 15);
-    for (int loop = 0; loop < kLoops; ++loop) {
-      const BoxAxis &axis = view.axes[greater(view.loops[loop], 0)];
-      staged[operand].step[loop] = axis.shared_stride[operand] * axis.threads;
-    }
-    rows[operand].locate(view, operand, origin, staged[operand].origin, extent);
+    shared_origin[operand] = view.origin[operand] + int(origin & 15);
+    rows[operand].locate(view, operand, origin, shared_origin[operand], extent);
   }
 };
 
@@ -181,14 +48,26 @@ __device__ T *reserved_memory() {
   return reinterpret_cast<T *>(dynamic_shared_memory() + kQueueBytes);
 }
 
+// Leaves in the first byte of each of a mask's values whether it selects.
+__device__ __noinline__ inline void shorten_mask(Type type, int begin, int end) {
+  visit_any_type(type, [&]<typename T>(T) {
+#pragma unroll 2
+    for (int at = begin + threadIdx.x * sizeof(T); at < end; at += kBoxThreads * sizeof(T)) {
+      char *value = dynamic_shared_memory() + at;
+      *value = widen<std::conditional_t<sizeof(T) == 8, double, float>>(
+                   *reinterpret_cast<T *>(value)) != 0;
+    }
+  });
+}
+
 // A block's boxes, one after another. While one is stored the next is loaded, and the one after
 // that located. The whole block calls each method.
 class BoxQueue {
  public:
   // The boxes come up so many times, in turn forwards and backwards: the latest is still loaded,
   // and those before it are the likeliest to be in L2.
-  __device__ BoxQueue(const BoxWork &work, unsigned block, int sweeps, bool read_again)
-      : view_(work.view), read_again_(read_again) {
+  __device__ BoxQueue(const BoxWork &work, unsigned block, int sweeps, const Settings &settings)
+      : view_(work.view), settings_(settings) {
     block -= unsigned(work.first_block);
     slice_ = block / view_.columns, column_ = block - slice_ * view_.columns;
     first_ = slice_ * int(work.boxes_per_block);
@@ -197,7 +76,6 @@ class BoxQueue {
     __syncthreads();
     start_load(0);
     locate(1);
-    await_copies();
   }
 
   __device__ int slice() const { return slice_; }
@@ -217,17 +95,26 @@ class BoxQueue {
  private:
   template <bool kWrites, typename Visitor>
   __device__ void sweep(const Visitor &visitor) {
+    if (turn_ == 0) await_load();
 #pragma unroll 1
     for (int left = count_; left > 0; --left, ++turn_) {
       const Box &box = slot(turn_);
       visitor(box);
+      if (kWrites && view_.writes_directly && turn_ + 1 == turns_) return;
       __syncthreads();
       if (left > 1) start_load(turn_ + 1);
-      if (kWrites) box.rows[kOutput].store();
+      if (kWrites && !view_.writes_directly) box.rows[kOutput].store();
       if (turn_ + 1 == turns_) continue;
       locate(turn_ + 2);
-      await_copies();
+      left > 1 ? await_load() : __syncthreads();
     }
+  }
+
+  __device__ void await_load() const {
+    await_copies();
+    if (view_.size[kWeights] == 1 || !settings_.weighted || settings_.weighs()) return;
+    shorten_mask(settings_.type[kWeights], view_.origin[kWeights], view_.shared_bytes);
+    __syncthreads();
   }
 
   __device__ static Box &slot(int turn) {
@@ -242,15 +129,14 @@ class BoxQueue {
   }
 
   __device__ void start_load(int turn) const {
-    bool last_read = !read_again_ && turn + count_ + 1 >= turns_;
 #pragma unroll 1
-    for (int operand = kInput; operand <= (view_.size[kWeights] ? kWeights : kInput);
+    for (int operand = kInput; operand <= (settings_.weighted ? kWeights : kInput);
          operand += kWeights)
-      slot(turn).rows[operand].start_load(last_read && operand == kInput);
+      slot(turn).rows[operand].start_load();
   }
 
   const Boxes &view_;
-  bool read_again_;
+  const Settings &settings_;
   int slice_, column_, first_, count_, turns_, turn_ = 0;
 };
 

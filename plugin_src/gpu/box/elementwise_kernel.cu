@@ -1,5 +1,5 @@
 // Applies supplied statistics that change from one element to the next.
-#include "gpu/box/walk.cuh"
+#include "gpu/box/formula.cuh"
 
 namespace dali_norm::gpu {
 namespace {
@@ -17,7 +17,8 @@ __device__ bool apply_walk(const Walk &walk) {
     float mean[kChunk], spread[kChunk];
     means.read(chunk, mean), spreads.read(chunk, spread);
     Real x[kChunk], sum = 0;
-    unsigned selected = walk.read_selected(chunk, x);
+    walk.read_input(chunk, x);
+    unsigned selected = walk.selection(chunk, x);
 #pragma unroll
     for (int i = 0; i < kChunk; ++i) {
       Real variance = greater<Real>(
@@ -40,7 +41,7 @@ __global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
                       const __grid_constant__ Settings settings) {
   __shared__ BoxWork work;
   table.fetch_owner(blockIdx.x, work);
-  BoxQueue queue(work, blockIdx.x, 1, /*read_again=*/false);
+  BoxQueue queue(work, blockIdx.x, 1, settings);
   Seat seat(work.view);
   queue.write([&](const Box &box) {
     Walk walk(work.view, box, seat, settings);

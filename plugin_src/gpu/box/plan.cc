@@ -11,10 +11,14 @@
 namespace dali_norm::gpu {
 namespace {
 
-constexpr int kMaxBoxBytes = 64 << 10, kMinBoxBytes = 16 << 10;
+constexpr int kMaxBoxBytes = 64 << 10, kMinBoxBytes = 12 << 10;
+constexpr int kMinBoxElements = 32 * kBoxThreads;
 constexpr int kSectorBytes = 32, kWantedRowBytes = 128;
 // Along a shorter axis, a thread's chunks would be mostly empty.
 constexpr int kLongAxis = 32;
+constexpr int kSharingChannels = 4;
+// Writing through shared memory costs more than stores of this many adjacent bytes.
+constexpr int kDirectBytes = 16;
 
 std::span<BoxAxis> axes_of(Boxes &view) { return {view.axes, size_t(view.rank)}; }
 std::span<const BoxAxis> axes_of(const Boxes &view) { return {view.axes, size_t(view.rank)}; }
@@ -83,10 +87,17 @@ class Grower {
     }
   }
 
+  // Weights that serve several channels are read once for a few of them.
+  void share_weights() {
+    for (int axis = 0; view_.size[kWeights] && axis < view_.rank; ++axis) {
+      if (view_.axes[axis].stride[kWeights] == 0) extend(axis, kSharingChannels);
+    }
+  }
+
   // Input and output take turns, since a change of layout sets them against each other.
-  void lengthen_rows() {
+  void lengthen_rows(int wanted_bytes) {
     AxisOrder orders[] = {{view_, kInput}, {view_, kOutput}};
-    for (int bytes = kSectorBytes / 4; bytes <= kWantedRowBytes; bytes *= 2) {
+    for (int bytes = kSectorBytes / 4; bytes <= wanted_bytes; bytes *= 2) {
       for (int operand : {kInput, kOutput}) {
         if (!view_.size[operand]) continue;
         for (int index : orders[operand]) {
@@ -131,9 +142,9 @@ int lay_out(Boxes &view, int operand, int offset) {
     in_run &= operand == kOutput ? std::abs(stride) == span : stride > 0 && stride <= span + 16;
     in_run &= stride % 32 != 0;
     int pitch = span + 15 + int((stride - span - 15) & 15);
-    axis.shared_stride[operand] = in_run ? int(stride) : pitch % 32 ? pitch : pitch + 16;
+    axis.local_stride[operand] = in_run ? int(stride) : pitch % 32 ? pitch : pitch + 16;
     axis.run_of |= unsigned{in_run} << operand;
-    int reach = (axis.box - 1) * axis.shared_stride[operand];
+    int reach = (axis.box - 1) * axis.local_stride[operand];
     span += std::abs(reach), before_origin += std::max(-reach, 0);
   }
   view.origin[operand] = offset + round_up(before_origin, 16);
@@ -166,11 +177,33 @@ void share_out(Boxes &view, int loops) {
       if (int ways = std::min(left, divide_up(chunks, turns)); rounds(ways) < rounds(best))
         best = ways;
     }
-    give(line, chunks, best);
+    // Each turn of a direct output's innermost loop should start on a sector.
+    int64_t stride = view.axes[line].stride[kOutput];
+    int unit =
+        view.writes_directly ? kSectorBytes / int(std::gcd<int64_t>(kSectorBytes, stride)) : 1;
+    int even = round_up(divide_up(chunks, divide_up(chunks, best)), unit);
+    left /= view.axes[line].threads = even <= best       ? even
+                                      : best >= 2 * unit ? best - best % unit
+                                                         : best;
   }
   for (int index : others) {
     if (index > line) give(index, view.axes[index].box, left);
   }
+}
+
+// Whether neighbouring threads write neighbouring bytes, at 32-bit offsets. If so, sets the
+// strides.
+bool write_directly(Boxes &view, int size) {
+  int64_t adjacent = size, span = 0;
+  bool joined = true;
+  for (BoxAxis &axis : axes_of(view)) {
+    if (axis.box == 1) continue;
+    int64_t stride = std::abs(axis.stride[kOutput]);
+    span += axis.box * stride;
+    axis.local_stride[kOutput] = int(axis.stride[kOutput]);
+    if ((joined &= stride == adjacent)) adjacent *= axis.threads;
+  }
+  return adjacent >= kDirectBytes && span < INT_MAX / 2;
 }
 
 void count_boxes(Boxes &view) {
@@ -217,8 +250,10 @@ int64_t Boxes::group_size() const {
   return product;
 }
 
-int Boxes::reduced_rank() const {
-  return int(std::ranges::count_if(axes_of(*this), &BoxAxis::is_reduced));
+bool Boxes::has_short_groups() const {
+  int64_t size = group_size();
+  return size > 0 && size <= kShortGroup &&
+         std::ranges::count_if(axes_of(*this), &BoxAxis::is_reduced) < kLoops;
 }
 
 bool Boxes::varies_within_groups(Operand operand) const {
@@ -265,17 +300,22 @@ BoxPlanner::BoxPlanner(std::span<const Boxes> batch, const Settings &settings, B
   int blocks = kBoxesPerMultiprocessor;
   while (blocks > 1 && limits.shared_bytes_for_each(blocks) < reserved_ + kMinBoxBytes) --blocks;
   resident_blocks_ = blocks * limits.multiprocessors;
-  int64_t bytes = 0;
-  for (const Boxes &view : batch)
-    bytes += view.groups() * view.group_size() * (size_[0] + size_[1] + size_[2]);
-  bytes_ = int(std::clamp<int64_t>(bytes / resident_blocks_, kMinBoxBytes, kMaxBoxBytes));
-  bytes_ = std::min(bytes_, limits.shared_bytes_for_each(blocks) - reserved_);
+  int64_t elements = 0;
+  for (const Boxes &view : batch) elements += view.groups() * view.group_size();
+  most_elements_ = std::max<int64_t>(elements / (2 * resident_blocks_), kMinBoxElements);
+  bytes_ = std::min(kMaxBoxBytes, limits.shared_bytes_for_each(blocks) - reserved_);
 }
 
 // Padding is known only once a box has its shape, so one that turns out too large is grown again.
 template <typename Shape>
-Boxes BoxPlanner::fitted(const Boxes &unplanned, const Shape &shape) const {
-  int64_t capacity = bytes_ * 15 / 16 / (size_[0] + size_[1] + size_[2]);
+Boxes BoxPlanner::fitted(const Boxes &unplanned, bool stages_output, const Shape &shape) const {
+  int output_size = stages_output ? size_[kOutput] : 0;
+  double weights_size = size_[kWeights];
+  for (const BoxAxis &axis : axes_of(unplanned))
+    weights_size /=
+        axis.stride[kWeights] ? 1 : std::clamp<int64_t>(axis.extent, 1, kSharingChannels);
+  int64_t capacity = std::min<int64_t>(
+      bytes_ * 15 / 16 / (size_[kInput] + output_size + weights_size), most_elements_);
   while (true) {
     Boxes view = unplanned;
     std::ranges::copy(size_, view.size);
@@ -283,9 +323,10 @@ Boxes BoxPlanner::fitted(const Boxes &unplanned, const Shape &shape) const {
     int64_t volume = 1;
     for (int axis = 0; axis < view.rank; ++axis)
       even_out(view, axis), volume *= view.axes[axis].box;
-    view.shared_bytes = reserved_;
+    view.shared_bytes = reserved_, view.size[kOutput] = output_size;
+    view.writes_directly = size_[kOutput] && !stages_output;
     for (int operand = 0; operand < kStaged; ++operand) {
-      if (size_[operand]) view.shared_bytes = lay_out(view, operand, view.shared_bytes);
+      if (view.size[operand]) view.shared_bytes = lay_out(view, operand, view.shared_bytes);
     }
     if (view.shared_bytes <= reserved_ + bytes_) return view;
     capacity = volume * bytes_ / (view.shared_bytes - reserved_);
@@ -293,25 +334,36 @@ Boxes BoxPlanner::fitted(const Boxes &unplanned, const Shape &shape) const {
 }
 
 Boxes BoxPlanner::for_teams(const Boxes &unplanned, int most_groups) const {
-  Boxes view = fitted(unplanned, [&](Boxes &view, int64_t capacity) {
-    Grower grower(view, capacity, most_groups, /*chunks_are_reduced=*/true);
-    grower.extend(view.loops[0], 2 * kChunk);
-    grower.lengthen_rows();
-    grower.extend(view.loops[0], kLongAxis);
-    grower.extend_all(/*reduced=*/true);
-    grower.extend_all(/*reduced=*/false);
-  });
-  share_out(view, kLoops);
-  count_boxes(view);
-  return view;
+  // Shorter rows are worth it where they keep a column within a box or two.
+  int64_t column_bytes = unplanned.group_size() * kWantedRowBytes;
+  int row_bytes =
+      column_bytes > bytes_ && column_bytes < 4 * bytes_ ? kWantedRowBytes / 2 : kWantedRowBytes;
+  auto plan = [&](bool stages_output) {
+    Boxes view = fitted(unplanned, stages_output, [&](Boxes &view, int64_t capacity) {
+      Grower grower(view, capacity, most_groups, /*chunks_are_reduced=*/true);
+      grower.extend(view.loops[0], 2 * kChunk);
+      grower.lengthen_rows(row_bytes);
+      grower.share_weights();
+      grower.extend(view.loops[0], kLongAxis);
+      grower.extend_all(/*reduced=*/true);
+      grower.extend_all(/*reduced=*/false);
+    });
+    share_out(view, kLoops);
+    count_boxes(view);
+    return view;
+  };
+  Boxes view = plan(/*stages_output=*/false);
+  return !view.writes_directly || write_directly(view, size_[kOutput])
+             ? view
+             : plan(/*stages_output=*/true);
 }
 
 Boxes BoxPlanner::for_short_groups(const Boxes &unplanned) const {
-  Boxes view = fitted(unplanned, [&](Boxes &view, int64_t capacity) {
+  Boxes view = fitted(unplanned, /*stages_output=*/true, [&](Boxes &view, int64_t capacity) {
     Grower grower(view, capacity, kBoxThreads, /*chunks_are_reduced=*/false);
     grower.extend_all(/*reduced=*/true);
     grower.extend(view.loops[0], kChunk);
-    grower.lengthen_rows();
+    grower.lengthen_rows(kWantedRowBytes);
     grower.extend_all(/*reduced=*/false);
   });
   share_out(view, 1);

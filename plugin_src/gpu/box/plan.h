@@ -12,22 +12,23 @@ namespace dali_norm::gpu {
 
 constexpr int kBoxThreads = 256, kBoxesPerMultiprocessor = 3;
 constexpr int kBoxRank = kMaxRank + 1;  // the copies of a sample are an axis too
-// The input, output and weights pass through shared memory. Parameters are read where they are.
+// The input and weights pass through shared memory, and so does an output that threads would
+// scatter. Parameters are read where they are.
 constexpr int kStaged = kWeights + 1;
 // A thread loops along three axes at most, and takes its values in chunks along the first.
 constexpr int kLoops = 3, kNoLoop = -1;
 // Up to this size, one thread takes whole groups, a chunk of them at a time.
 constexpr int kShortGroup = 16;
 // Shared memory starts with what a block knows of its boxes. Then come the kernel's own bytes.
-constexpr int kQueueBytes = 2688;
+constexpr int kQueueBytes = 3584;
 
 struct BoxAxis : Axis {
-  int64_t group_stride;  // 0 where the axis is reduced
-  int box, boxes;        // a box's extent, and how many boxes the axis has
-  int boxes_inside;      // from one box to the next along this axis, in their numbering
-  int threads;           // equal to `box`, but along a loop
-  int shared_stride[kStaged];
-  unsigned run_of;  // bit o is set where operand o's rows run along this axis
+  int64_t group_stride;       // 0 where the axis is reduced
+  int box, boxes;             // a box's extent, and how many boxes the axis has
+  int boxes_inside;           // from one box to the next along this axis, in their numbering
+  int threads;                // equal to `box`, but along a loop
+  int local_stride[kStaged];  // in shared memory; for a direct output, in global memory
+  unsigned run_of;            // bit o is set where operand o's rows run along this axis
 
   DN_SHARED bool is_reduced() const { return group_stride == 0; }
 };
@@ -44,11 +45,11 @@ struct Boxes {
   int teams, lanes;     // groups that a block's threads are on at once, and threads on each
   int size[kStaged];    // of an element; 0 if the operand is not staged
   int origin[kStaged];  // in shared memory, of a box whose first element is aligned
-  int shared_bytes, unused;
+  int shared_bytes, writes_directly;
 
   int64_t groups() const;
   int64_t group_size() const;
-  int reduced_rank() const;
+  bool has_short_groups() const;
   bool varies_within_groups(Operand operand) const;
 };
 
@@ -74,10 +75,11 @@ class BoxPlanner {
 
  private:
   template <typename Shape>
-  Boxes fitted(const Boxes &view, const Shape &shape) const;
+  Boxes fitted(const Boxes &view, bool stages_output, const Shape &shape) const;
 
   int size_[kStaged];
   int reserved_, bytes_, resident_blocks_;
+  int64_t most_elements_;  // so that there are boxes enough for all
 };
 
 }  // namespace dali_norm::gpu

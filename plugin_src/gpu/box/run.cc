@@ -7,11 +7,6 @@
 namespace dali_norm::gpu {
 namespace {
 
-bool is_short(const Boxes &view) {
-  int64_t size = view.group_size();
-  return size > 0 && size <= kShortGroup && view.reduced_rank() < kLoops;
-}
-
 class BoxRun {
  public:
   BoxRun(std::span<const Sample> samples, const Settings &settings, Context &context)
@@ -56,7 +51,7 @@ class BoxRun {
   void reduce_and_apply() {
     const BoxPlanner &planner = settings_.normalizes ? writer_ : reader_;
     if (can_finish_alone(views_.size(), settings_))
-      run_short_groups(take_if(views_, is_short), planner);
+      run_short_groups(take_if(views_, &Boxes::has_short_groups), planner);
     std::vector<BoxWork> items = whole_columns(views_, planner);
     run_in_one_pass(take_shallow(items, planner, settings_));
     if (!items.empty()) run_in_two_passes(std::move(items));
@@ -81,11 +76,10 @@ class BoxRun {
 
   // With no output to make room for, the first pass has boxes of its own.
   void run_in_two_passes(std::vector<BoxWork> items) {
-    constexpr int kElementsPerPartial = 512;
     std::vector<BoxWork> reduced = items;
     for (BoxWork &item : reduced)
       item.view = settings_.normalizes ? reader_.for_teams(item.view) : item.view;
-    slice(reduced, reader_, kElementsPerPartial);
+    slice(reduced, reader_);
     reduce_and_merge(reduced, samples_, settings_, context_, [&](const Table<BoxWork> &table) {
       launch_reduce({table, shared_bytes_of(reduced)}, settings_, context_);
     });

@@ -1,6 +1,6 @@
 // Very many short groups. A thread's chunk holds one value of each of several groups, and the
 // thread steps through those groups together.
-#include "gpu/box/walk.cuh"
+#include "gpu/box/formula.cuh"
 
 namespace dali_norm::gpu {
 namespace {
@@ -10,7 +10,8 @@ template <typename Real, int kCount, typename Visitor>
 __device__ void for_each_member(const Walk &walk, const Chunk &groups, const Visitor &visitor) {
   walk.for_each_beside(groups, [&](const Chunk &chunk) {
     Real x[kCount];
-    unsigned selected = walk.read_selected(chunk, x);
+    walk.read_input(chunk, x);
+    unsigned selected = walk.selection(chunk, x);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       if (selected >> i & 1) visitor(i, x[i]);
@@ -91,11 +92,14 @@ __device__ void find_moments(const Walk &walk, const Chunk &groups, Moments (&mo
   };
   double pivot[kCount] = {}, heaviest[kCount] = {}, total[kCount] = {}, sum[kCount] = {},
          squares[kCount] = {};
-  for_each_weighted([&](int i, double x, double weight) {
-    if (fabs(weight) > heaviest[i]) pivot[i] = x, heaviest[i] = fabs(weight);
-  });
+  // A mean alone is as good without a pivot.
+  if (walk.settings.normalizes || walk.view.start[kSpread]) {
+    for_each_weighted([&](int i, double x, double weight) {
+      if (fabs(weight) > heaviest[i]) pivot[i] = x, heaviest[i] = fabs(weight);
+    });
 #pragma unroll
-  for (double &value : pivot) value = pivot_from(value);
+    for (double &value : pivot) value = pivot_from(value);
+  }
   for_each_weighted([&](int i, double x, double weight) {
     double distance = x - pivot[i];
     total[i] += weight, sum[i] += weight * distance, squares[i] += weight * distance * distance;
@@ -141,17 +145,18 @@ __global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
   constexpr int kCount = kGroupsAtOnce<Real>;
   __shared__ BoxWork work;
   table.fetch_owner(blockIdx.x, work);
-  BoxQueue queue(work, blockIdx.x, 1, /*read_again=*/false);
+  BoxQueue queue(work, blockIdx.x, 1, settings);
   Seat seat(work.view);
   queue.write([&](const Box &box) {
     Walk walk(work.view, box, seat, settings);
     Scaler scaler(walk);
-    walk.for_each_in_line<kCount>({}, [&](const Chunk &groups) {
+    walk.for_each_in_line<kCount>(walk.start(), [&](const Chunk &groups) {
       AffineIn<Real> affines[kCount];
       find_affines(walk, groups, affines);
       walk.for_each_beside(groups, [&](const Chunk &chunk) {
         Real x[kCount];
-        unsigned selected = walk.read_selected(chunk, x);
+        walk.read_input(chunk, x);
+        unsigned selected = walk.selection(chunk, x);
 #pragma unroll
         for (int i = 0; i < kCount; ++i) x[i] = affines[i](x[i]);
         scaler.apply(chunk, x, selected);
@@ -167,13 +172,13 @@ __global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
   constexpr int kCount = kGroupsAtOnce<double>;
   __shared__ BoxWork work;
   table.fetch_owner(blockIdx.x, work);
-  BoxQueue queue(work, blockIdx.x, 1, /*read_again=*/false);
+  BoxQueue queue(work, blockIdx.x, 1, settings);
   Seat seat(work.view);
   queue.read([&](const Box &box) {
     Walk walk(work.view, box, seat, settings);
     auto stride_of = [](const BoxAxis &axis) { return axis.group_stride; };
     Track numbers(walk, box.first_group, stride_of);
-    walk.for_each_in_line<kCount>({}, [&](const Chunk &groups) {
+    walk.for_each_in_line<kCount>(walk.start(), [&](const Chunk &groups) {
       Moments moments[kCount];
       find_moments(walk, groups, moments);
       int64_t step, group = numbers.seek(work.view, groups, stride_of, step);
@@ -190,7 +195,7 @@ __global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
 }  // namespace
 
 void launch_short_groups(const BoxLaunch &boxes, const Settings &settings, Context &context) {
-  bool wide = reduces_in_double(settings) || applies_in_double(settings) || !settings.computes_mean;
+  bool wide = reduces_in_double(settings) || !settings.computes_mean;
   launch(!settings.normalizes ? reduce_short_groups
          : wide               ? normalize_short_groups<double>
                               : normalize_short_groups<float>,

@@ -1,36 +1,60 @@
 // Reduce and apply on boxes, with a team of threads on each group.
-#include "gpu/box/walk.cuh"
+#include "gpu/box/formula.cuh"
 #include "gpu/common/float_sums.cuh"
 #include "gpu/common/merge_lanes.cuh"
 
 namespace dali_norm::gpu {
 namespace {
 
-template <typename Real>
-__device__ Moments moments_in_double(const Walk &walk) {
-  double pivot = 0, sum = 0, squares = 0;
-  int count = 0;
-  walk.for_each_chunk([&](const Chunk &chunk) {
-    Real x[kChunk];
-    unsigned selected = walk.read_selected(chunk, x);
-    if (count == 0) pivot = pivot_from(first_selected(x, selected));
-    count += __popc(selected);
+class DoubleSums {
+ public:
+  __device__ void add(double (&x)[kChunk], unsigned selected) {
+    if (count_ == 0) pivot_ = pivot_from(first_selected(x, selected));
+    fill_gaps(x, selected, pivot_);
+    count_ += __popc(selected);
 #pragma unroll
-    for (int i = 0; i < kChunk; ++i) {
-      if (selected >> i & 1) sum += x[i] - pivot, squares += (x[i] - pivot) * (x[i] - pivot);
-    }
-  });
-  return moments_from_sums(count, pivot, sum, squares);
+    for (double value : x) sum_ += value - pivot_, squares_ += (value - pivot_) * (value - pivot_);
+  }
+
+  __device__ Moments moments() const { return moments_from_sums(count_, pivot_, sum_, squares_); }
+
+ private:
+  double pivot_ = 0, sum_ = 0, squares_ = 0;
+  int count_ = 0;
+};
+
+template <typename Sums, typename Real>
+__device__ Sums add_up(const Walk &walk) {
+  Sums sums;
+  walk.for_each_input<Real>(
+      [&](const Chunk &chunk, Real(&x)[kChunk]) { sums.add(x, walk.selection(chunk, x)); });
+  return sums;
 }
 
+// A mean alone needs no pivot.
 __device__ Moments weighted_moments(const Walk &walk) {
+  auto for_each_weighted = [&](const auto &visitor) {
+    walk.for_each_chunk([&](const Chunk &chunk) {
+      double x[kChunk], weights[kChunk];
+      walk.read_input(chunk, x), walk.read_weights(chunk, weights);
+      fill_gaps(weights, bits_below(chunk.count), 0.0);
+      visitor(x, weights);
+    });
+  };
+  if (!walk.view.start[kSpread]) {
+    double total = 0, sum = 0;
+    for_each_weighted([&](const double *x, const double *weights) {
+#pragma unroll
+      for (int i = 0; i < kChunk; ++i)
+        total += weights[i], sum = weights[i] == 0 ? sum : sum + weights[i] * x[i];
+    });
+    return moments_from_sums(total, 0, sum, 0);
+  }
   MomentsReducer reducer;
-  walk.for_each_chunk([&](const Chunk &chunk) {
-    double x[kChunk], weights[kChunk];
-    walk.read_input(chunk, x), walk.read_weights(chunk, weights);
+  for_each_weighted([&](const double *x, const double *weights) {
     bool outweighed = false;
 #pragma unroll
-    for (double weight : weights) outweighed |= reducer.outweighs_pivot(weight);
+    for (int i = 0; i < kChunk; ++i) outweighed |= reducer.outweighs_pivot(weights[i]);
     if (outweighed) {
       double value = 0, heaviest = 0;
 #pragma unroll
@@ -40,9 +64,8 @@ __device__ Moments weighted_moments(const Walk &walk) {
       reducer.move_pivot(value, heaviest);
     }
 #pragma unroll
-    for (int i = 0; i < kChunk; ++i) {
-      if (i < chunk.count && weights[i] != 0) reducer.add_about_pivot(x[i], weights[i]);
-    }
+    for (int i = 0; i < kChunk; ++i)
+      reducer.add_about_pivot(weights[i] == 0 ? 0 : x[i], weights[i]);
   });
   return reducer.partial();
 }
@@ -50,55 +73,66 @@ __device__ Moments weighted_moments(const Walk &walk) {
 // Each gives the partial of a thread's share of a box.
 
 __device__ Moments reduce_walk(MomentsReducer, double, const Walk &walk) {
-  return walk.settings.weighs() ? weighted_moments(walk) : moments_in_double<double>(walk);
+  return add_up<DoubleSums, double>(walk).moments();
 }
 
 __device__ Moments reduce_walk(MomentsReducer, float, const Walk &walk) {
-  FloatSums sums;
-  walk.for_each_chunk([&](const Chunk &chunk) {
-    float x[kChunk];
-    unsigned selected = walk.read_selected(chunk, x);
-    sums.add(x, selected);
-  });
-  return sums.is_accurate() ? sums.moments() : moments_in_double<float>(walk);
+  if (FloatSums sums = add_up<FloatSums, float>(walk); sums.is_accurate()) return sums.moments();
+  return add_up<DoubleSums, double>(walk).moments();
 }
 
 template <typename Real>
 __device__ Extrema reduce_walk(ExtremaReducer, Real, const Walk &walk) {
   Real lowest = HUGE_VALF, highest = -HUGE_VALF;
-  walk.for_each_chunk([&](const Chunk &chunk) {
-    Real x[kChunk];
-    unsigned selected = walk.read_selected(chunk, x);
+  walk.for_each_input<Real>([&](const Chunk &chunk, Real(&x)[kChunk]) {
+    unsigned selected = walk.selection(chunk, x);
+    if (selected == 0) return;
+    if (selected != bits_below(kChunk)) fill_gaps(x, selected, first_selected(x, selected));
 #pragma unroll
-    for (int i = 0; i < kChunk; ++i) {
-      if (selected >> i & 1) lowest = fmin(lowest, x[i]), highest = greater_or_nan(highest, x[i]);
-    }
+    for (Real value : x) lowest = lesser(lowest, value), highest = greater_or_nan(highest, value);
   });
   return {lowest, highest};
+}
+
+template <typename Real>
+__device__ void apply_scaled(const Walk &walk, const AffineIn<Real> &standardize) {
+  Scaler scaler(walk);
+  walk.for_each_chunk([&](const Chunk &chunk) {
+    Real x[kChunk];
+    walk.read_input(chunk, x);
+    unsigned selected = walk.selection(chunk, x);
+#pragma unroll
+    for (Real &value : x) value = standardize(value);
+    scaler.apply(chunk, x, selected);
+    walk.write(chunk, x);
+  });
 }
 
 // The whole block calls each method. Thread t looks after the group of team t.
 template <typename Real>
 class Teams {
  public:
-  __device__ Teams(const BoxWork &work, unsigned block, int sweeps, bool read_again,
-                   const Settings &settings)
-      : queue(work, block, sweeps, read_again),
-        view_(work.view),
-        settings_(settings),
-        seat_(view_) {}
+  __device__ Teams(const BoxWork &work, unsigned block, int sweeps, const Settings &settings)
+      : queue(work, block, sweeps, settings), view_(work.view), settings_(settings), seat_(view_) {}
 
   __device__ TeamGroup own_group() const { return {view_, queue.box(), threadIdx.x}; }
 
-  template <typename Reducer>
-  __device__ auto reduce() {
-    typename Reducer::Partial own{};
-    queue.read([&](const Box &box) {
-      own = merge(own, reduce_walk(Reducer{}, Real{}, Walk(view_, box, seat_, settings_)));
+  template <typename ReduceWalk>
+  __device__ auto reduce(const ReduceWalk &reduce_walk) {
+    std::invoke_result_t<ReduceWalk, Walk> own{};
+    queue.read(
+        [&](const Box &box) { own = merge(own, reduce_walk(Walk(view_, box, seat_, settings_))); });
+    static_assert(sizeof(Exchange) == kExchangeBytes);
+    return merge_lanes(own, {seat_.team, view_.teams, seat_.lane, view_.lanes},
+                       *reserved_memory<Exchange>());
+  }
+
+  // Calls `use(total)`, for whichever statistic is wanted.
+  template <typename Use>
+  __device__ void with_total(const Use &use) {
+    visit_reducer(settings_.statistic, [&](auto reducer) {
+      use(reduce([&](const Walk &walk) { return reduce_walk(reducer, Real{}, walk); }));
     });
-    auto *totals = reserved_memory<decltype(own)>();
-    merge_lanes(own, seat_.team, view_.teams, seat_.lane, view_.lanes, totals);
-    return threadIdx.x < view_.teams ? totals[threadIdx.x] : own;
   }
 
   // `standardizer_for(group)` gives a team's statistics.
@@ -119,24 +153,15 @@ class Teams {
     Formula formula = formulas[greater(seat_.team, 0)];
     queue.write([&](const Box &box) {
       Walk walk(view_, box, seat_, settings_);
-      auto sweep = [&](const auto &finish) {
-        walk.for_each_chunk([&](const Chunk &chunk) {
-          Real x[kChunk];
-          unsigned selected = walk.read_selected(chunk, x);
+      if (scaled) return apply_scaled<Real>(walk, formula.affine);
+      walk.for_each_chunk([&](const Chunk &chunk) {
+        Real x[kChunk], y[kChunk];
+        walk.read_input(chunk, x);
 #pragma unroll
-          for (Real &value : x) value = formula.affine(value);
-          finish(chunk, x, selected);
-          walk.write(chunk, x);
-        });
-      };
-      if (scaled) {
-        Scaler scaler(walk);
-        return sweep([&](auto &&...arguments) { scaler.apply(arguments...); });
-      }
-      sweep([&](const Chunk &, Real(&y)[kChunk], unsigned selected) {
-        if (!settings_.weighted && !settings_.nonzero) return;
-#pragma unroll
-        for (int i = 0; i < kChunk; ++i) y[i] = selected >> i & 1 ? y[i] : formula.shift;
+        for (int i = 0; i < kChunk; ++i) y[i] = formula.affine(x[i]);
+        if (settings_.weighted || settings_.nonzero)
+          fill_gaps<Real>(y, walk.selection(chunk, x), formula.shift);
+        walk.write(chunk, y);
       });
     });
   }
@@ -149,26 +174,39 @@ class Teams {
   Seat seat_;
 };
 
-// Writes partials, or the statistics themselves where there is no scratch.
+// Writes a partial, or the statistics themselves where there is no scratch.
+template <typename Real, typename Partial>
+__device__ void write_total(const Partial &total, const Teams<Real> &teams, const BoxWork &work,
+                            const Settings &settings) {
+  TeamGroup own = teams.own_group();
+  if (!own.exists) return;
+  if (work.scratch.partials) {
+    work.scratch.partial<Partial>(own.group, teams.queue.slice()) =
+        partial_of(total, settings, own.at);
+  } else {
+    write_statistics(total, settings.ddof, work.view.start[kOutput], work.view.start[kSpread],
+                     own.group);
+  }
+}
+
 template <typename Real>
 __global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
     reduce_boxes(const __grid_constant__ Table<BoxWork> table,
                  const __grid_constant__ Settings settings) {
   __shared__ BoxWork work;
   table.fetch_owner(blockIdx.x, work);
-  Teams<Real> teams(work, blockIdx.x, 1, /*read_again=*/settings.normalizes, settings);
-  visit_reducer(settings.statistic, [&]<typename Reducer>(Reducer) {
-    auto total = teams.template reduce<Reducer>();
-    TeamGroup own = teams.own_group();
-    if (!own.exists) return;
-    if (work.scratch.partials) {
-      work.scratch.partial<decltype(total)>(own.group, teams.queue.slice()) =
-          partial_of(total, settings, own.at);
-    } else {
-      write_statistics(total, settings.ddof, work.view.start[kOutput], work.view.start[kSpread],
-                       own.group);
-    }
-  });
+  Teams<Real> teams(work, blockIdx.x, 1, settings);
+  teams.with_total([&](const auto &total) { write_total(total, teams, work, settings); });
+}
+
+__global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
+    weigh_boxes(const __grid_constant__ Table<BoxWork> table,
+                const __grid_constant__ Settings settings) {
+  __shared__ BoxWork work;
+  table.fetch_owner(blockIdx.x, work);
+  Teams<double> teams(work, blockIdx.x, 1, settings);
+  write_total(teams.reduce([](const Walk &walk) { return weighted_moments(walk); }), teams, work,
+              settings);
 }
 
 template <typename Real>
@@ -179,7 +217,7 @@ __global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
   // A second pass runs backwards: what the first read last is still in L2.
   unsigned block = settings.reduces() ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   table.fetch_owner(block, work);
-  Teams<Real> teams(work, block, 1, /*read_again=*/false, settings);
+  Teams<Real> teams(work, block, 1, settings);
   teams.apply(scaled, [&](const TeamGroup &own) {
     return work.scratch.standardizer(own.group, settings, own.at);
   });
@@ -192,10 +230,9 @@ __global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
                     const __grid_constant__ Settings settings) {
   __shared__ BoxWork work;
   table.fetch_owner(blockIdx.x, work);
-  Teams<Real> teams(work, blockIdx.x, 2, /*read_again=*/false, settings);
+  Teams<Real> teams(work, blockIdx.x, 2, settings);
   Standardizer standardizer{};
-  visit_reducer(settings.statistic, [&]<typename Reducer>(Reducer) {
-    auto total = teams.template reduce<Reducer>();
+  teams.with_total([&](const auto &total) {
     if (TeamGroup own = teams.own_group(); own.exists)
       standardizer = standardizer_of(partial_of(total, settings, own.at), settings, own.at);
   });
@@ -206,8 +243,10 @@ __global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
 }  // namespace
 
 void launch_reduce(const BoxLaunch &boxes, const Settings &settings, Context &context) {
-  launch(reduces_in_double(settings) ? reduce_boxes<double> : reduce_boxes<float>, grid_of(boxes),
-         context, boxes.table, settings);
+  launch(settings.weighs()             ? weigh_boxes
+         : reduces_in_double(settings) ? reduce_boxes<double>
+                                       : reduce_boxes<float>,
+         grid_of(boxes), context, boxes.table, settings);
 }
 
 void launch_apply(const BoxLaunch &boxes, bool scaled, const Settings &settings, Context &context) {
@@ -218,7 +257,7 @@ void launch_apply(const BoxLaunch &boxes, bool scaled, const Settings &settings,
 }
 
 void launch_fused(const BoxLaunch &boxes, bool scaled, const Settings &settings, Context &context) {
-  bool wide = reduces_in_double(settings) || applies_in_double(settings);
+  bool wide = reduces_in_double(settings);
   launch(wide ? normalize_boxes<double> : normalize_boxes<float>, grid_of(boxes), context,
          boxes.table, scaled, settings);
 }

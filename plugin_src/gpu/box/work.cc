@@ -2,6 +2,7 @@
 #include "gpu/box/work.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace dali_norm::gpu {
 namespace {
@@ -35,19 +36,32 @@ std::vector<BoxWork> whole_columns(std::span<const Boxes> views, const BoxPlanne
 std::vector<BoxWork> take_shallow(std::vector<BoxWork> &items, const BoxPlanner &planner,
                                   const Settings &settings) {
   if (!can_finish_alone(items.size(), settings)) return {};
-  int64_t share = std::max<int64_t>(boxes_in(items) / planner.resident_blocks(), 1);
-  return take_if(items, [&](const BoxWork &item) { return item.view.depth <= share; });
+  // A column may be somewhat more than a fair share, since staying whole saves it a second read.
+  int64_t share = std::max<int64_t>(boxes_in(items) * 8 / 5 / planner.resident_blocks(), 1);
+  auto is_shallow = [&](const BoxWork &item) { return item.view.depth <= share; };
+  if (std::ranges::all_of(items, is_shallow)) return std::exchange(items, {});
+  constexpr int kElementsPerPartial = 512;
+  // Others are spared a launch of their own, unless their partials would outweigh them.
+  return take_if(items, [&](const BoxWork &item) {
+    return is_shallow(item) && item.view.group_size() < kElementsPerPartial;
+  });
 }
 
-void slice(std::vector<BoxWork> &items, const BoxPlanner &planner, int64_t wanted_size) {
-  constexpr int kWaves = 4, kMostBoxes = 8;
-  int64_t share = divide_up(boxes_in(items), planner.resident_blocks());
+void slice(std::vector<BoxWork> &items, const BoxPlanner &planner) {
+  // A block is slow to start, so there is one wave of them. A few more would double the time.
+  int64_t most_blocks = planner.resident_blocks();
+  int64_t even = divide_up(boxes_in(items), most_blocks), boxes = even;
+  for (; boxes < 2 * even; boxes += 1 + even / 8) {
+    int64_t blocks = 0;
+    for (const BoxWork &item : items)
+      blocks += int64_t{item.view.columns} * divide_up<int64_t>(item.view.depth, boxes);
+    if (blocks <= most_blocks) break;
+  }
+  // Where one wave cannot hold them, the last matters less among more.
+  if (boxes >= 2 * even) boxes = divide_up(even, 2);
   for (BoxWork &item : items) {
-    int64_t size = std::max<int64_t>(item.view.group_size() / item.view.depth, 1);
-    int64_t boxes = std::max(std::clamp<int64_t>(share / kWaves, 1, kMostBoxes),
-                             std::min(wanted_size / size, share));
     Scratch scratch = item.scratch;
-    (item = box_work(item.view, int(boxes))).scratch = scratch;
+    (item = box_work(item.view, int(std::min<int64_t>(boxes, item.view.depth)))).scratch = scratch;
   }
 }
 

@@ -24,7 +24,7 @@ template <typename Item, typename Wanted>
 std::vector<Item> take_if(std::vector<Item> &items, const Wanted &wanted) {
   std::vector<Item> taken;
   std::ranges::copy_if(items, std::back_inserter(taken), wanted);
-  std::erase_if(items, wanted);
+  items.erase(std::ranges::remove_if(items, wanted).begin(), items.end());
   return taken;
 }
 
@@ -35,12 +35,11 @@ std::vector<BoxWork> whole_columns(std::span<const Boxes> views, const BoxPlanne
 // Moves out the items whose columns stay whole, since each is too small a share to hold the GPU up.
 std::vector<BoxWork> take_shallow(std::vector<BoxWork> &items, const BoxPlanner &planner,
                                   const Settings &settings);
-// Cuts the columns into slices, of at least `wanted_size` elements of a group if there is enough
-// work.
-void slice(std::vector<BoxWork> &items, const BoxPlanner &planner, int64_t wanted_size = 0);
+// Cuts the columns into slices that keep the whole GPU busy.
+void slice(std::vector<BoxWork> &items, const BoxPlanner &planner);
 
 // Where a block's threads hand each other partials and coefficients.
-constexpr int kExchangeBytes = kBoxThreads * sizeof(Scratch::Slot);
+constexpr int kExchangeBytes = kBoxThreads * (sizeof(Scratch::Slot) + sizeof(int));
 
 struct BoxLaunch {
   Table<BoxWork> table;
@@ -53,12 +52,11 @@ inline BoxLaunch launch_of(std::vector<BoxWork> &items, Context &context) {
 }
 
 // Float32 does not hold a 32-bit integer.
-inline bool is_wide_integer(Type type) { return type == Type::kI32 || type == Type::kU32; }
-inline bool reduces_in_double(const Settings &settings) {
-  return is_wide_integer(settings.type[kInput]) || settings.needs_double_sums();
-}
 inline bool applies_in_double(const Settings &settings) {
-  return is_wide_integer(settings.type[kInput]) || is_wide_integer(settings.type[kOutput]);
+  return settings.type[kInput] == Type::kI32 || settings.type[kInput] == Type::kU32;
+}
+inline bool reduces_in_double(const Settings &settings) {
+  return applies_in_double(settings) || settings.needs_double_sums();
 }
 
 // Each is one pass. `scaled` says that the scale or the shift varies within a group.

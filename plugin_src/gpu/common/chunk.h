@@ -1,8 +1,33 @@
+// A chunk is the values that a thread loads together. A mask has a bit for each.
 #pragma once
+
+#include "core/types.h"
 
 namespace dali_norm::gpu {
 
-constexpr int kChunk = 8;  // values that a thread loads together
-constexpr unsigned kWholeChunk = (1u << kChunk) - 1;
+constexpr int kChunk = 8;
+
+DN_SHARED unsigned bits_below(int count) { return (1u << count) - 1; }
+
+template <typename Real, int kCount>
+DN_SHARED unsigned nonzeros(const Real (&x)[kCount]) {
+  unsigned mask = 0;
+  for (int i = 0; i < kCount; ++i) mask |= unsigned{x[i] != 0} << i;
+  return mask;
+}
+
+template <typename Real, int kCount>
+DN_SHARED Real first_selected(const Real (&x)[kCount], unsigned selected) {
+  Real first = 0;
+  for (int i = kCount - 1; i >= 0; --i) first = selected >> i & 1 ? x[i] : first;
+  return first;
+}
+
+// Puts `filler` in the place of what is not selected.
+template <typename Real, int kCount>
+DN_SHARED void fill_gaps(Real (&x)[kCount], unsigned selected, Real filler) {
+  if (selected == bits_below(kCount)) return;
+  for (int i = 0; i < kCount; ++i) x[i] = selected >> i & 1 ? x[i] : filler;
+}
 
 }  // namespace dali_norm::gpu

@@ -6,30 +6,23 @@
 
 namespace dali_norm::gpu {
 
-template <typename Real>
-__device__ Real first_selected(const Real (&x)[kChunk], unsigned selected) {
-  Real first = 0;
-#pragma unroll
-  for (int i = kChunk - 1; i >= 0; --i) first = selected >> i & 1 ? x[i] : first;
-  return first;
-}
-
 // For up to a few hundred values. The pivot follows their mean, so that what cancels is never more
 // than a chunk's share, and the variance is right to a few parts in 10^7.
 class FloatSums {
  public:
   // Takes the values whose bit is set in `selected`.
-  __device__ void add(const float (&x)[kChunk], unsigned selected) {
+  __device__ void add(float (&x)[kChunk], unsigned selected) {
     if (selected == 0) return;
     if (count_ == 0) pivot_ = first_selected(x, selected);
+    fill_gaps(x, selected, pivot_);
     float sum = 0, squares = 0;
 #pragma unroll
-    for (int i = 0; i < kChunk; ++i) {
-      if (!(selected >> i & 1)) continue;
-      float distance = x[i] - pivot_;
+    for (float value : x) {
+      float distance = value - pivot_;
       sum += distance, squares += distance * distance, distances_ |= __float_as_uint(distance);
     }
     count_ += __popc(selected), sum_ += sum;
+    __builtin_assume(count_ >= 1);
     float moved = pivot_ + __fdividef(sum_, count_), step = moved - pivot_;
     float rest = sum_ - count_ * step;
     squares_ += squares - step * (sum_ + rest);

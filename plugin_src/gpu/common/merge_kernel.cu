@@ -9,8 +9,6 @@
 namespace dali_norm::gpu {
 namespace {
 
-constexpr int kMergeThreads = 256;
-
 template <typename Reducer>
 __global__ void __launch_bounds__(kMergeThreads)
     merge_kernel(const __grid_constant__ Table<MergeWork> table, double ddof) {
@@ -33,50 +31,44 @@ __global__ void __launch_bounds__(kMergeThreads)
 #pragma unroll
     for (const Partial &part : parts) reducer.add(part);
   }
-  auto *totals = reinterpret_cast<Partial *>(dynamic_shared_memory());
-  merge_lanes(reducer.partial(), team, teams, lane, lanes, totals);
-  if (group >= work.groups) return;
-  Partial total = totals[team];
-  if (!work.means && lane == 0) work.scratch.total<Partial>(group) = total;
-  for (int copy = lane; work.means && copy < work.copies; copy += lanes) {
-    write_statistics(total, ddof, work.means + copy * work.means_stride,
-                     work.stddevs + copy * work.stddevs_stride, group);
+  __shared__ Exchange exchange;
+  Partial total = merge_lanes(reducer.partial(), {team, teams, lane, lanes}, exchange);
+  group += int(threadIdx.x) - team;
+  if (threadIdx.x >= teams || group >= work.groups) return;
+  if (work.means) {
+    write_statistics(total, ddof, work.means, work.stddevs, group);
+  } else {
+    work.scratch.total<Partial>(group) = total;
   }
-}
-
-void write_to(const Sample &sample, MergeWork &merge) {
-  merge.means = sample.start[kOutput], merge.means_stride = sample.copy_stride[kOutput];
-  merge.stddevs = sample.start[kSpread], merge.stddevs_stride = sample.copy_stride[kSpread];
-  merge.copies = sample.copies;
 }
 
 }  // namespace
 
 MergeWork merge_work(int64_t groups, int64_t slices, const Scratch &scratch) {
   int64_t lanes = std::bit_floor(uint64_t(std::clamp<int64_t>(slices / 4, 1, kMergeThreads)));
-  return {
-      {divide_up(groups, kMergeThreads / lanes), 0, groups, slices, scratch}, lanes, 0, 0, 1, 0, 0};
+  return {{divide_up(groups, kMergeThreads / lanes), 0, groups, slices, scratch}, lanes, 0, 0};
 }
 
 void launch_merge(std::vector<MergeWork> &merges, const Settings &settings, Context &context) {
   Table<MergeWork> table = make_table(merges, context);
   visit_reducer(settings.statistic, [&]<typename Reducer>(Reducer) {
-    launch(merge_kernel<Reducer>,
-           {table.blocks, kMergeThreads, kMergeThreads * sizeof(Scratch::Slot)}, context, table,
-           settings.ddof);
+    launch(merge_kernel<Reducer>, {table.blocks, kMergeThreads}, context, table, settings.ddof);
   });
 }
 
 void write_pooled(MergeWork merge, std::span<const Sample> samples, const Settings &settings,
                   Context &context) {
-  std::vector<MergeWork> merges{merge};
-  if (samples.size() > 1) {
-    // The totals then serve as the only slice of each sample.
-    launch_merge(merges, settings, context);
-    merges.assign(samples.size(), merge_work(merge.groups, 1, {merge.scratch.totals, 0, 1}));
-  }
-  for (size_t i = 0; i < samples.size(); ++i) write_to(samples[i], merges[i]);
+  std::vector<MergeWork> merges{merge}, writes;
   launch_merge(merges, settings, context);
+  // The totals serve as the only slice of each sample.
+  for (const Sample &sample : samples) {
+    for (int copy = 0; copy < sample.copies; ++copy) {
+      MergeWork &write =
+          writes.emplace_back(merge_work(merge.groups, 1, {merge.scratch.totals, 0, 1}));
+      write.means = sample.start_of(copy)[kOutput], write.stddevs = sample.start_of(copy)[kSpread];
+    }
+  }
+  launch_merge(writes, settings, context);
 }
 
 }  // namespace dali_norm::gpu

@@ -45,7 +45,6 @@ struct Work {
 struct MergeWork : Work {
   int64_t lanes;
   Address means, stddevs;
-  int64_t copies, means_stride, stddevs_stride;  // the samples that all get these statistics
 };
 
 void launch_merge(std::vector<MergeWork> &merges, const Settings &settings, Context &context);

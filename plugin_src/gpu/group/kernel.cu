@@ -1,5 +1,5 @@
-// The path that takes anything, in double, straight from global memory. A team of threads takes
-// each group.
+// The kernels that take anything, in double, straight from global memory. They serve pools of many
+// samples with short groups.
 #include "gpu/common/launch.cuh"
 #include "gpu/common/merge_lanes.cuh"
 #include "gpu/common/passes.h"
@@ -19,7 +19,7 @@ struct GroupWork : Work {
 // A thread's share of its block's work.
 struct Share {
   int slice, team, lane;  // no team: -1
-  int64_t group;
+  int64_t first_group, group;
   Span span;
 
   __device__ Share(const GroupWork &work, unsigned block) {
@@ -29,7 +29,7 @@ struct Share {
     lane = threadIdx.x / tiling.lane_stride, team = threadIdx.x % tiling.lane_stride;
     if (tiling.lane_stride == 1)
       lane = threadIdx.x % tiling.lanes, team = threadIdx.x / tiling.lanes;
-    group = int64_t{block / tiling.slices} * tiling.groups + team;
+    first_group = int64_t{block / tiling.slices} * tiling.groups, group = first_group + team;
     if (lane >= tiling.lanes || team >= tiling.groups) team = -1;
     int64_t begin = slice * tiling.slice_size;
     span = {begin + lane, lesser(begin + tiling.slice_size, work.view.size), tiling.lanes};
@@ -55,15 +55,18 @@ __global__ void __launch_bounds__(kGroupThreads, 2)
     if (!share.has_group(work)) continue;
     const Groups &view = stacked.view;
     Span span = next > 0 ? Span{share.lane, view.size, share.span.step} : share.span;
-    own = merge(own, visit_type(settings.type[kInput], [&](auto in) {
-                  return reduce_span<decltype(in), Reducer>(view, view.locate(share.group), span,
-                                                            settings);
-                }));
+    PerOperand group = view.locate(share.group);
+    Reducer reducer;
+    for_each_element(view, group, span, settings,
+                     [&](const PerOperand &, double x, double weight) { reducer.add(x, weight); });
+    own = merge(own, partial_of(reducer.partial(), settings, group));
   }
-  auto *totals = reinterpret_cast<Partial *>(dynamic_shared_memory());
-  merge_lanes(own, share.team, work.tiling.groups, share.lane, work.tiling.lanes, totals);
-  if (share.has_group(work) && share.lane == 0)
-    work.scratch.partial<Partial>(share.group, share.slice) = totals[share.team];
+  __shared__ Exchange exchange;
+  Partial total =
+      merge_lanes(own, {share.team, work.tiling.groups, share.lane, work.tiling.lanes}, exchange);
+  if (int64_t group = share.first_group + threadIdx.x;
+      threadIdx.x < work.tiling.groups && group < work.groups)
+    work.scratch.partial<Partial>(group, share.slice) = total;
 }
 
 __global__ void __launch_bounds__(kGroupThreads, 2)
@@ -75,9 +78,13 @@ __global__ void __launch_bounds__(kGroupThreads, 2)
   if (!share.has_group(work)) return;
   PerOperand at = work.view.locate(share.group);
   Standardizer standardize = work.scratch.standardizer(share.group, settings, at);
-  visit_type(settings.type[kInput], [&](auto in) {
-    apply_span<decltype(in)>(work.view, at, share.span, standardize, settings);
-  });
+  for_each_element(work.view, at, share.span, settings,
+                   [&](const PerOperand &element, double x, double weight) {
+                     double y = settings.parameter(kShift, element);
+                     if (weight != 0) y += standardize(x) * settings.parameter(kScale, element);
+                     store(element[kOutput], settings.type[kOutput],
+                           clamp<double>(y, settings.low, settings.high));
+                   });
 }
 
 // Partials of small pooled groups would outweigh the input, so blocks reduce several samples each.
@@ -118,9 +125,7 @@ void run_groups(std::span<const Sample> samples, const Settings &settings, Addre
     std::vector<GroupWork> stacks = settings.pooled ? stack_samples(items) : items;
     reduce_and_merge(stacks, samples, settings, context, [&](const Table<GroupWork> &table) {
       visit_reducer(settings.statistic, [&]<typename Reducer>(Reducer) {
-        launch(reduce_groups<Reducer>,
-               {table.blocks, kGroupThreads, kGroupThreads * sizeof(Scratch::Slot)}, context, table,
-               settings);
+        launch(reduce_groups<Reducer>, {table.blocks, kGroupThreads}, context, table, settings);
       });
     });
     for (size_t i = 0; i < items.size(); ++i) items[i].scratch = stacks[i].scratch;

@@ -1,7 +1,7 @@
 // Shares a sample's groups out among threads. A pure function, with no CUDA calls.
 #pragma once
 
-#include "core/groups.h"
+#include "gpu/group/groups.h"
 #include "gpu/limits.h"
 
 namespace dali_norm::gpu {

@@ -17,6 +17,10 @@ struct LrnWork {
   Address earlier, later;  // the sums from the pass before, and for the next; 0 if there is none
 };
 
+__device__ void prefetch(Address address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 // The first two need fewer registers and less setup. Their windows are near, and on the input.
 enum class Windows { kVertical, kNear, kAny };
 
@@ -78,9 +82,8 @@ __global__ void __launch_bounds__(kLrnThreads, 4)
   int index = !kHorizontal || position < plan.segment ? position : position % plan.segment;
   int left = writes ? lesser(plan.left, index) : 0;
   int right = writes ? lesser(plan.right, plan.segment - 1 - index) : 0;
-  // The last row may be short.
   int64_t rows =
-      plan.rows - (kHorizontal && offset + (plan.rows - 1) * plan.row_size >= plan.plane_size);
+      plan.rows - (kHorizontal && (position >= plan.last_positions || lane >= plan.last_lanes));
   Column column{plane * plan.plane_size + first_row * plan.row_size + offset, int(plan.row_size)};
   constexpr int kFar = 1 << 20;
   int above = loads ? int(lesser<int64_t>(first_row, kFar)) : -kFar;
@@ -89,10 +92,15 @@ __global__ void __launch_bounds__(kLrnThreads, 4)
   int strips = kHorizontal
                    ? int(lesser<int64_t>(plan.strips, divide_up(plan.rows - first_row, kStripRows)))
                    : 1;
+  int input_size = size_of(settings.input_type);
   unsigned unsafe_strips = 0;
   for (int strip = 0; strip < strips; ++strip) {
     column.begin = -lesser(plan.up, above), column.end = lesser(kStripRows + plan.down, below);
     float x[kStripRows], sums[kStripRows];
+    // Neighbouring threads ask L2 for the next strip's rows, one each.
+    if (int row = kStripRows + plan.down + threadIdx.x % kStripRows;
+        kHorizontal && strip + 1 < strips && row < below)
+      prefetch(work.sample.input + (column.origin + int64_t{row} * column.row_size) * input_size);
     auto with_input = [&](const auto &visitor) {
       visit_type(settings.input_type,
                  [&](auto in) { visitor(pointer_to<const decltype(in)>(work.sample.input)); });

@@ -13,7 +13,7 @@ constexpr int kMaxWindow = 128;
 constexpr double kMaxBeta = 2;
 // From this many elements inside the window's axis, a row of them fills the warps.
 constexpr int64_t kMinRowSize = 64;
-constexpr int kSpansAtOnce = 16;
+constexpr int kSpansAtOnce = 16, kShortAxis = 10;
 
 bool suits_float32(const LrnSettings &settings) {
   bool c_in_range = settings.c == 0 || (settings.c > 1e-30 && settings.c < 1e15);
@@ -24,7 +24,11 @@ bool suits_float32(const LrnSettings &settings) {
 std::optional<Strips> plan_strips(const LrnSample &sample, int first, int last,
                                   const LrnSettings &settings, int strips_per_block) {
   int64_t inner = sample.volume(last + 1), plane_size = sample.volume(first);
-  bool vertical = first != last || inner >= kMinRowSize, horizontal = first != last || !vertical;
+  // A strip would be mostly empty along a short axis, so it goes along the elements inside.
+  bool crosswise =
+      first == last && sample.extent[last] <= kShortAxis && inner >= kStripRows * kLrnThreads / 2;
+  bool vertical = first != last || (inner >= kMinRowSize && !crosswise),
+       horizontal = first != last || !vertical;
   // Offsets within a row are 32-bit.
   if (sample.volume(vertical ? first + 1 : first) > INT_MAX / 2) return {};
 
@@ -38,19 +42,30 @@ std::optional<Strips> plan_strips(const LrnSample &sample, int first, int last,
   if (horizontal && !reach(last, plan.left, plan.right)) return {};
   plan.segment = int(horizontal ? sample.extent[last] : inner);
   plan.step = horizontal ? int(inner) : 1;
-  // Without a vertical window rows are free to choose: as many short segments as fill a block.
-  plan.row_size = vertical ? sample.volume(first + 1)
-                           : plane_size * std::max<int64_t>(kLrnThreads / plane_size, 1);
-  plan.positions = int(plan.row_size / plan.step);
-  plan.plane_size = vertical ? plane_size : sample.volume();
-  plan.all_positions = sample.volume() / plan.plane_size * plan.positions;
-  plan.rows = divide_up(plan.plane_size, plan.row_size);
-
   int overlap = plan.left + plan.right;
-  bool fits = int64_t{plan.segment} * plan.step <= kLrnThreads;
-  plan.lanes = fits ? plan.step : divide_up(plan.step, divide_up(plan.step, 16));
   auto loaded = [&] { return kLrnThreads / plan.lanes; };
-  while (plan.segment > loaded() && 2 * overlap > loaded()) plan.lanes /= 2;
+  if (crosswise) {
+    plan.row_size = plan.lanes = kLrnThreads / plan.segment / 8 * 8;
+    plan.positions = plan.segment, plan.plane_size = plane_size, plan.lane_sets = 1;
+    plan.rows = divide_up(inner, plan.row_size);
+    plan.last_lanes = int(inner - (plan.rows - 1) * plan.row_size),
+    plan.last_positions = plan.positions;
+  } else {
+    // Without a vertical window rows are free to choose: as many short segments as fill a block.
+    plan.row_size = vertical ? sample.volume(first + 1)
+                             : plane_size * std::max<int64_t>(kLrnThreads / plane_size, 1);
+    plan.positions = int(plan.row_size / plan.step);
+    plan.plane_size = vertical ? plane_size : sample.volume();
+    plan.rows = divide_up(plan.plane_size, plan.row_size);
+    plan.last_positions = int((plan.plane_size - (plan.rows - 1) * plan.row_size) / plan.step),
+    plan.last_lanes = plan.step;
+    bool fits = int64_t{plan.segment} * plan.step <= kLrnThreads;
+    plan.lanes = fits ? plan.step : divide_up(plan.step, divide_up(plan.step, 16));
+    while (plan.segment > loaded() && 2 * overlap > loaded()) plan.lanes /= 2;
+    plan.lane_sets = divide_up(plan.step, plan.lanes);
+  }
+  plan.all_positions = sample.volume() / plan.plane_size * plan.positions;
+
   int whole_segments = loaded() / plan.segment * plan.segment;
   plan.span = std::max(whole_segments, loaded() - overlap);
   plan.halo = plan.span == whole_segments ? 0 : plan.left;
@@ -62,7 +77,6 @@ std::optional<Strips> plan_strips(const LrnSample &sample, int first, int last,
   plan.horizontal = horizontal;
   plan.spans_at_once = std::min(divide_up(plan.positions, plan.span), kSpansAtOnce);
   plan.spans = round_up(int(divide_up(plan.all_positions, plan.span)), plan.spans_at_once);
-  plan.lane_sets = divide_up(plan.step, plan.lanes);
   return plan;
 }
 

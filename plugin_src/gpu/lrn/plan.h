@@ -22,9 +22,10 @@ struct Strips {
   int64_t plane_size, rows, row_size;
   int64_t all_positions;  // in a row of every plane; 0 if there is no plan
   int positions, segment, step;
-  int lanes, span, halo;        // `halo`: positions loaded before the span
-  int up, down, left, right;    // the window's reach
-  int bands, spans, lane_sets;  // blocks along each direction
+  int last_positions, last_lanes;  // the last row may be short
+  int lanes, span, halo;           // `halo`: positions loaded before the span
+  int up, down, left, right;       // the window's reach
+  int bands, spans, lane_sets;     // blocks along each direction
   int spans_at_once, strips, unused;
   int horizontal;  // whether the window runs along the rows too
   int run;         // positions that are summed first, for wide windows to share

@@ -1,6 +1,7 @@
 // Per-pixel statistics: very many short groups. A team of lanes holds one pixel in registers. The
 // results pass through shared memory, so that each warp writes them in order.
 
+#include "gpu/common/launch.cuh"
 #include "gpu/slab/tile_load.cuh"
 
 namespace dali_norm::gpu {
@@ -56,7 +57,7 @@ class PixelTeam {
 #pragma unroll
     for (int slot = 0; slot < kSlots; ++slot) {
       int channel = member_ + (slot << size_bits_);
-      if (kSlots == 1 || channel < channels_) visitor(slot, channel);
+      if (channel < channels_) visitor(slot, channel);
     }
   }
 
@@ -81,7 +82,7 @@ template <typename In, int kSlots>
 __global__ void __launch_bounds__(kPixelThreads, 4)
     pixel_kernel(const __grid_constant__ Table<SlabWork> table,
                  const __grid_constant__ Settings settings) {
-  extern __shared__ __align__(128) char buffer[];
+  char *buffer = dynamic_shared_memory();
   __shared__ SlabWork work;
   __shared__ float2 scale_and_shift[kSlots < kMaxSlots ? kSlots : kMaxSlabChannels];
   __shared__ float staging[kPixelThreads / 32][32 * kSlots];
@@ -135,13 +136,10 @@ void launch_per_pixel(const Table<SlabWork> &table, const SlabPlan &plan, const 
                       Context &context) {
   visit_tuned_types(settings, [&](auto in, auto) {
     using In = decltype(in);
-    auto kernel = plan.channels == 1   ? pixel_kernel<In, 1>
-                  : plan.channels <= 4 ? pixel_kernel<In, 4>
-                                       : pixel_kernel<In, kMaxSlots>;
-    kernel<<<table.blocks, kPixelThreads, plan.tile_bytes + kTileSlack, context.stream>>>(table,
-                                                                                          settings);
+    auto kernel = plan.channels <= 4 ? pixel_kernel<In, 4> : pixel_kernel<In, kMaxSlots>;
+    launch(kernel, {table.blocks, kPixelThreads, plan.tile_bytes + kTileSlack}, context, table,
+           settings);
   });
-  check(cudaGetLastError());
 }
 
 }  // namespace dali_norm::gpu

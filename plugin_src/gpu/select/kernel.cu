@@ -46,33 +46,43 @@ __device__ void count_walk(const Walk &walk, const BlockState &group, const Sele
                            int round) {
   Digit digit(plan, round);
   uint32_t last_bin = plan.bins() - 1;
-  int targets = round == 0 ? 1 : plan.targets;
+  unsigned counting = round == 0;
+  for (int index = 0; round > 0 && walk.seat.team >= 0 && index < plan.targets; ++index)
+    counting |= unsigned{group.targets[index].histogram == index} << index;
   bool has_nan = false;
   walk.for_each_chunk([&](const Chunk &chunk) {
     uint32_t keys[kChunk];
-    unsigned selected = walk.unmasked<kChunk>(chunk);
+    unsigned selected;
     visit_type(walk.settings.type[kInput], [&]<typename In>(In) {
-      In x[kChunk];
-      walk.read<In, kChunk>(kInput, chunk,
-                            [&](int i, In value) { keys[i] = key_of(x[i] = value); });
-      if (walk.settings.nonzero) {
+      In stored[kChunk];
+      walk.read(kInput, chunk, stored);
+      float x[kChunk];
 #pragma unroll
-        for (int i = 0; i < kChunk; ++i)
-          if (to_real<float>(x[i]) == 0) selected &= ~(1 << i);
-      }
-      if (round == 0 && !std::is_integral_v<In>) {
+      for (int i = 0; i < kChunk; ++i) x[i] = widen<float>(stored[i]), keys[i] = key_of(stored[i]);
+      selected = walk.selection(chunk, x);
+      if (std::is_integral_v<In> || round > 0) return;
+      fill_gaps(x, selected, 0.f);
 #pragma unroll
-        for (int i = 0; i < kChunk; ++i) has_nan |= selected >> i & 1 && isnan(widen<float>(x[i]));
-      }
+      for (float value : x) has_nan |= value != value;
     });
+    if (round == 0 && selected == bits_below(kChunk)) {
+#pragma unroll
+      for (uint32_t key : keys) atomicAdd(group.counts + (key >> digit.shift), 1u);
+      return;
+    }
 #pragma unroll 1
-    for (int index = 0; index < targets; ++index) {
-      Target target = round == 0 ? Target{} : group.targets[index];
-      if (target.histogram != index) continue;
-      uint32_t *bins = group.counts + (index << plan.digit_bits);
+    for (unsigned left = counting; left; left &= left - 1) {
+      int index = __ffs(left) - 1;
+      uint32_t prefix = round == 0 ? 0 : group.targets[index].prefix,
+               *bins = group.counts + (index << plan.digit_bits);
+      // Few keys begin alike, so one test often spares a chunk eight branches.
+      uint32_t least = ~0u;
+#pragma unroll
+      for (uint32_t key : keys) least = min(least, key - prefix);
+      if (least & digit.settled) continue;
 #pragma unroll
       for (int i = 0; i < kChunk; ++i) {
-        if (selected >> i & 1 && (keys[i] & digit.settled) == target.prefix)
+        if (selected >> i & 1 && (keys[i] & digit.settled) == prefix)
           atomicAdd(bins + (keys[i] >> digit.shift & last_bin), 1u);
       }
     }
@@ -83,44 +93,44 @@ __device__ void count_walk(const Walk &walk, const BlockState &group, const Sele
 // Settles a digit of every target of `groups` groups. The whole block calls it, and `lanes` threads
 // of one warp search each histogram.
 template <typename Count>
-__device__ void settle(const State<Count> &state, int groups, const SelectPlan &plan,
-                       const Percentiles &percentiles, int round) {
-  int lanes = lesser(plan.bins() / 8 + (plan.bins() < 8), 32), share = plan.bins() / lanes,
-      lane = threadIdx.x % lanes;
+__device__ __noinline__ void settle(const State<Count> &state, int groups, const SelectPlan &plan,
+                                    const Percentiles &percentiles, int round) {
+  int lanes = clamp(plan.bins() / 8, 2, 32), lane = threadIdx.x % lanes;
+  unsigned team = ~0u >> (32 - lanes) << (threadIdx.x % 32 - lane);
   for (int first = 0; first < groups * plan.targets; first += blockDim.x / lanes) {
-    int item = first + threadIdx.x / lanes, index = item % plan.targets;
+    int item = first + threadIdx.x / lanes, index = item % plan.targets, digit = 0;
     bool exists = item < groups * plan.targets;
     State<Count> group = state.of_group(exists ? item / plan.targets : 0, plan);
     Target target = round == 0 || !exists ? Target{} : group.targets[index];
-    const Count *bins = group.counts + (target.histogram << plan.digit_bits) + lane * share;
-    int64_t own = 0;
-#pragma unroll 8
-    for (int bin = 0; bin < share; ++bin)
-      own += bins[(bin + lane) & (share - 1)];  // over all banks
-    int64_t end = own;
-    for (int distance = 1; distance < lanes; distance *= 2) {
-      int64_t before = __shfl_up_sync(~0u, end, distance, lanes);
-      if (lane >= distance) end += before;
+    // Each step keeps one lane's share of the bins that are left.
+    for (int left = plan.bins(), share; left > 1; left = share) {
+      share = greater(left / lanes, 1);
+      const Count *bins =
+          group.counts + (target.histogram << plan.digit_bits) + digit + lane * share;
+      int64_t own = 0;
+#pragma unroll 16
+      for (int bin = 0; bin < (lane < left ? share : 0); ++bin)
+        own += bins[(bin + lane) & (share - 1)];  // over all banks
+      int64_t end = own;
+      for (int distance = 1; distance < lanes; distance *= 2) {
+        int64_t before = __shfl_up_sync(~0u, end, distance, lanes);
+        if (lane >= distance) end += before;
+      }
+      if (round == 0 && left == plan.bins()) {
+        int64_t size = __shfl_sync(~0u, end, lanes - 1, lanes);
+        if (exists && index == 0 && lane == 0) group.selections->size = size;
+        Ranks ranks = ranks_of(percentiles, percentiles.interpolates ? index / 2 : index,
+                               greater<int64_t>(size, 1));
+        target.rank = percentiles.interpolates && index % 2 ? ranks.upper : ranks.lower;
+      }
+      int owner =
+          lesser(__popc(__ballot_sync(~0u, end <= target.rank) & team), lesser(lanes, left) - 1);
+      target.rank -= __shfl_sync(~0u, end - own, owner, lanes), digit += owner * share;
     }
-    int64_t size = __shfl_sync(~0u, end, lanes - 1, lanes);
     __syncwarp();  // all lanes have read the target
-    if (!exists) continue;
-    if (round == 0) {
-      if (index == 0 && lane == 0) group.selections->size = size;
-      int which = percentiles.interpolates ? index / 2 : index;
-      Ranks ranks = ranks_of(percentiles, which, greater<int64_t>(size, 1));
-      target.rank = percentiles.interpolates && index % 2 ? ranks.upper : ranks.lower;
-      if (size == 0 && lane == 0) group.targets[index] = {};
-    }
-    target.rank -= end - own;
-    if (target.rank < 0 || target.rank >= own) continue;
-    int digit = lane * share;
-    int64_t rank = target.rank, passed = 0;
-#pragma unroll 8
-    for (int bin = 0; bin < share; ++bin) {
-      if ((passed += bins[bin]) <= target.rank) ++digit, rank = target.rank - passed;
-    }
-    group.targets[index] = {rank, target.prefix | uint32_t(digit) << Digit(plan, round).shift, 0};
+    if (exists && lane == 0)
+      group.targets[index] = {target.rank,
+                              target.prefix | uint32_t(digit) << Digit(plan, round).shift, 0};
   }
   __syncthreads();
   for (int item = threadIdx.x; item < groups * plan.targets; item += blockDim.x) {
@@ -135,7 +145,8 @@ __device__ void settle(const State<Count> &state, int groups, const SelectPlan &
 }
 
 template <typename Count>
-__device__ double percentile_of(const State<Count> &group, int which, const Settings &settings) {
+__device__ __noinline__ double percentile_of(const State<Count> &group, int which,
+                                             const Settings &settings) {
   const Percentiles &percentiles = settings.percentiles;
   if (group.selections->size == 0 || group.selections->has_nan) return NAN;
   auto value = [&](int index) {
@@ -180,7 +191,7 @@ __global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
   const Boxes &view = work.view;
   BlockState state = block_state(plan);
   clear(state, view.teams, plan);
-  BoxQueue queue(work, blockIdx.x, plan.rounds(), /*read_again=*/settings.normalizes);
+  BoxQueue queue(work, blockIdx.x, plan.rounds(), settings);
   Seat seat(view);
   for (int round = 0; round < plan.rounds(); ++round) {
     queue.read([&](const Box &box) {
@@ -204,7 +215,7 @@ __global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
   const Boxes &view = work.view;
   BlockState state = block_state(plan);
   clear(state, view.teams, plan);
-  BoxQueue queue(work, block, 1, /*read_again=*/true);
+  BoxQueue queue(work, block, 1, settings);
   // Where the selection's size would be, each team keeps its group's number.
   if (TeamGroup own(view, queue.box(), threadIdx.x); threadIdx.x < view.teams)
     state.selections[threadIdx.x].size = own.exists ? work.scratch.partials + own.group : -1;
@@ -310,7 +321,7 @@ Address select_percentiles(std::span<const Sample> samples, const Settings &sett
     launch(select_in_block, grid_of(boxes), context, boxes.table, plan, settings);
   }
   if (items.empty()) return totals;
-  slice(items, planner, plan.bins_per_group() * 16);
+  slice(items, planner);
   select_across_blocks(items, samples, plan, settings, context);
   return totals;
 }

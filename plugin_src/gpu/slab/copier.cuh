@@ -19,6 +19,19 @@
 
 namespace dali_norm::gpu {
 
+#if __CUDA_ARCH__ >= 800
+// On its last read, input is marked to leave L2 before input that will be read again.
+__device__ inline uint64_t eviction_policy(bool last_read) {
+  uint64_t policy;
+  if (last_read) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  } else {
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+  }
+  return policy;
+}
+#endif
+
 class Copier {
  public:
   // The whole block makes one, before a barrier. `buffer` is where all its copies go.
@@ -26,20 +39,31 @@ class Copier {
       : buffer_(shared_address(buffer)), staged_(staged) {
 #if __CUDA_ARCH__ >= 900
     if (!staged || threadIdx.x >= kStages) return;
-    cuda::ptx::mbarrier_init(barrier(threadIdx.x), 1);
+    // CUDA 12.4's `cuda::ptx` has neither of these.
+    asm volatile(
+        "mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(barrier(threadIdx.x)))
+        : "memory");
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 #endif
   }
 
-  // Called by the whole block. Both addresses and `bytes` are multiples of 16. On its last read,
-  // input is marked to leave L2 before input that will be read again.
+  // Called by the whole block. Both addresses and `bytes` are multiples of 16.
   __device__ void start(void *target, const void *source, int bytes, bool last_read) {
 #if __CUDA_ARCH__ >= 900
     if (staged_) return start_stages(shared_address(target), address_of(source), bytes, last_read);
 #endif
-    for (int offset = 16 * threadIdx.x; offset < bytes; offset += 16 * blockDim.x)
-      start_copy(static_cast<char *>(target) + offset, static_cast<const char *>(source) + offset,
-                 16, last_read);
+    for (int offset = 16 * threadIdx.x; offset < bytes; offset += 16 * blockDim.x) {
+      char *to = static_cast<char *>(target) + offset;
+      const char *from = static_cast<const char *>(source) + offset;
+#if __CUDA_ARCH__ >= 800
+      asm volatile(
+          "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+          "l"(from), "l"(eviction_policy(last_read))
+          : "memory");
+#else
+      start_copy(to, from, 16);
+#endif
+    }
   }
 
   // The whole block calls it. Afterwards only what `await` guards may still be on its way.

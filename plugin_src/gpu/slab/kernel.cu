@@ -142,7 +142,8 @@ class Block {
     int channel = threadIdx.x;
     prepare_reduce(tile, workspace_);
     copier_.sync();
-    auto partial = reduce_tile(Reducer{}, tile, copier_, settings_, workspace_);
+    auto partial = reduce_tile(Reducer{}, tile, copier_, {settings_.nonzero, plan_.sums_in_double},
+                               workspace_);
     if (channel < tile.channels)
       own[channel] = partial_of(partial, settings_, parameters_[channel]);
     if (!work_.view.pools_channels) return;
@@ -256,7 +257,7 @@ DeviceLimits current_device_limits() {
   bool clusters = built.ptxVersion >= 90 && attribute(cudaDevAttrClusterLaunch);
   return {attribute(cudaDevAttrMultiProcessorCount),
           attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor), attribute(cudaDevAttrL2CacheSize),
-          clusters ? 8 : 1};
+          clusters ? 8 : 1, attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio) <= 4};
 }
 
 }  // namespace dali_norm::gpu

@@ -141,9 +141,7 @@ SlabPlan with_prefetch(SlabPlan plan, const DeviceLimits &limits) {
   return plan;
 }
 
-}  // namespace
-
-std::optional<SlabPlan> plan_slabs(std::span<const Slabs> batch, const Settings &settings,
+std::optional<SlabPlan> plan_tiles(std::span<const Slabs> batch, const Settings &settings,
                                    const DeviceLimits &limits) {
   bool per_pixel = batch[0].per_pixel;
   if (settings.reduces() && settings.normalizes && !settings.pooled && !per_pixel &&
@@ -162,6 +160,35 @@ std::optional<SlabPlan> plan_slabs(std::span<const Slabs> batch, const Settings 
   SlabPlan plan{0, threads_for(totals.channels, tile_bytes / kBytesPerThread, totals.fills(limits)),
                 int(tile_bytes), totals.channels};
   if (plan.shared_bytes() > limits.shared_bytes_for_each(1)) return {};
+  return plan;
+}
+
+// Boxes are faster where a block would hold a small slab, would have hundreds of channels to merge
+// or would gather them one by one.
+bool suits_slabs(std::span<const Slabs> batch, const Settings &settings,
+                 const DeviceLimits &limits) {
+  constexpr int kSmallSlabBytes = 12 << 10, kManyChannels = 128, kManyPlanes = 16;
+  Totals totals(batch, settings);
+  if (totals.channels > kManyPlanes &&
+      batch[0].channel_stride[kInput] != size_of(settings.type[kInput]))
+    return false;
+  if (batch[0].per_pixel) return totals.channels > 1;
+  bool small =
+      totals.slabs > 8 * limits.multiprocessors && totals.bytes < totals.slabs * kSmallSlabBytes;
+  return !small && (totals.channels <= kManyChannels || !settings.reduces());
+}
+
+}  // namespace
+
+std::optional<SlabPlan> plan_slabs(std::span<const Slabs> batch, const Settings &settings,
+                                   const DeviceLimits &limits) {
+  if (!suits_slabs(batch, settings, limits)) return {};
+  std::optional<SlabPlan> plan = plan_tiles(batch, settings, limits);
+  // Each block of a cluster merges every channel of every other.
+  constexpr int kMostClusterPartials = 512;
+  if (!plan || plan->cluster * plan->channels > kMostClusterPartials) return {};
+  // Where double is fast, float32 gains nothing, since its pivot has to follow the data.
+  plan->sums_in_double = limits.fast_in_double || settings.needs_double_sums();
   return plan;
 }
 

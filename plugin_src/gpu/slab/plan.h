@@ -22,6 +22,8 @@ struct SlabPlan {
   int tile_bytes, channels;  // the most that any block holds
   bool chained = false;      // without a cluster, blocks still hold their tiles until they apply
 
+  bool sums_in_double = true;
+
   // The first so many blocks prefetch a part of the tile that lies so far ahead of their own.
   int prefetching_blocks = 0, prefetch_percent = 0, lookahead_bytes = 0;
 
@@ -33,7 +35,7 @@ struct SlabPlan {
   int shared_bytes() const { return tile_offset() + tile_bytes + kTileSlack; }
 };
 
-// Empty where even the smallest tile is too large for the GPU.
+// Empty where boxes do better, or even the smallest tile is too large for the GPU.
 std::optional<SlabPlan> plan_slabs(std::span<const Slabs> batch, const Settings &settings,
                                    const DeviceLimits &limits);
 int64_t tile_pixels(const Slabs &slabs, const SlabPlan &plan, const Settings &settings);

@@ -9,6 +9,10 @@
 
 namespace dali_norm::gpu {
 
+struct Summing {
+  bool nonzero, in_double;
+};
+
 struct DoubleSums {
   double sum, squares;
   int count;
@@ -110,10 +114,10 @@ __device__ void for_each_own(const Tile<In> &tile, Copier &copier, bool nonzero,
 }
 
 template <typename In>
-__device__ Extrema reduce_tile(ExtremaReducer, const Tile<In> &tile, Copier &copier,
-                               const Settings &settings, void *workspace) {
+__device__ Extrema reduce_tile(ExtremaReducer, const Tile<In> &tile, Copier &copier, Summing how,
+                               void *workspace) {
   FloatExtrema own;
-  for_each_own(tile, copier, settings.nonzero, [&](float x) { own.add({x, x}); });
+  for_each_own(tile, copier, how.nonzero, [&](float x) { own.add({x, x}); });
   FloatExtrema total = add_over_block(own, tile.channels, workspace);
   return {total.lowest, total.highest};
 }
@@ -137,45 +141,38 @@ __device__ double channel_pivot(const Tile<In> &tile, Copier &copier, bool nonze
   return pivot_from(__uint_as_float(pivot));
 }
 
+// Not inlined: GPUs that are fast in double never call it, and it would cost them registers.
 template <typename In>
-__device__ FloatSums sum_own(const Tile<In> &tile, Copier &copier, bool nonzero) {
+__device__ __noinline__ FloatSums sum_in_float(const In *values, int size, int step, bool nonzero) {
+  __builtin_assume(__isShared(values));
   FloatSums sums;
-  if (threadIdx.x >= tile.stride) return sums;
-  int first = threadIdx.x, size = tile.size();
-  float x[kChunk];
-#pragma unroll 1
-  for (; !nonzero && first + (kChunk - 1) * tile.stride < size; first += kChunk * tile.stride) {
-    copier.await(tile.values + first + (kChunk - 1) * tile.stride);
+  int first = threadIdx.x < step ? threadIdx.x : size;
+  auto add = [&](int count) {
+    float x[kChunk];
 #pragma unroll
-    for (int i = 0; i < kChunk; ++i) x[i] = widen<float>(tile.values[first + i * tile.stride]);
-    sums.add(x, kWholeChunk);
-  }
+    for (int i = 0; i < kChunk; ++i)
+      x[i] = widen<float>(values[first + lesser(i, count - 1) * step]);
+    sums.add(x, nonzero ? nonzeros(x) & bits_below(count) : bits_below(count));
+  };
 #pragma unroll 1
-  for (; first < size; first += kChunk * tile.stride) {
-    copier.await(tile.values + lesser(first + (kChunk - 1) * tile.stride, size - 1));
-    unsigned selected = 0;
-#pragma unroll
-    for (int i = 0; i < kChunk; ++i) {
-      int at = first + i * tile.stride;
-      x[i] = at < size ? widen<float>(tile.values[at]) : 0;
-      if (nonzero ? x[i] != 0 : at < size) selected |= 1 << i;
-    }
-    sums.add(x, selected);
-  }
+  for (; first + (kChunk - 1) * step < size; first += kChunk * step) add(kChunk);
+  if (first < size) add(SmallDivisor(step).divide(size - 1 - first) + 1);
   return sums;
 }
 
 template <typename In>
-__device__ Moments reduce_tile(MomentsReducer, const Tile<In> &tile, Copier &copier,
-                               const Settings &settings, void *workspace) {
-  double pivot = channel_pivot(tile, copier, settings.nonzero, workspace);
-  FloatSums quick;
-  if (!settings.needs_double_sums()) quick = sum_own(tile, copier, settings.nonzero);
+__device__ Moments reduce_tile(MomentsReducer, const Tile<In> &tile, Copier &copier, Summing how,
+                               void *workspace) {
+  double pivot = channel_pivot(tile, copier, how.nonzero, workspace);
   DoubleSums own{};
-  if (!settings.needs_double_sums() && quick.is_accurate()) {
-    own = DoubleSums::of(quick.moments(), pivot);
-  } else {
-    for_each_own(tile, copier, settings.nonzero, [&](float x) {
+  if (!how.in_double) {
+    copier.await_all();
+    FloatSums sums = sum_in_float(tile.values, tile.size(), tile.stride, how.nonzero);
+    how.in_double = !sums.is_accurate();
+    if (!how.in_double) own = DoubleSums::of(sums.moments(), pivot);
+  }
+  if (how.in_double) {
+    for_each_own(tile, copier, how.nonzero, [&](float x) {
       double distance = x - pivot;
       own.add({distance, distance * distance, 1});
     });
@@ -214,8 +211,8 @@ __device__ ByteSums sum_words(const uint32_t *words, int first, int end, int str
 // Bytes are summed exactly, so the order does not matter. Zeros change nothing but the count.
 // Their copy is never staged.
 __device__ inline Moments reduce_tile(MomentsReducer, const Tile<uint8_t> &tile, Copier &,
-                                      const Settings &settings, void *workspace) {
-  bool nonzero = settings.nonzero;
+                                      Summing how, void *workspace) {
+  bool nonzero = how.nonzero;
   int lead = int(address_of(tile.values) & 3);
   const auto *words = reinterpret_cast<const uint32_t *>(tile.values - lead);
   // The two end words may hold bytes from outside the tile, and are taken byte by byte.

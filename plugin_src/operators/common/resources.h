@@ -49,6 +49,7 @@ inline gpu::DeviceLimits narrowed_device_limits() {
   std::string_view path = setting ? setting : "";
   if (path == "no_clusters") {
     limits.max_cluster = 1;
+    limits.fast_in_double = false;
     limits.shared_bytes = 64 << 10;
   } else if (path == "two_pass") {
     limits.max_cluster = 0;
