@@ -51,7 +51,9 @@ def test_boxes(path, axis_names, dtype, mask_type):
     mask = PerSample([(x[..., 0] % 3).astype(mask_type) for x in samples])
     axes = {"axis_names": axis_names}
     target.check("normalize", samples, "HWC", mask=mask, scale=[1, 2, 3], **axes)
-    target.check("min_max", samples, "HWC", output_layout="WCH", dtype=types.INT16, high=999, **axes)
+    target.check(
+        "min_max", samples, "HWC", output_layout="WCH", dtype=types.INT16, high=999, **axes
+    )
     target.check("moments", samples, "HWC", weights=mask, **axes)
     target.check("percentile", samples, "HWC", q=99, mask=mask, **axes)
 

@@ -8,14 +8,9 @@
 
 namespace dali_norm::gpu {
 
-// What runs once for each box is not inlined, to keep the kernels small, and so must be told where
-// its pointers lead.
-__device__ __forceinline__ void in_shared_memory(const void *pointer) {
-  __builtin_assume(__isShared(pointer));
-}
-
 // Rows of equal length, each cut into aligned *pieces* of 16 bytes and two ends. A thread's whole
 // pieces are evenly spaced, along the row or along one axis of rows, so its loop only adds.
+// What runs once for each box is not inlined, to keep the kernels small.
 class Rows {
  public:
   __device__ void locate(const Boxes &view, int operand, Address origin, int shared_origin,

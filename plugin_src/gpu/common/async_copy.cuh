@@ -5,6 +5,11 @@
 
 namespace dali_norm::gpu {
 
+// A function that is not inlined must be told where its pointers lead.
+__device__ __forceinline__ void in_shared_memory(const void *pointer) {
+  __builtin_assume(__isShared(pointer));
+}
+
 __device__ inline unsigned shared_address(const void *pointer) {
   return unsigned(__cvta_generic_to_shared(pointer));
 }

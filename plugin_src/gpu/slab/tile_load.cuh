@@ -139,9 +139,11 @@ __device__ void gather_narrow(Bits *target, int count, PixelWalk walk) {
   }
 }
 
-// Crops, mirrors and planar input move in the widest units that divide a pixel.
+// Crops, mirrors and planar input move in the widest units that divide a pixel. Not inlined, since
+// it is long and every driver calls it.
 template <typename In>
-__device__ void start_strided_load(const Tile<In> &tile, const Slabs &slabs) {
+__device__ __noinline__ void start_strided_load(const Tile<In> tile, const Slabs &slabs) {
+  in_shared_memory(tile.values), in_shared_memory(&slabs);
   Address slab = slabs.start[kInput] + tile.slab * slabs.slab_stride[kInput];
   int pixel_bytes = tile.channels * sizeof(In);
   int offsets = int(slab | slabs.row_stride | slabs.column_stride) | pixel_bytes;

@@ -144,7 +144,7 @@ __device__ double channel_pivot(const Tile<In> &tile, Copier &copier, bool nonze
 // Not inlined: GPUs that are fast in double never call it, and it would cost them registers.
 template <typename In>
 __device__ __noinline__ FloatSums sum_in_float(const In *values, int size, int step, bool nonzero) {
-  __builtin_assume(__isShared(values));
+  in_shared_memory(values);
   FloatSums sums;
   int first = threadIdx.x < step ? threadIdx.x : size;
   auto add = [&](int count) {

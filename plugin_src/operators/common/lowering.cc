@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "operators/common/upload.h"
+
 namespace dali_norm {
 
 Sample &Lowering::add(int index) {
@@ -20,48 +22,28 @@ void Lowering::place(Operand operand, const Batch &batch) {
 }
 
 void Lowering::place(std::span<const Binding> bindings, Settings &settings, gpu::Context *context) {
-  struct HostValue {
-    Operand operand;
-    std::span<Member> users;
-    Address source;
-    size_t bytes, offset;
-  };
-  std::vector<HostValue> uploads;
-  size_t embedded = 0, upload_bytes = 0;
-  auto point = [](std::span<Member> users, Operand operand, Address address) {
-    for (Member &member : users) member.base[operand] = address;
-  };
+  if (members_.empty()) return;
+  Upload upload(context);
+  std::vector<Address> addresses[kOperands];
+  size_t embedded = 0;
   for (auto [operand, argument] : bindings) {
     std::span<const float> constant = argument->floats();
     settings.type[operand] = argument->type();
     settings.embedded[operand] =
         !argument->per_sample() && embedded + constant.size() <= Settings::kMaxEmbedded;
-    if (settings.embedded[operand]) {
+    if (!settings.embedded[operand]) {
+      upload.add(*argument, last_index() + 1, addresses[operand]);
+    } else if (!constant.empty()) {
       std::ranges::copy(constant, settings.constants + embedded);
-      if (!constant.empty()) point(members_, operand, embedded * sizeof(float));
+      for (Member &member : members_) member.base[operand] = embedded * sizeof(float);
       embedded += constant.size();
-      continue;
-    }
-    size_t sharing = argument->per_sample() ? 1 : members_.size();
-    for (size_t i = 0; i < members_.size(); i += sharing) {
-      std::span users = std::span(members_).subspan(i, sharing);
-      Address source = argument->address(members_[i].index);
-      if (!context || argument->on_gpu()) {
-        point(users, operand, source);
-        continue;
-      }
-      size_t bytes = volume(argument->shape(members_[i].index)) * size_of(argument->type());
-      if (bytes) uploads.push_back({operand, users, source, bytes, upload_bytes});
-      upload_bytes += round_up(bytes, sizeof(double));
     }
   }
-  if (!context || uploads.empty()) return;
-  auto *staged = static_cast<char *>(context->pinned_memory(upload_bytes));
-  for (const HostValue &value : uploads) {
-    std::memcpy(staged + value.offset, pointer_to<const char>(value.source), value.bytes);
+  upload.send();
+  for (auto [operand, argument] : bindings) {
+    if (settings.embedded[operand]) continue;
+    for (Member &member : members_) member.base[operand] = addresses[operand][member.index];
   }
-  Address uploaded = address_of(context->upload_pinned(staged, upload_bytes));
-  for (const HostValue &value : uploads) point(value.users, value.operand, uploaded + value.offset);
 }
 
 std::span<const Sample> Lowering::samples() {

@@ -2,6 +2,7 @@
 
 #include "operators/common/axes.h"
 #include "operators/common/region.h"
+#include "operators/common/upload.h"
 
 namespace dali_norm {
 namespace {
@@ -38,37 +39,6 @@ Image image_of(const Strides &strides, const std::string &layout) {
                    : image.channel_stride) = strides[axis];
   }
   return image;
-}
-
-// Where the kernels find each sample's values. Those on the host go up in one copy.
-std::vector<Address> addresses_of(std::array<const Argument *, 2> parameters, int samples,
-                                  gpu::Context *context) {
-  std::vector<Address> addresses;
-  std::vector<size_t> uploaded;
-  std::vector<uint64_t> words;
-  for (const Argument *parameter : parameters) {
-    for (int sample = 0; sample < samples; ++sample) {
-      if (!context || parameter->on_gpu()) {
-        addresses.push_back(parameter->address(sample));
-        continue;
-      }
-      uploaded.push_back(addresses.size());
-      if (sample > 0 && !parameter->per_sample()) {
-        addresses.push_back(addresses.back());
-        continue;
-      }
-      size_t bytes = volume(parameter->shape(sample)) * size_of(parameter->type());
-      size_t first = words.size();
-      addresses.push_back(first * sizeof(uint64_t));
-      words.resize(first + divide_up(bytes, sizeof(uint64_t)));
-      std::copy_n(pointer_to<const char>(parameter->address(sample)), bytes,
-                  reinterpret_cast<char *>(words.data() + first));
-    }
-  }
-  if (words.empty()) return addresses;
-  Address base = address_of(context->upload(words.data(), words.size()));
-  for (size_t index : uploaded) addresses[index] += base;
-  return addresses;
 }
 
 }  // namespace
@@ -186,12 +156,14 @@ void ResampleJob::lower(const Batch &input, int index, int64_t *output_shape) {
 
 std::span<const ResampleSample> ResampleJob::place(std::span<const Batch> outputs,
                                                    gpu::Context *context) {
-  int count = outputs[0].size();
-  std::vector<Address> parameters = addresses_of({&mean_, &stddev_}, count, context);
+  std::vector<Address> means, stddevs;
+  Upload upload(context);
+  upload.add(mean_, outputs[0].size(), means), upload.add(stddev_, outputs[0].size(), stddevs);
+  upload.send();
   for (size_t i = 0; i < samples_.size(); ++i) {
     samples_[i].output.start += outputs[0].address(indices_[i]);
-    samples_[i].mean.start += parameters[indices_[i]];
-    samples_[i].stddev.start += parameters[count + indices_[i]];
+    samples_[i].mean.start += means[indices_[i]];
+    samples_[i].stddev.start += stddevs[indices_[i]];
   }
   return samples_;
 }

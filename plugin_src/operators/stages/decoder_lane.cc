@@ -40,11 +40,17 @@ class DecoderLane : public dali::StatelessOperator<dali::CPUBackend> {
   using StatelessOperator::RunImpl;
   void RunImpl(dali::Workspace &workspace) override {
     Batch files = Batch::input(workspace, 0);
+    auto lane = [&](int sample) -> bool & {
+      return *workspace.Output<dali::CPUBackend>(0).mutable_tensor<bool>(sample);
+    };
+    int full = 0;
     for (int sample = 0; sample < files.size(); ++sample) {
       std::span file(pointer_to<const uint8_t>(files.address(sample)), volume(files.shape(sample)));
-      *workspace.Output<dali::CPUBackend>(0).mutable_tensor<bool>(sample) =
-          by_chroma_ ? has_full_chroma(file) : sample % 2 == 0;
+      full += lane(sample) = has_full_chroma(file);
     }
+    // A decoder is fastest on files of one kind, as long as the other has a fair share too.
+    if (by_chroma_ || 4 * std::min(full, files.size() - full) >= files.size()) return;
+    for (int sample = 0; sample < files.size(); ++sample) lane(sample) = sample % 2 == 0;
   }
 
  private:
@@ -61,7 +67,8 @@ DALI_SCHEMA(plugin__norm_stages__DecoderLane)
         "waited for.")
     .NumInput(1, 2)
     .NumOutput(1)
-    .AddArg("by_chroma", "Chooses the JPEGs that need no upsampling, not every other file.",
+    .AddArg("by_chroma",
+            "Always chooses the JPEGs that need no upsampling, however few or many they are.",
             DALI_BOOL);
 
 DALI_REGISTER_OPERATOR(plugin__norm_stages__DecoderLane, dali_norm::DecoderLane, CPU);
