@@ -54,11 +54,16 @@ class Rows {
   __device__ __noinline__ void start_load() const {
     in_shared_memory(this);
     for_each_piece</*kTakesHead=*/true>(
-        [&](Place at) { start_copy(at.in_shared<char>(), pointer_to<const char>(at.global), 16); });
+        [&](Place at) { start_copy(at.in_shared<uint4>(), pointer_to<const uint4>(at.global)); });
     for_each_ends([&](Place at) {
       int tail = (at.shared + bytes_) & 15;
       at.advance({1, 1}, bytes_ - tail);
-      if (tail) start_copy(at.in_shared<char>(), pointer_to<const char>(at.global), tail);
+      auto move = [&]<typename Bits>(Bits) {
+        if (!(tail & sizeof(Bits))) return;
+        start_copy(at.in_shared<Bits>(), pointer_to<const Bits>(at.global));
+        at.advance({1, 1}, sizeof(Bits));
+      };
+      move(uint64_t{}), move(uint32_t{}), move(uint16_t{}), move(uint8_t{});
     });
   }
 

@@ -1,4 +1,4 @@
-// Copies from global to shared memory that pass no register.
+// Copies from global to shared memory that pass no register, where the GPU has them.
 #pragma once
 
 #include "core/types.h"
@@ -14,22 +14,24 @@ __device__ inline unsigned shared_address(const void *pointer) {
   return unsigned(__cvta_generic_to_shared(pointer));
 }
 
-// Both addresses are multiples of 16. It reads `bytes`, at most 16, and may write all 16.
+// Both addresses are multiples of the size of `Bits`.
 //
 // It has no cache hint. With one, CUDA 13.0 assembles an illegal instruction for sm_90 wherever it
 // splits the shared address into a register and a uniform register.
-__device__ inline void start_copy(char *target, const char *source, int bytes) {
+template <typename Bits>
+__device__ void start_copy(Bits *target, const Bits *source) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
-               "l"(source), "r"(bytes)
-               : "memory");
-#else
-  if (bytes == 16) {
-    *reinterpret_cast<uint4 *>(target) = *reinterpret_cast<const uint4 *>(source);
-  } else {
-    for (int i = 0; i < bytes; ++i) target[i] = source[i];
-  }
+  if constexpr (sizeof(Bits) == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(target)),
+                 "l"(source)
+                 : "memory");
+  } else if constexpr (sizeof(Bits) >= 4) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(target)),
+                 "l"(source), "n"(sizeof(Bits))
+                 : "memory");
+  } else
 #endif
+    *target = *source;
 }
 
 // The whole block calls it.

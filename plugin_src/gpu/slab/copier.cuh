@@ -61,7 +61,7 @@ class Copier {
           "l"(from), "l"(eviction_policy(last_read))
           : "memory");
 #else
-      start_copy(to, from, 16);
+      start_copy(reinterpret_cast<uint4 *>(to), reinterpret_cast<const uint4 *>(from));
 #endif
     }
   }

@@ -1,5 +1,6 @@
 """Reading and decoding for the GPU, and `Decode`'s options for it."""
 
+import io
 import os
 
 import dali_norm.pipelines as dp
@@ -67,6 +68,18 @@ def test_the_lane_of_each_kind_of_file():
         )
         pipeline.set_outputs(fn.plugin.norm_stages.decoder_lane(source, by_chroma=True))
     assert np.flatnonzero(pipeline.run()[0].as_array()).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("full, first", [(3, [0, 1, 2]), (1, [0, 2, 4, 6]), (8, [0, 2, 4, 6])])
+def test_inexact_decoders_share_by_chroma_only_where_that_is_fair(full, first):
+    def jpeg(subsampling):
+        Image.new("RGB", (16, 16)).save(file := io.BytesIO(), "JPEG", subsampling=subsampling)
+        return np.frombuffer(file.getvalue(), np.uint8)
+
+    with Pipeline(8, 1, None) as pipeline:
+        source = fn.external_source(lambda: [jpeg(0)] * full + [jpeg(2)] * (8 - full))
+        pipeline.set_outputs(fn.plugin.norm_stages.decoder_lane(source, by_chroma=False))
+    assert np.flatnonzero(pipeline.run()[0].as_array()).tolist() == first
 
 
 def read(paths, runs=1):
