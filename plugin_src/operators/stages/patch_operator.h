@@ -105,7 +105,7 @@ class PatchOperator : public dali::StatelessOperator<Backend> {
   void write_sample(const Patch &patch) const {
     visit_type(type_, [&]<typename T>(T) {
       cpu::vectorized([patch] {
-        for (int64_t row = 0; row < patch.rows; ++row) write_row<T>(patch, row, 0, 1);
+        for (int64_t row = 0; row < patch.rows; ++row) write_row<T>(patch, Row(patch, row), 0, 1);
       });
     });
   }
