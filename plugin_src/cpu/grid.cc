@@ -184,7 +184,23 @@ Grid grid_of(const Sample &sample, unsigned row_axes, const PerOperand &start) {
   return grid;
 }
 
+// Short rows at the input's end would have every chunk transposed, on its way in and out. As
+// columns they only repeat their parameters. Like the other split, it serves only for applying.
+Grid split_short_ending(const Grid &grid) {
+  const Sample &sample = *grid.sample;
+  int last = sample.rank - 1;
+  if (last < 0 || sample.axes[last].extent >= kShortLoop || grid.by_column) return grid;
+  return grid_of(sample, grid.row_axes & ~(1u << last), grid.start);
+}
+
 }  // namespace
+
+bool Grid::varies(Operand operand, bool by_row) const {
+  for (int axis = 0; axis < sample->rank; ++axis) {
+    if (numbers_rows(axis) == by_row && sample->axes[axis].stride[operand]) return true;
+  }
+  return false;
+}
 
 Grid split_for_transposing(const Grid &grid, const Settings &settings) {
   auto transposed = transposed_axis(*grid.sample, settings);
@@ -196,7 +212,10 @@ std::vector<Grid> view_as_grids(std::span<const Sample> samples, const Settings 
   std::vector<Grid> grids;
   for (const Sample &sample : samples) {
     Grid grid = grid_of(sample, sample.reduced_axes, sample.start);
-    if (!settings.reduces()) grid = split_for_transposing(grid, settings);
+    if (!settings.reduces()) {
+      grid = transposed_axis(sample, settings) ? split_for_transposing(grid, settings)
+                                               : split_short_ending(grid);
+    }
     for (int copy = 0; copy < sample.copies; ++copy)
       grids.emplace_back(grid).start = sample.start_of(copy);
   }
@@ -208,7 +227,8 @@ int columns_per_part(const Grid &grid, const Settings &settings) {
   Ending ending(grid);
   auto transposed = transposed_axis(*grid.sample, settings);
   // With few rows, the work for each column is most of the work, and must stay in the cache.
-  int64_t most = grid.rows < 16 ? kChunkSize / 4 : kChunkSize;
+  // Supplied statistics need less room than computed ones.
+  int64_t most = grid.rows < 16 ? kChunkSize / (settings.reduces() ? 4 : 2) : kChunkSize;
   if (transposed && grid.numbers_rows(*transposed)) most = kSquare;
   if (ending.columns > most) {
     int64_t even_share = divide_up(ending.columns, divide_up(ending.columns, most));

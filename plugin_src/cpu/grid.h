@@ -28,6 +28,8 @@ struct Grid {
   bool by_column;  // dense arrays go column by column, as the input does. Otherwise row by row
 
   bool numbers_rows(int axis) const { return row_axes >> axis & 1; }
+  // Whether an operand changes from row to row, or else from column to column.
+  bool varies(Operand operand, bool by_row) const;
 };
 
 // One for each copy of each sample.
@@ -51,6 +53,9 @@ struct Cells {
 
   int size() const { return int(columns.count * rows.count); }
   Cells first_row() const { return {grid, settings, columns, {rows.first, 1}}; }
+  Cells first_columns(int64_t count) const {
+    return {grid, settings, {columns.first, count}, rows};
+  }
 
   // Where an operand's elements are, if they lie as in a dense array. Otherwise null.
   void *in_place(Operand operand) const;

@@ -1,5 +1,8 @@
 #include "cpu/grid_tiles.h"
 
+#include <optional>
+#include <utility>
+
 #include "core/coefficients.h"
 #include "cpu/lanes.h"
 
@@ -231,17 +234,35 @@ struct Linear {
 template <typename Real>
 struct Coefficients {
   Lanes lanes;
-  Real *center, *gain, *bias;
+  Real *own_center, *gain, *bias;
+  const Real *center;  // may be the supplied means, where they lie
+  int gains;           // and biases: one for each column, or one that all of them share
 
   explicit Coefficients(const Cells &tile)
       : lanes(tile),
-        center(buffer<Real, Coefficients>(3 * lanes.count())),
-        gain(center + lanes.count()),
-        bias(gain + lanes.count()) {}
+        own_center(buffer<Real, Coefficients>(3 * lanes.count())),
+        gain(own_center + lanes.count()),
+        bias(gain + lanes.count()),
+        center(own_center),
+        gains(lanes.columns) {}
 
   Linear<Real> operator[](int64_t i) const { return {center[i], gain[i], bias[i]}; }
-  void spread() const {
-    for (Real *values : {center, gain, bias}) lanes.spread(values);
+
+  void unshare_gains() {
+    if (std::exchange(gains, lanes.columns) == lanes.columns) return;
+    for (Real *values : {gain, bias})
+      for_each_index(gains, [=, shared = values[0]](int64_t i) { values[i] = shared; });
+  }
+  void spread_centers() {
+    if (lanes.count() == lanes.columns) return;
+    if (center != own_center) std::copy_n(center, lanes.columns, own_center);
+    center = own_center;
+    lanes.spread(own_center);
+  }
+  void spread() {
+    spread_centers();
+    unshare_gains();
+    for (Real *values : {gain, bias}) lanes.spread(values);
   }
 };
 
@@ -251,11 +272,17 @@ Coefficients<Real> supplied(const Cells &tile) {
   Coefficients<Real> to(tile);
   const Settings &settings = tile.settings;
   const float *means = parameter<kMean>(tile.first_row());
-  const float *spreads = parameter<kSpread>(tile.first_row());
+  if constexpr (std::is_same_v<Real, float>) {
+    to.center = means;
+  } else {
+    for_each_index(to.lanes.columns, [=](int64_t i) { to.own_center[i] = means[i]; });
+  }
+  if (!tile.grid.varies(kSpread, false)) to.gains = 1;
+  const float *spreads = parameter<kSpread>(tile.first_row().first_columns(to.gains));
   auto set = [&](auto stddev_of) {
-    for_each_index(to.lanes.columns, [=, least = Real(settings.min_stddev)](int64_t i) {
+    for_each_index(to.gains, [=, least = Real(settings.min_stddev)](int64_t i) {
       Real stddev = greater(stddev_of(spreads[i]), least), inverse = 1 / stddev;
-      to.center[i] = means[i], to.gain[i] = stddev == 0 ? 0 : inverse, to.bias[i] = 0;
+      to.gain[i] = stddev == 0 ? 0 : inverse, to.bias[i] = 0;
     });
   };
   Real epsilon = settings.epsilon;
@@ -277,52 +304,62 @@ Coefficients<double> computed(const Cells &tile, const Partial *totals) {
   for (int i = 0; i < to.lanes.columns; ++i) {
     auto [pivot, offset, inverse] =
         standardizer_of(totals[i], tile.settings, Parameters{{means[i], spreads[i]}});
-    to.center[i] = pivot, to.gain[i] = inverse, to.bias[i] = -offset * inverse;
+    to.own_center[i] = pivot, to.gain[i] = inverse, to.bias[i] = -offset * inverse;
   }
   return to;
 }
 
-// Whether the scale or the shift changes from row to row, or else from column to column.
 bool scaling_varies(const Grid &grid, bool by_row) {
-  const Sample &sample = *grid.sample;
-  for (int axis = 0; axis < sample.rank; ++axis) {
-    const PerOperand &stride = sample.axes[axis].stride;
-    if (grid.numbers_rows(axis) == by_row && (stride[kScale] || stride[kShift])) return true;
-  }
-  return false;
+  return grid.varies(kScale, by_row) || grid.varies(kShift, by_row);
 }
 
+// Returns whether there was any.
 template <typename Real>
-void take_in_scaling(const Cells &tile, Coefficients<Real> to) {
+bool take_in_scaling(const Cells &tile, Coefficients<Real> &to) {
   auto take_in = [&](auto scale, auto shift) {
-    for_each_index(to.lanes.columns, [=](int64_t i) {
+    for_each_index(to.gains, [=](int64_t i) {
       to.gain[i] *= scale(i), to.bias[i] = to.bias[i] * scale(i) + shift(i);
     });
   };
   if (scaling_varies(tile.grid, false)) {
+    to.unshare_gains();
     const float *scales = parameter<kScale>(tile.first_row());
     const float *shifts = parameter<kShift>(tile.first_row());
     take_in([=](int64_t i) { return scales[i]; }, [=](int64_t i) { return shifts[i]; });
-    return;
+    return true;
   }
   Real scale = tile.settings.parameter(kScale, tile.grid.start);
   Real shift = tile.settings.parameter(kShift, tile.grid.start);
-  if (scale != 1 || shift != 0)
-    take_in([=](int64_t) { return scale; }, [=](int64_t) { return shift; });
+  if (scale == 1 && shift == 0) return false;
+  take_in([=](int64_t) { return scale; }, [=](int64_t) { return shift; });
+  return true;
 }
 
-// Whether they lie so far within float32's range that nothing was lost, or will be.
-bool are_ordinary(Coefficients<float> maps) {
+// By their bits, which compare as the magnitudes do, and faster. NaN is above all.
+bool are_magnitudes_within(const float *values, int count, float least, float limit) {
   bool result;
   vectorized([=, &result] {
-    int all = 1;
-    for (int64_t i = 0; i < maps.lanes.columns; ++i) {
-      float gain = std::abs(maps.gain[i]);
-      all &= (std::abs(maps.center[i]) < 0x1p100f) & (gain > 0x1p-40f) & (gain < 0x1p40f);
+    int32_t lowest = INT32_MAX, highest = 0;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) {
+      int32_t bits = bits_as<int32_t>(std::abs(values[i]));
+      lowest = lesser(lowest, bits), highest = greater(highest, bits);
     }
-    result = all;
+    result = lowest >= bits_as<int32_t>(least) && highest < bits_as<int32_t>(limit);
   });
   return result;
+}
+
+// Only if they lie so far within float32's range that nothing was lost, or will be.
+std::optional<Coefficients<float>> supplied_in_float(const Cells &tile) {
+  Coefficients<float> maps = supplied<float>(tile);
+  auto has_ordinary_gains = [&] {
+    return are_magnitudes_within(maps.gain, maps.gains, 0x1p-40f, 0x1p40f);
+  };
+  if (!are_magnitudes_within(maps.center, maps.lanes.columns, 0, 0x1p100f) ||
+      !has_ordinary_gains() || (take_in_scaling(tile, maps) && !has_ordinary_gains()))
+    return {};
+  return maps;
 }
 
 // Where there is a mask, or the scale and the shift differ within a group.
@@ -349,7 +386,14 @@ void apply_maps(const Cells &tile, Coefficients<Real> maps) {
   Result low = tile.settings.low, high = tile.settings.high;
   // One map then serves a long run of elements, and stays in registers.
   bool by_column = tile.grid.by_column;
-  if (!by_column) maps.spread();
+  // Likewise one gain, which supplied means in float may share.
+  constexpr bool kMayShare = std::is_same_v<Real, float>;
+  bool shares_gain = kMayShare && !by_column && maps.gains == 1;
+  if (by_column) {
+    maps.unshare_gains();
+  } else {
+    shares_gain ? maps.spread_centers() : maps.spread();
+  }
   for_each_chunk(tile, [&](const Cells &chunk) {
     with_input(chunk, [&](const auto *input) {
       with_output<Result>(chunk, [&](Result *output) {
@@ -361,9 +405,14 @@ void apply_maps(const Cells &tile, Coefficients<Real> maps) {
               chunk,
               [=](int64_t column) { return [=, map = maps[column]](int64_t i) { apply(i, map); }; },
               input, output);
-        } else {
+        } else if (!shares_gain) {
           maps.lanes.for_each_element(
               chunk, [=](int64_t i, int64_t lane) { apply(i, maps[lane]); }, input, output);
+        } else if constexpr (kMayShare) {
+          auto about_center = [=, shared = maps[0]](int64_t i, int64_t lane) {
+            apply(i, {maps.center[lane], shared.gain, shared.bias});
+          };
+          maps.lanes.for_each_element(chunk, about_center, input, output);
         }
       });
     });
@@ -378,10 +427,7 @@ void apply_columns(const Cells &tile, const Partial *totals) {
   // A supplied mean is a float, so subtracting it from another loses nothing.
   if (!settings.reduces() && !by_element && !wide_output &&
       !is_wide_integer(settings.type[kInput])) {
-    Coefficients<float> maps = supplied<float>(tile);
-    bool was_ordinary = are_ordinary(maps);
-    take_in_scaling(tile, maps);
-    if (was_ordinary && are_ordinary(maps)) return apply_maps<float>(tile, maps);
+    if (auto maps = supplied_in_float(tile)) return apply_maps<float>(tile, *maps);
   }
   Coefficients<double> maps = settings.reduces() ? computed(tile, totals) : supplied<double>(tile);
   if (by_element)

@@ -25,6 +25,8 @@ CALLS = {
     "masked and pooled": ("normalize", RAGGED, {"axis_names": "HW", "mask": MASKS, "batch": True}),
     "weighted": ("moments", RAGGED, {"axis_names": "HW", "weights": MASKS}),
     "a mean image": ("normalize", RAGGED[:1] * 2, {"mean": IMAGE, "stddev": abs(IMAGE)}),
+    "one stddev": ("normalize", RAGGED[:1], {"mean": IMAGE, "stddev": 7, "scale": 2, "shift": 1}),
+    "one stddev, few means": ("normalize", [(70, 9, 3)], {"mean": IMAGE[:1, :9, :1], "stddev": 7}),
     "huge stddevs": ("normalize", [(3, 7, 5000)], {"mean": 0, "stddev": 2 ** (LEVELS % 60 + 20)}),
     "numbers, transposed": (
         "normalize", [(70, 33, 90)], {"mean": 3, "stddev": 7, "output_layout": "CWH"},
