@@ -66,6 +66,10 @@ def _load() -> str | None:
 _problem = _load()
 
 
+def has_plugin() -> bool:
+    return _problem is None
+
+
 def require_plugin() -> None:
     if _problem is not None:
         raise PluginUnavailableError(_problem)

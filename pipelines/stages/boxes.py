@@ -10,6 +10,7 @@ from nvidia.dali.data_node import DataNode
 from dali_norm.backends.library import require_plugin
 
 from .arguments import Range
+from .draws import uniform
 
 _ATTEMPTS = 10
 
@@ -33,7 +34,7 @@ def box_from(
 
 def random_box(whole: DataNode, scale: Range, ratio: Range, backend: str) -> dict[str, DataNode]:
     """`whole` starts with the image's height and width."""
-    draws = fn.random.uniform(range=[0, 1], shape=[2 + 2 * _ATTEMPTS])
+    draws = uniform(2 + 2 * _ATTEMPTS, backend)
     if backend == "plugin":
         require_plugin()
         box = fn.plugin.norm_stages.random_box(whole, draws, scale=list(scale), ratio=list(ratio))

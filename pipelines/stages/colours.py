@@ -11,8 +11,9 @@ from nvidia.dali.data_node import DataNode
 from PIL import Image
 
 from .arguments import Range, is_range
+from .draws import drawn_from, looked_up, uniform
 from .refusals import refused_unless
-from .retouching import Retouching, drawn_from, looked_up, operations_at
+from .retouching import Retouching, operations_at
 from .stage import DataSpec, Samples, Stage, Tolerances
 
 Jitter: TypeAlias = float | Range | None
@@ -98,8 +99,11 @@ class ColorJitter(Retouching):
     def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
         ranges = self._ranges()
         names, count = list(itertools.chain(*itertools.permutations(ranges))), len(ranges)
-        places = drawn_from(range(0, len(names), count), [1]) + np.arange(count, dtype=np.int32)
+        backend = spec.backend
+        firsts = drawn_from(range(0, len(names), count), 1, backend)
+        places = firsts + np.arange(count, dtype=np.int32)
         lows, highs = np.array([ranges[name] for name in names]).T
-        parts = fn.random.uniform(range=[0, 1], shape=[count])
-        amounts = looked_up(places, lows) + parts * looked_up(places, highs - lows)
-        return {"operations": operations_at(places, names), "amounts": amounts}
+        parts = uniform(count, backend)
+        low, span = (looked_up(places, table, backend) for table in (lows, highs - lows))
+        amounts = low + parts * span
+        return {"operations": operations_at(places, names, backend), "amounts": amounts}

@@ -10,6 +10,7 @@ from nvidia.dali.data_node import DataNode
 
 from .arguments import Range, require_box_ranges, require_probability
 from .compiled import CompiledStage
+from .draws import uniform
 from .stage import DataSpec, Samples, Tolerances
 
 _ATTEMPTS = 10
@@ -70,7 +71,7 @@ class RandomErasing(CompiledStage):
 
     def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
         # Whether to erase, the corner, the noise's seed, and each attempt's area and ratio.
-        return {"draws": fn.random.uniform(range=[0, 1], shape=[1 + 2 + 2 + 2 * _ATTEMPTS])}
+        return {"draws": uniform(1 + 2 + 2 + 2 * _ATTEMPTS, spec.backend)}
 
     def _by_plugin(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         return fn.plugin.norm_stages.erase(

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from nvidia.dali import fn
 from nvidia.dali.data_node import DataNode
 
 from .arguments import require_probability
+from .draws import coin_flip
 from .resampling import Resampling
 from .stage import MASK, DataSpec, MovingStage, Samples
 
@@ -28,7 +28,7 @@ class RandomFlip(MovingStage):
             raise ValueError(f"`axis` is {self.axis!r}; expected one letter of the layout.")
 
     def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
-        return {"flip": fn.random.coin_flip(probability=self.probability)}
+        return {"flip": coin_flip(self.probability, spec.backend)}
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         (axis,) = self._axes(self.axis, spec)

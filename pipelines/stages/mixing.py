@@ -11,6 +11,7 @@ from nvidia.dali.data_node import DataNode
 from dali_norm._arguments import number
 
 from .compiled import CompiledStage
+from .draws import batch_share, uniform
 from .stage import LABEL, MASK, DataSpec, Samples, Stage, Tolerances
 
 
@@ -44,27 +45,26 @@ class Mixing(CompiledStage):
             raise ValueError(
                 f"Stage {self.name} mixes labels too, and Recipe.apply has none; expected a Loader."
             )
-        # DALI draws for each sample. The first sample's values serve the batch.
+        # The first sample's values serve the batch.
         return {
             "shape": x.shape(),
             "is_padding": spec.is_padding(),
-            "draws": fn.random.uniform(range=[0, 1], shape=[3]),  # the way, and the box's middle
+            "draws": uniform(3, spec.backend),  # the way, and the box's middle
             **{
-                f"share_{index}": fn.random.beta(alpha=way.alpha, beta=way.alpha)
+                f"share_{index}": batch_share(way.alpha, spec.backend)
                 for index, way in enumerate(self.ways)
             },
         }
 
     def _by_plugin(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        return self._operator(x, self._cut_axis(spec), drawn)
+        return fn.plugin.norm_stages.mix(x, *drawn.values(), **self._keywords(spec))
 
-    def _operator(
-        self, x: DataNode, axis: int, drawn: dict[str, DataNode], are_labels: bool = False
-    ) -> DataNode:
-        return fn.plugin.norm_stages.mix(
-            x, *drawn.values(), limits=self._limits().tolist(), height_axis=axis,
-            cuts=[int(way.cuts) for way in self.ways], are_labels=are_labels,
-        )  # fmt: skip
+    def _keywords(self, spec: DataSpec) -> dict[str, object]:
+        return {
+            "limits": self._limits().tolist(),
+            "cuts": [int(way.cuts) for way in self.ways],
+            "height_axis": self._cut_axis(spec),
+        }
 
     def _mixture(self, axis: int, drawn: dict[str, Samples]) -> _Mixture:
         draws, sides = drawn["draws"][0], drawn["shape"][0][axis : axis + 2]
@@ -135,8 +135,10 @@ class _MixLabels(_CutMask):
         return replace(spec, dtype=types.FLOAT)
 
     def _by_plugin(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        rows = x if spec.dtype == types.FLOAT else fn.one_hot(x, num_classes=spec.classes)
-        return self._operator(rows, self._image_axis, drawn, are_labels=True)
+        inputs, keywords = (x, *drawn.values()), self._keywords(spec)
+        if spec.dtype == types.FLOAT:
+            return fn.plugin.norm_stages.mix(*inputs, are_labels=True, **keywords)
+        return fn.plugin.norm_stages.mix_classes(*inputs, classes=spec.classes, **keywords)
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         rows = [x if spec.dtype == types.FLOAT else np.arange(spec.classes) == x for x in samples]

@@ -16,6 +16,7 @@ from dali_norm import reference
 
 from ..statistics.values import Statistics, find_statistics
 from .arguments import require_probability
+from .draws import coin_flip
 from .flips import RandomFlip
 from .resampling import Resampling
 from .stage import MASK, DataSpec, ExactStage, Samples, Stage, Tolerances
@@ -120,7 +121,7 @@ class Normalize(_AffineStage):
     def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
         if not self.flip_probability:
             return {}
-        return {"mirror": fn.random.coin_flip(probability=self.flip_probability)}
+        return {"mirror": coin_flip(self.flip_probability, spec.backend)}
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         normalized = super().apply(x, spec, **drawn)

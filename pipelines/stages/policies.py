@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from nvidia.dali.data_node import DataNode
 
+from .draws import drawn_from, looked_up
 from .retouches import multiply_add
-from .retouching import Retouching, WarpMask, drawn_from, looked_up, operations_at
+from .retouching import Retouching, WarpMask, operations_at
 from .stage import MASK, DataSpec, Stage
 
 _STRONGEST = 30  # magnitudes count from 0
@@ -62,8 +63,11 @@ class TrivialAugmentWide(_Policy):
         names, amounts = _outcomes(
             range(_STRONGEST + 1), shear=0.99, shift=32, angle=135, gain=0.99, bits=6
         )
-        places = drawn_from(range(len(names)), [1])
-        return {"operations": operations_at(places, names), "amounts": looked_up(places, amounts)}
+        places = drawn_from(range(len(names)), 1, spec.backend)
+        return {
+            "operations": operations_at(places, names, spec.backend),
+            "amounts": looked_up(places, amounts, spec.backend),
+        }
 
 
 @dataclass
@@ -91,11 +95,12 @@ class RandAugment(_Policy):
         )
         if not self.operations:
             names, amounts = ["identity"], [0]
-        places, sides = drawn_from(range(len(names)), [max(self.operations, 1)]), spec.sides_of(x)
-        units = 1
+        places = drawn_from(range(len(names)), int(max(self.operations, 1)), spec.backend)
+        sides, units = spec.sides_of(x), 1
         for axis, translation in enumerate(["translate_y", "translate_x"]):
-            units += looked_up(places, [name == translation for name in names]) * (sides[axis] - 1)
+            is_along = looked_up(places, [name == translation for name in names], spec.backend)
+            units += is_along * (sides[axis] - 1)
         return {
-            "operations": operations_at(places, names),
-            "amounts": looked_up(places, amounts) * units,
+            "operations": operations_at(places, names, spec.backend),
+            "amounts": looked_up(places, amounts, spec.backend) * units,
         }

@@ -7,23 +7,13 @@ from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
 
 from .compiled import CompiledStage
+from .draws import looked_up
 from .retouches import OPERATIONS, moved, retouched
 from .stage import DataSpec, ExactStage, Samples
 
 
-def drawn_from(values: Sequence[int], shape: Sequence[int]) -> DataNode:
-    return fn.random.uniform(values=list(values), shape=list(shape), dtype=types.INT32)
-
-
-def looked_up(
-    places: DataNode, values: Sequence[float], dtype: types.DALIDataType = types.FLOAT
-) -> DataNode:
-    keys = list(range(len(values)))
-    return fn.lookup_table(places, keys=keys, values=list(map(float, values)), dtype=dtype)
-
-
-def operations_at(places: DataNode, names: Sequence[str]) -> DataNode:
-    return looked_up(places, [OPERATIONS.index(name) for name in names], types.INT32)
+def operations_at(places: DataNode, names: Sequence[str], backend: str) -> DataNode:
+    return looked_up(places, [OPERATIONS.index(name) for name in names], backend, types.INT32)
 
 
 class Retouching(CompiledStage, ExactStage):

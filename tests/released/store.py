@@ -42,6 +42,25 @@ def loader_state(options, taken):
     return {"options": options, "state": state, "following": following}
 
 
+def strong_loader():
+    """By nearest neighbour, which is the same in every version of Pillow."""
+    data = dp.Files(dp.Folder(PHOTOS).files, range(5))
+    return dp.Loader(data, dp.train_strong(3, interpolation="nearest"), device="cpu")
+
+
+def strong_values(batch):
+    return [value for tensor in batch for value in tensor.flatten().tolist()]
+
+
+def strong_state():
+    loader = strong_loader()
+    batches = endless(loader)
+    next(batches)
+    state = loader.state_dict()
+    following = [[round(value, 4) for value in strong_values(next(batches))] for _ in range(4)]
+    return {"state": state, "following": following}
+
+
 def write_json(path, entries):
     """One entry to a line."""
     lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in sorted(entries.items()))
@@ -54,6 +73,7 @@ def store(name):
         write_json(STORED / f"{name}.{part.__name__}.json", part())
     states = {place: loader_state(*arguments) for place, arguments in PLACES.items()}
     write_json(STORED / f"{name}.loaders.json", states)
+    write_json(STORED / f"{name}.draws.json", {"train_strong": strong_state()})
     statistics = dp.compute_statistics(PHOTOS)
     statistics.save(STORED / f"{name}.statistics.json")
     # Lightning's save_hyperparameters, for one, puts such objects in checkpoints.

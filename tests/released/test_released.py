@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import surface
-from store import PHOTOS, STORED, endless
+from store import PHOTOS, STORED, endless, strong_loader, strong_values
 
 pytest.importorskip("torch")
 
@@ -61,6 +61,14 @@ def test_a_loader_resumes_at_the_same_file(place, case):
     loader.load_state_dict(case["state"])
     batches = itertools.islice(endless(loader), len(case["following"]))
     assert [batch.indices.tolist() for batch in batches] == case["following"]
+
+
+@pytest.mark.parametrize(("recipe", "case"), stored("draws"))
+def test_a_loader_resumes_with_the_same_draws(recipe, case):
+    loader = strong_loader()
+    loader.load_state_dict(case["state"])
+    for expected, batch in zip(case["following"], endless(loader), strict=False):
+        np.testing.assert_allclose(strong_values(batch), expected, atol=1e-4, equal_nan=False)
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.statistics.json")), ids=lambda p: p.name)

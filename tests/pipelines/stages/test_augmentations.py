@@ -5,8 +5,9 @@ import pickle
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
+from dali_norm.pipelines.stages.draws import looked_up
 from dali_norm.pipelines.stages.retouches import OPERATIONS
-from dali_norm.pipelines.stages.retouching import Retouching, looked_up, operations_at
+from dali_norm.pipelines.stages.retouching import Retouching, operations_at
 from nvidia.dali import Pipeline, fn, pipeline_def, types
 
 from folders import assert_same, class_folders, encoded, noise, npy, photo, write
@@ -14,6 +15,7 @@ from planted_faults import plant
 
 SIZES = [(1, 1), (2, 41), (33, 3), (35, 36), (64, 64), (150, 201)]
 SMALL, HALF = dp.Resize((21, 70)), dp.Normalize(output_layout="CHW", dtype=types.FLOAT16)
+ALIGNED = dp.Resize((9, 272))  # in rows that the GPU moves 16 bytes at a time
 JITTER = dp.ColorJitter(0.5, 0.9, (0, 3), 0.5)
 
 
@@ -42,8 +44,8 @@ class Once(Retouching):
 
     def draw(self, x, spec):
         places = fn.random.choice(len(self.amounts), shape=[1])
-        operations = operations_at(places, [self.operation] * len(self.amounts))
-        return {"operations": operations, "amounts": looked_up(places, self.amounts)}
+        operations = operations_at(places, [self.operation] * len(self.amounts), spec.backend)
+        return {"operations": operations, "amounts": looked_up(places, self.amounts, spec.backend)}
 
 
 AMOUNTS = {
@@ -71,6 +73,7 @@ def test_every_operation_equals_its_reference(pictures, grey, device):
         [HALF, dp.RandomErasing(1, value=(0.1, 2, -3)), dp.RandomErasing(value="random")],
         [SMALL, dp.CutMix(), dp.MixUp(), dp.Normalize(), dp.MixUp(0.2), dp.CutMix(3)],
         [SMALL, HALF, dp.RandomApply(dp.RandomChoice(dp.MixUp(), dp.CutMix()), 0.7)],
+        [ALIGNED, dp.CutMix(), dp.MixUp(), HALF, dp.RandomErasing(0.7), dp.CutMix(), dp.MixUp()],
         [dp.RandomApply(JITTER, 0.8), dp.RandomApply(dp.Grayscale(3), 0.2), dp.RandomFlip()],
         [dp.RandomChoice(dp.RandomCrop(9, 5), dp.Resize(9), dp.RandomApply(dp.RandAugment(), 0))],
         [dp.Normalize(dtype=types.FLOAT16), dp.Grayscale()],
@@ -89,7 +92,7 @@ def test_a_large_image(tmp_path, device):
 
 @pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "f4"])
 def test_volumes_are_erased_and_mixed(tmp_path, dtype, device):
-    files = {f"{n}.npy": npy(noise(2, 3, 20, 37, dtype=dtype, seed=n)) for n in range(6)}
+    files = {f"{n}.npy": npy(noise(2, 3, 20, 36, dtype=dtype, seed=n)) for n in range(6)}
     stages = dp.RandomErasing(1, value=(3, 4)), dp.CutMix(), dp.MixUp()
     assert_checked(write(tmp_path, files), dp.DecodeArray(), *stages, device=device, batch_size=3)
 
