@@ -94,7 +94,7 @@ def every_kernel(x, backend="plugin"):
     )
 
 
-def growth_over_changing_shapes(target, bytes_in_use, iterations):
+def changing_shapes(target, operators=every_kernel):
     rng = np.random.default_rng(0)
     image = rng.integers(0, 256, (40, 40, 3), dtype=np.uint8)
     # The largest batch comes first, so that DALI's own buffers have no reason to grow later.
@@ -106,10 +106,12 @@ def growth_over_changing_shapes(target, bytes_in_use, iterations):
             lambda: [image[:h, :w].copy() for h, w in next(shapes)], layout="HWC"
         )
         x = x.gpu() if target.device == "gpu" else x
-        return every_kernel(x, target.backend_for("uint8", "HWC"))
+        return operators(x, target.backend_for("uint8", "HWC"))
 
-    pipeline = target.pipeline(graph, 4)
+    return target.pipeline(graph, 4)
 
+
+def growth(pipeline, bytes_in_use, iterations):
     def in_use_after(count):
         for _ in range(count):
             outputs = pipeline.run()
@@ -126,7 +128,13 @@ def resident_bytes():
 
 def test_host_memory_stays_flat(backend_target):
     iterations = 10_000 if backend_target.backend == "plugin" else 400
-    assert growth_over_changing_shapes(backend_target, resident_bytes, iterations) < 4 * MEGABYTE
+    pipeline = changing_shapes(backend_target)
+    grown = growth(pipeline, resident_bytes, iterations)
+    if backend_target.device == "gpu":
+        # DALI itself keeps two CUDA events from each run, whatever the operators are.
+        stock = changing_shapes(backend_target, lambda x, backend: fn.normalize(x))
+        grown -= growth(stock, resident_bytes, iterations)
+    assert grown < 4 * MEGABYTE
 
 
 @pytest.mark.gpu
@@ -141,7 +149,7 @@ def test_gpu_memory_stays_flat():
         return total - free
 
     device_bytes()  # starts PyTorch's use of CUDA, which takes memory of its own
-    assert growth_over_changing_shapes(GPU, device_bytes, 10_000) <= 0
+    assert growth(changing_shapes(GPU), device_bytes, 10_000) <= 0
 
 
 @pytest.mark.gpu
