@@ -21,6 +21,18 @@ void Lowering::place(Operand operand, const Batch &batch) {
   for (Member &member : members_) member.base[operand] = batch.address(member.index);
 }
 
+// Copied once: sending a mean image with each batch can take longer than the kernels do.
+Address Lowering::on_gpu(Operand operand, std::span<const float> constant, gpu::Context &context) {
+  dali::mm::uptr<float> &kept = gpu_constants_[operand];
+  if (!kept) {
+    kept = dali::mm::alloc_raw_unique<float, dali::mm::memory_kind::device>(constant.size());
+    gpu::check(cudaMemcpyAsync(kept.get(), constant.data(), constant.size_bytes(),
+                               cudaMemcpyHostToDevice, context.stream));
+    gpu::check(cudaStreamSynchronize(context.stream));  // a later run may have another stream
+  }
+  return address_of(kept.get());
+}
+
 void Lowering::place(std::span<const Binding> bindings, Settings &settings, gpu::Context *context) {
   if (members_.empty()) return;
   Upload upload(context);
@@ -31,7 +43,9 @@ void Lowering::place(std::span<const Binding> bindings, Settings &settings, gpu:
     settings.type[operand] = argument->type();
     settings.embedded[operand] =
         !argument->per_sample() && embedded + constant.size() <= Settings::kMaxEmbedded;
-    if (!settings.embedded[operand]) {
+    if (!settings.embedded[operand] && !argument->per_sample() && context) {
+      addresses[operand].assign(last_index() + 1, on_gpu(operand, constant, *context));
+    } else if (!settings.embedded[operand]) {
       upload.add(*argument, last_index() + 1, addresses[operand]);
     } else if (!constant.empty()) {
       std::ranges::copy(constant, settings.constants + embedded);

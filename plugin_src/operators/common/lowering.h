@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/job.h"
+#include "dali/core/mm/memory.h"
 #include "gpu/context.h"
 #include "operators/common/argument.h"
 
@@ -28,7 +29,7 @@ class Lowering {
 
   // Each of these gives operands their addresses.
   void place(Operand operand, const Batch &batch);
-  // Also fills in the types. With a GPU `context`, whatever is on the host goes up in one copy.
+  // Also fills in the types. With a GPU `context`, the samples' own values go up in one copy.
   void place(std::span<const Binding> bindings, Settings &settings, gpu::Context *context);
 
   // Once all operands are placed.
@@ -40,8 +41,11 @@ class Lowering {
     PerOperand base;
   };
 
+  Address on_gpu(Operand operand, std::span<const float> constant, gpu::Context &context);
+
   std::vector<Sample> forms_, samples_;
   std::vector<Member> members_;
+  std::array<dali::mm::uptr<float>, kOperands> gpu_constants_;
 };
 
 }  // namespace dali_norm
