@@ -95,7 +95,4 @@ DN_SHARED void write_statistics(const Moments &moments, double ddof, Address mea
     pointer_to<float>(stddevs)[group] = empty ? NAN : float(sqrt(variance(moments, ddof)));
 }
 
-// No operator returns extrema.
-DN_SHARED void write_statistics(const Extrema &, double, Address, Address, int64_t) {}
-
 }  // namespace dali_norm

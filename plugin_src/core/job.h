@@ -95,6 +95,8 @@ struct Settings {
 struct Axis {
   int64_t extent;
   PerOperand stride;
+
+  bool operator==(const Axis &) const = default;
 };
 
 // A crop is a start address, a mirror a negative output stride, a layout change an order of

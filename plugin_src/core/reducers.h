@@ -16,21 +16,16 @@ class MomentsReducer {
 
   DN_SHARED void add(const Moments &part) {
     if (part.weight == 0) return;
-    if (outweighs_pivot(part.weight)) move_pivot(part.pivot + part.offset, part.weight);
-    add_distance((part.pivot - pivot_) + part.offset, part.weight);
+    // What hardly counts may lie arbitrarily far out, so it must not stay the pivot.
+    if (fabs(part.weight) > heavy_weight_) {
+      earlier_ = partial();
+      pivot_ = pivot_from(part.pivot + part.offset), heavy_weight_ = 16 * fabs(part.weight);
+      weight_ = sum_ = squares_ = 0;
+    }
+    double distance = (part.pivot - pivot_) + part.offset;
+    weight_ += part.weight, sum_ += part.weight * distance;
+    squares_ += part.weight * distance * distance;
     squares_ += part.m2;
-  }
-
-  // The steps of `add`, for those who take several values at once. What hardly counts may lie
-  // arbitrarily far out, so it must not stay the pivot.
-  DN_SHARED bool outweighs_pivot(double weight) const { return fabs(weight) > heavy_weight_; }
-  DN_SHARED void move_pivot(double value, double weight) {
-    earlier_ = partial();
-    pivot_ = pivot_from(value), heavy_weight_ = 16 * fabs(weight);
-    weight_ = sum_ = squares_ = 0;
-  }
-  DN_SHARED void add_about_pivot(double value, double weight) {
-    add_distance(value - pivot_, weight);
   }
 
   DN_SHARED Moments partial() const {
@@ -38,10 +33,6 @@ class MomentsReducer {
   }
 
  private:
-  DN_SHARED void add_distance(double distance, double weight) {
-    weight_ += weight, sum_ += weight * distance, squares_ += weight * distance * distance;
-  }
-
   Moments earlier_{};
   double pivot_ = 0, heavy_weight_ = 0, weight_ = 0, sum_ = 0, squares_ = 0;
 };

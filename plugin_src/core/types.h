@@ -190,7 +190,8 @@ DN_SHARED auto visit_type(Type type, Visitor &&visitor) {
 }
 
 DN_SHARED int size_of(Type type) {
-  return type > Type::kF32 ? 8 : visit_type(type, [](auto tag) { return int(sizeof(tag)); });
+  // A digit for each type, from the right. A switch would cost a kernel a dozen branches.
+  return 0x888'42'44'22'11 >> 4 * int(type) & 0xf;
 }
 
 // The same for the types of parameters, masks and weights.

@@ -185,11 +185,14 @@ class Pool {
   }
 
   void write(int64_t part, const Partial *merged) const {
-    Range groups = groups_of(part);
-    for (const Parts &sample : samples_) {
-      for (int64_t i = 0; i < groups.count; ++i) {
-        write_statistics(merged[i], settings_.ddof, sample.view.start[kOutput],
-                         sample.view.start[kSpread], groups.first + i);
+    // Extrema are never a result.
+    if constexpr (std::is_same_v<Partial, Moments>) {
+      Range groups = groups_of(part);
+      for (const Parts &sample : samples_) {
+        for (int64_t i = 0; i < groups.count; ++i) {
+          write_statistics(merged[i], settings_.ddof, sample.view.start[kOutput],
+                           sample.view.start[kSpread], groups.first + i);
+        }
       }
     }
   }

@@ -18,7 +18,7 @@ using namespace dali_norm::gpu;
 
 namespace {
 
-constexpr int kMostChannels = 4100, kDrawn = 20000, kReservedBytes = 9216;
+constexpr int kMostChannels = 4100, kDrawn = 20000;
 DeviceLimits limits;
 int slab_plans, box_plans, select_plans;
 
@@ -42,21 +42,28 @@ void check_slabs(const Sample &sample, const Settings &settings) {
   ++slab_plans;
 }
 
-void check_boxes(const Boxes &view, int most_groups) {
-  REQUIRE(view.shared_bytes <= limits.shared_bytes_for_each(1));
-  REQUIRE(view.teams <= most_groups && view.teams * view.lanes <= kBoxThreads);
-  int64_t boxes = 1;
+void check_boxes(const Boxes &uncut, const BoxNeeds &needs, const Settings &settings) {
+  Boxes view = plan_boxes(uncut, needs, settings);
+  REQUIRE(view.groups() == uncut.groups() && view.group_size() == uncut.group_size());
+  REQUIRE(view.teams <= needs.most_teams && view.lanes <= needs.most_lanes);
+  REQUIRE(view.teams * view.lanes <= kBoxThreads);
+  REQUIRE(!needs.one_group_a_team || view.kept_slots == 1);
+  int64_t boxes = 1, threads = 1;
   for (int index = 0; index < view.rank; ++index) {
     const BoxAxis &axis = view.axes[index];
-    REQUIRE(axis.threads >= 1 && axis.threads <= axis.box && axis.box <= axis.extent);
-    REQUIRE(axis.threads == axis.box || std::ranges::count(view.loops, index) == 1);
-    REQUIRE(axis.boxes == divide_up(axis.extent, axis.box));
-    boxes *= axis.boxes;
-    for (int operand = 0; operand < kStaged; ++operand)
-      REQUIRE(!view.size[operand] || axis.box == 1 ||
-              (axis.local_stride[operand] - axis.stride[operand]) % 16 == 0);
+    int each = (index == view.slot_axis ? kSlots : 1) * (index == view.turn_axis ? kTurns : 1);
+    REQUIRE(axis.threads >= 1 && axis.box == axis.threads * each);
+    REQUIRE(axis.last_box >= 1 && axis.last_box <= axis.box);
+    REQUIRE(int64_t{axis.boxes - 1} * axis.box + axis.last_box == axis.extent);
+    boxes *= axis.boxes, threads *= axis.threads;
+    for (int operand = 0; operand < kOperands; ++operand) {
+      if (!(view.packed >> operand & 1)) continue;
+      int size = size_of(settings.type[operand]);
+      REQUIRE(index == 0 ? axis.stride[operand] == size && axis.extent % kSlots == 0
+                         : axis.stride[operand] % (kSlots * size) == 0);
+    }
   }
-  REQUIRE(boxes == int64_t{view.columns} * view.depth);
+  REQUIRE(boxes == int64_t{view.columns} * view.depth && threads == view.teams * view.lanes);
   ++box_plans;
 }
 
@@ -65,8 +72,8 @@ void check_selection(std::span<const Boxes> views, Settings settings) {
     settings.percentiles.count = count;
     SelectPlan plan = plan_selection(views, settings, limits);
     REQUIRE(plan.most_groups >= 1 && plan.rounds() * plan.digit_bits >= plan.key_bits);
-    BoxPlanner planner(views, settings, BoxAccess::kRead, plan.shared_bytes(), limits);
-    check_boxes(planner.for_teams(views[0], plan.most_groups), plan.most_groups);
+    REQUIRE(plan.shared_bytes() <= limits.shared_bytes_for_each(2));
+    check_boxes(views[0], plan.needs(), settings);
     ++select_plans;
   }
 }
@@ -89,12 +96,9 @@ void check(const std::vector<int64_t> &shape, unsigned reduced, const std::vecto
   for (size_t axis = 0; axis < shape.size(); ++axis) sample.append(axes[axis], reduced >> axis & 1);
   check_slabs(sample, settings);
   std::vector<Boxes> views = view_as_boxes({&sample, 1}, settings);
-  BoxPlanner planner(views, settings, BoxAccess::kReadAndWrite, kReservedBytes, limits);
-  check_boxes(planner.for_teams(views[0]), kBoxThreads);
-  if (views[0].has_short_groups()) {
-    Boxes view = planner.for_short_groups(views[0]);
-    REQUIRE(view.depth == 1 && view.lanes == 1);
-    check_boxes(view, kBoxThreads);
+  for (bool writes : {false, true}) {
+    check_boxes(views[0], {writes}, settings);
+    if (views[0].has_short_groups()) check_boxes(views[0], {writes, /*most_lanes=*/1}, settings);
   }
   check_selection(views, settings);
 }

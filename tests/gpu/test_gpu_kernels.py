@@ -46,11 +46,17 @@ def test_per_pixel(channels):
 @pytest.mark.parametrize("path", ["boxes", "small_boxes"])
 @pytest.mark.parametrize("axis_names", ["H", "W", "C", "HC", "HW"])
 @pytest.mark.parametrize("dtype, mask_type", [("int8", "uint8"), ("int32", "float32")])
-def test_boxes(path, axis_names, dtype, mask_type):
-    target, samples = Target("plugin", "gpu", path), noise([(181, 83, 3), (70, 199, 3)], dtype)
+@pytest.mark.parametrize(
+    "shapes", [[(181, 83, 3), (70, 199, 3)], [(92, 60, 8), (36, 132, 8)]], ids=["odd", "vectors"]
+)
+def test_boxes(path, axis_names, dtype, mask_type, shapes):
+    target, samples = Target("plugin", "gpu", path), noise(shapes, dtype)
     mask = PerSample([(x[..., 0] % 3).astype(mask_type) for x in samples])
     axes = {"axis_names": axis_names}
-    target.check("normalize", samples, "HWC", mask=mask, scale=[1, 2, 3], **axes)
+    target.check("normalize", samples, "HWC", **axes)
+    target.check(
+        "normalize", samples, "HWC", mask=mask, scale=[*range(1, 1 + shapes[0][2])], **axes
+    )
     target.check(
         "min_max", samples, "HWC", output_layout="WCH", dtype=types.INT16, high=999, **axes
     )
@@ -69,6 +75,14 @@ def test_lrn(axis_names, size):
     Target("plugin", "gpu").check(
         "lrn", noise([(37, 99, 3)]), "HWC", alpha=1, size=size, axis_names=axis_names
     )
+
+
+@pytest.mark.parametrize("size", [2, 5, 9, 100])
+@pytest.mark.parametrize("layout, channels", [("tC", 1), ("tC", 6), ("tC", 40), ("Ct", 3)])
+def test_lrn_along_long_signals(layout, channels, size):
+    lengths = [257, 1000, 4031, 4032, 4033, 9001]
+    shapes = [(length, channels) if layout == "tC" else (channels, length) for length in lengths]
+    Target("plugin", "gpu").check("lrn", noise(shapes), layout, alpha=1, size=size, axis_names="t")
 
 
 def test_lrn_across_a_few_large_planes():

@@ -30,7 +30,8 @@ DEVICES = {
 
 
 def compiled(name, folder, *planners):
-    sources = [Path(__file__).with_name(f"{name}.cc"), SOURCES / "core/slabs.cc"]
+    sources = [Path(__file__).with_name(f"{name}.cc")]
+    sources += [SOURCES / "core/slabs.cc", SOURCES / "gpu/box/view.cc"]
     sources += [SOURCES / "gpu" / planner / "plan.cc" for planner in planners]
     compiler = [os.environ.get("CXX", "c++"), "-std=c++20", "-O1", "-I", SOURCES]
     subprocess.run([*compiler, *sources, "-o", folder / name], check=True)

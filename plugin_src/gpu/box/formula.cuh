@@ -5,92 +5,40 @@
 
 namespace dali_norm::gpu {
 
-// Steps through something that is not staged: a parameter's address, or a group's number.
-class Track {
- public:
-  template <typename StrideOf>
-  __device__ Track(const Walk &walk, int64_t origin, const StrideOf &stride_of) : first_(origin) {
-#pragma unroll 1
-    for (int index = 0; index < walk.view.rank; ++index)
-      first_ += walk.seat.place(index) * stride_of(walk.view.axes[index]);
-  }
-
-  // The chunk's first, and the step to each next.
-  template <typename StrideOf>
-  __device__ int64_t seek(const Boxes &view, const Chunk &chunk, const StrideOf &stride_of,
-                          int64_t &step) const {
-    int64_t at = first_;
-#pragma unroll
-    for (int loop = kLoops - 1; loop >= 0; --loop) {
-      if (loop > 0 && chunk.turn[loop] == 0) continue;
-      const BoxAxis &axis = view.axes[greater(view.loops[loop], 0)];
-      step = stride_of(axis) * axis.threads, at += chunk.turn[loop] * step;
-    }
-    return at;
-  }
-
- private:
-  int64_t first_;
-};
-
-struct Floats {
-  float of[kChunk];
-};
-
-__device__ __noinline__ inline Floats load_floats(Address at, int64_t step, int count, Type type) {
-  Floats loaded;
-  visit_any_type(type, [&]<typename T>(T) {
-#pragma unroll
-    for (int i = 0; i < kChunk; ++i)
-      loaded.of[i] = widen<float>(*reinterpret_cast<const T *>(at + min(i, count - 1) * step));
-  });
-  return loaded;
+__device__ __noinline__ inline float first_value(const Settings &settings, Operand operand) {
+  return settings.parameter(operand, Walk::view().start[operand]);
 }
 
-__device__ __noinline__ inline float first_value(const Settings &settings, Operand operand,
-                                                 Address at) {
-  return settings.parameter(operand, at);
-}
-
-// Reads a parameter from global memory, or once where it is the same all over the box.
+// Reads a parameter from global memory, or once where it is the same all over the sample.
 template <Operand kOperand>
 class ParameterReader {
  public:
-  __device__ explicit ParameterReader(const Walk &walk)
-      : walk_(walk), track_(walk, walk.box.at[kOperand], StrideOf{}) {
-    if (!walk.settings.has_parameter(kOperand)) return;
-    varies_ = walk.box.varies[kOperand];
-    if (!varies_) constant_ = first_value(walk.settings, kOperand, walk.box.at[kOperand]);
+  __device__ explicit ParameterReader(const Walk &walk) : walk_(walk) {
+    if (walk.settings.has_parameter(kOperand) && !varies())
+      constant_ = first_value(walk.settings, kOperand);
   }
 
-  template <int kCount>
-  __device__ void read(const Chunk &chunk, float (&values)[kCount]) const {
-#pragma unroll
-    for (float &value : values) value = constant_;
-    if (!varies_) return;
-    int64_t step;
-    Address at = track_.seek(walk_.view, chunk, StrideOf{}, step);
-    Type type = walk_.settings.type[kOperand];
-    if (type == Type::kF32) {
-#pragma unroll
-      for (int i = 0; i < kCount; ++i, at += step) {
-        if (i < chunk.count) values[i] = __ldg(reinterpret_cast<const float *>(at));
-      }
+  __device__ static bool varies() { return Walk::view().varying >> kOperand & 1; }
+  __device__ float constant() const { return constant_; }
+
+  // Of the values in `wanted`.
+  __device__ void read(int box, Chunk<float> &values, unsigned wanted = kWholeChunk) const {
+    if (!varies())
+      return for_each_value([&](int slot, int turn) { values[slot][turn] = constant_; });
+    Spot spot = walk_.spot(kOperand, box, walk_.present(box) & wanted);
+    if (Type type = walk_.settings.type[kOperand]; type == Type::kF32) {
+      Words words;
+      words.fetch(spot, sizeof(float));
+      words.decode(Type::kF32, values);
     } else {
-      Floats loaded = load_floats(at, step, chunk.count, type);
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) values[i] = loaded.of[i];
+      Doubles loaded = load_any(spot, type);
+      for_each_value(
+          [&](int slot, int turn) { values[slot][turn] = float(loaded.of[slot][turn]); });
     }
   }
 
  private:
-  struct StrideOf {
-    __device__ int64_t operator()(const BoxAxis &axis) const { return axis.stride[kOperand]; }
-  };
-
   const Walk &walk_;
-  Track track_;
-  bool varies_ = false;
   float constant_ = 0;
 };
 
@@ -99,13 +47,25 @@ class Scaler {
  public:
   __device__ explicit Scaler(const Walk &walk) : scale_(walk), shift_(walk) {}
 
-  template <typename Real, int kCount>
-  __device__ void apply(const Chunk &chunk, Real (&z)[kCount], unsigned selected) const {
-    float scale[kCount], shift[kCount];
-    scale_.read(chunk, scale), shift_.read(chunk, shift);
+  template <typename Real>
+  __device__ void apply(int box, Chunk<Real> &z, unsigned selected) const {
+    if (selected != kWholeChunk) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i)
-      z[i] = selected >> i & 1 ? z[i] * scale[i] + shift[i] : shift[i];
+      for (int slot = 0; slot < kSlots; ++slot)
+        fill_gaps<Real>(z[slot], slot_bits(selected, slot), 0);
+    }
+    if (!scale_.varies() && !shift_.varies() && fabsf(scale_.constant()) < HUGE_VALF) {
+      return for_each_value([&](int slot, int turn) {
+        z[slot][turn] = z[slot][turn] * scale_.constant() + shift_.constant();
+      });
+    }
+    Chunk<float> parameter;
+    scale_.read(box, parameter);
+    for_each_value([&](int slot, int turn) {
+      if (has(selected, slot, turn)) z[slot][turn] *= parameter[slot][turn];
+    });
+    shift_.read(box, parameter);
+    for_each_value([&](int slot, int turn) { z[slot][turn] += parameter[slot][turn]; });
   }
 
  private:

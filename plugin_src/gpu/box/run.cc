@@ -13,84 +13,100 @@ class BoxRun {
       : samples_(samples),
         settings_(settings),
         context_(context),
-        views_(view_as_boxes(samples, settings)),
-        reader_(views_, settings, BoxAccess::kRead, kExchangeBytes, context.limits),
-        writer_(views_, settings, BoxAccess::kReadAndWrite, kExchangeBytes, context.limits) {
+        views_(view_as_boxes(samples, settings)) {
     for (const Boxes &view : views_)
       scaled_ |= view.varies_within_groups(kScale) || view.varies_within_groups(kShift);
   }
 
-  // Pooled samples with short groups would write more partials than they have values.
+  // Pooled samples with tiny groups would write many times their size in partials.
   bool is_worth_it() const {
-    constexpr int64_t kFewPartials = 1 << 16;
+    constexpr int64_t kFewPartials = 1 << 16, kTinyGroup = 4;
     if (!settings_.pooled || views_.size() == 1 || settings_.statistic == Statistic::kPercentiles)
       return true;
     int64_t size = 0, count = views_.size();
     for (const Boxes &view : views_) size += view.group_size();
-    return size > count * kShortGroup || count * views_[0].groups() < kFewPartials;
+    return size > count * kTinyGroup || count * views_[0].groups() < kFewPartials;
   }
 
   void apply_supplied() {
     std::vector<Boxes> varying =
         take_if(views_, [](const Boxes &view) { return view.group_size() < kShortGroup; });
-    apply(whole_columns(views_, writer_));
+    apply(plan_work(views_, {.writes = true}, settings_));
     if (varying.empty()) return;
     std::ranges::for_each(varying, join_groups);
-    std::vector<BoxWork> items = whole_columns(varying, writer_);
-    slice(items, writer_);
+    std::vector<BoxWork> items = plan_work(varying, {.writes = true}, settings_);
+    dealer(Form::kFull).slice(items);
     Settings settings = with_constants_in_memory(items);
     launch_elementwise(launch_of(items, context_), settings, context_);
   }
 
   void apply_totals(Address totals) {
-    std::vector<BoxWork> items = whole_columns(views_, writer_);
+    std::vector<BoxWork> items = plan_work(views_, {.writes = true}, settings_);
     place_totals(items, totals, settings_.pooled);
     apply(std::move(items));
   }
 
   void reduce_and_apply() {
-    const BoxPlanner &planner = settings_.normalizes ? writer_ : reader_;
+    bool writes = settings_.normalizes;
+    if (can_finish_alone(views_.size(), settings_) &&
+        std::ranges::all_of(views_, &Boxes::has_short_groups) &&
+        (!writes || (fits_float(settings_.type[kInput]) && !settings_.needs_double_sums())))
+      return run_short_groups(plan_work(views_, {writes, /*most_lanes=*/1}, settings_));
+    std::vector<BoxWork> items = plan_work(views_, {writes}, settings_);
     if (can_finish_alone(views_.size(), settings_))
-      run_short_groups(take_if(views_, &Boxes::has_short_groups), planner);
-    std::vector<BoxWork> items = whole_columns(views_, planner);
-    run_in_one_pass(take_shallow(items, planner, settings_));
+      run_in_one_pass(dealer(last_form()).take_shallow(items));
     if (!items.empty()) run_in_two_passes(std::move(items));
   }
 
  private:
-  void run_short_groups(const std::vector<Boxes> &views, const BoxPlanner &planner) {
-    if (views.empty()) return;
-    std::vector<BoxWork> items;
-    for (const Boxes &view : views) items.push_back(box_work(planner.for_short_groups(view), 1));
+  Dealer dealer(Form form) const { return {resident_blocks(form), context_.limits}; }
+  Form last_form() const {
+    return settings_.normalizes ? form_to_apply(scaled_, settings_) : form_to_reduce(settings_);
+  }
+
+  void run_short_groups(std::vector<BoxWork> items) {
+    if (!settings_.normalizes) return run_in_one_pass(std::move(items));
+    dealer(Form::kFull).bundle(items);
     Settings settings = with_constants_in_memory(items);
     launch_short_groups(launch_of(items, context_), settings, context_);
   }
 
   void run_in_one_pass(std::vector<BoxWork> items) {
     if (items.empty()) return;
+    dealer(last_form()).bundle(items);
     if (!settings_.normalizes)
       return launch_reduce(launch_of(items, context_), settings_, context_);
     Settings settings = scaled_ ? with_constants_in_memory(items) : settings_;
     launch_fused(launch_of(items, context_), scaled_, settings, context_);
   }
 
-  // With no output to make room for, the first pass has boxes of its own.
+  // The first pass follows the input, so its boxes may differ. If none does, one table serves both.
   void run_in_two_passes(std::vector<BoxWork> items) {
     std::vector<BoxWork> reduced = items;
-    for (BoxWork &item : reduced)
-      item.view = settings_.normalizes ? reader_.for_teams(item.view) : item.view;
-    slice(reduced, reader_);
+    bool alike = !scaled_;
+    for (BoxWork &item : reduced) {
+      if (!settings_.normalizes) break;
+      Boxes view = plan_boxes(item.view, {.writes = false}, settings_);
+      alike &= view == item.view;
+      item.view = view;
+    }
+    dealer(form_to_reduce(settings_)).slice(reduced);
+    dealer(form_to_reduce(settings_)).bundle(reduced);
+    BoxLaunch boxes{{}, shared_bytes_of(reduced)};
     reduce_and_merge(reduced, samples_, settings_, context_, [&](const Table<BoxWork> &table) {
-      launch_reduce({table, shared_bytes_of(reduced)}, settings_, context_);
+      boxes.table = table;
+      launch_reduce(boxes, settings_, context_);
     });
     if (!settings_.normalizes) return;
+    if (alike) return launch_apply(boxes, scaled_, settings_, context_);
     for (size_t i = 0; i < items.size(); ++i) items[i].scratch.totals = reduced[i].scratch.totals;
     apply(std::move(items));
   }
 
   void apply(std::vector<BoxWork> items) {
     if (items.empty()) return;
-    slice(items, writer_);
+    dealer(last_form()).slice(items);
+    dealer(last_form()).bundle(items);
     Settings settings = scaled_ ? with_constants_in_memory(items) : settings_;
     launch_apply(launch_of(items, context_), scaled_, settings, context_);
   }
@@ -101,10 +117,7 @@ class BoxRun {
     Settings settings = settings_;
     Address uploaded = 0;
     for (Operand operand : {kMean, kSpread, kScale, kShift}) {
-      auto varies = [&](const BoxWork &item) {
-        return std::ranges::any_of(item.view.axes,
-                                   [&](const BoxAxis &axis) { return axis.stride[operand] != 0; });
-      };
+      auto varies = [&](const BoxWork &item) { return item.view.varying >> operand & 1; };
       if (!settings.embedded[operand] || !settings.has_parameter(operand) ||
           std::ranges::none_of(items, varies))
         continue;
@@ -120,7 +133,6 @@ class BoxRun {
   const Settings &settings_;
   Context &context_;
   std::vector<Boxes> views_;
-  BoxPlanner reader_, writer_;
   bool scaled_ = false;
 };
 

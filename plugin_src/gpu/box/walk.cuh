@@ -1,252 +1,305 @@
-// A thread's way through a box, and the chunks of values that it reads and writes there.
-//
-// Types are told apart outside a loop or once for each chunk, so one kernel serves all of them.
+// A block's boxes, and a thread's place in each of them.
 #pragma once
 
-#include "gpu/box/box.cuh"
-#include "gpu/common/chunk.h"
+#include "gpu/box/access.cuh"
+#include "gpu/box/work.h"
+#include "gpu/common/async_copy.cuh"
+#include "gpu/common/divisor.cuh"
+#include "gpu/common/launch.cuh"
 
 namespace dali_norm::gpu {
 
-// A thread's place in each of its block's boxes.
-class Seat {
- public:
-  __device__ explicit Seat(const Boxes &view) {
-    unsigned rest = threadIdx.x;
-    for (int index = 0, teams = 1, lanes = 1; index < view.rank; ++index) {
+// A *track* is what has a stride along each axis: an operand's address, or a group's number.
+constexpr int kGroupTrack = kOperands, kTracks = kOperands + 1;
+
+__device__ inline int64_t stride_of(const BoxAxis &axis, int track) {
+  return track == kGroupTrack ? axis.group_stride : axis.stride[track];
+}
+
+// Worked out once, in shared memory, so that going to the next box costs a thread one addition.
+struct Route {
+  // Beside a bit for each axis along which the box overhangs the sample.
+  static constexpr unsigned kSlotEdge = 1 << kBoxRank, kTurnEdge = 2 * kSlotEdge;
+
+  struct alignas(16) Steps {
+    int64_t slot, turn;
+  };
+
+  BoxWork work;
+  Steps steps[kTracks];
+  int64_t origins[kTracks][kMostBoxes];
+  unsigned edges[kMostBoxes];
+
+  __device__ void find_steps(int track) {
+    const Boxes &view = work.view;
+    steps[track] = {};
+    if (view.slot_axis != kNoAxis)
+      steps[track].slot = view.slot_pitch() * stride_of(view.axes[view.slot_axis], track);
+    if (view.turn_axis != kNoAxis)
+      steps[track].turn = view.turn_pitch() * stride_of(view.axes[view.turn_axis], track);
+  }
+
+  __device__ void locate(int box, unsigned column, unsigned level) {
+    const Boxes &view = work.view;
+    PerOperand at = view.start;
+    int64_t group = 0;
+    unsigned overhangs = 0;
+#pragma unroll 1
+    for (int index = 0; index < view.rank; ++index) {
       const BoxAxis &axis = view.axes[index];
-      if (axis.threads == 1) continue;
-      unsigned outer = rest / axis.threads, own = rest - outer * axis.threads;
-      places_ |= uint64_t{own} << 8 * index;
-      for (int operand = 0; operand < kStaged; ++operand)
-        offset[operand] += own * axis.local_stride[operand];
+      unsigned own = 0;
+      if (axis.boxes > 1) {
+        unsigned whole = axis.is_reduced() ? level : column, outer = whole / axis.boxes;
+        own = whole - outer * axis.boxes;
+        level = axis.is_reduced() ? outer : level, column = axis.is_reduced() ? column : outer;
+        int64_t first = int64_t{own} * axis.box;
+        at.advance(axis.stride, first), group += first * axis.group_stride;
+      }
+      if (own + 1 == axis.boxes && axis.last_box < axis.box)
+        overhangs |= 1 << index | (index == view.slot_axis ? kSlotEdge : 0) |
+                     (index == view.turn_axis ? kTurnEdge : 0);
+    }
+#pragma unroll
+    for (int operand = 0; operand < kOperands; ++operand) origins[operand][box] = at[operand];
+    origins[kGroupTrack][box] = group, edges[box] = overhangs;
+  }
+};
+
+// One of a column's groups.
+struct Group {
+  PerOperand at;
+  int64_t number;
+  bool exists;
+};
+
+// A second pass runs backwards: what the first read last is still in L2.
+enum class Direction { kForwards, kBackwards };
+
+// The forms, as the kernels see them.
+struct Lean {
+  using Real = float;
+  static constexpr bool kTakesAll = false;
+  static constexpr int kBlocks = resident_blocks(Form::kLean);
+};
+struct Full {
+  using Real = float;
+  static constexpr bool kTakesAll = true;
+  static constexpr int kBlocks = resident_blocks(Form::kFull);
+};
+struct Wide : Full {
+  using Real = double;
+};
+
+template <typename Visitor>
+void visit_form(Form form, const Visitor &visitor) {
+  form == Form::kLean ? visitor(Lean{}) : form == Form::kFull ? visitor(Full{}) : visitor(Wide{});
+}
+
+// Boxes are numbered from 0 within the block, column after column.
+class Walk {
+ public:
+  // The whole block makes one.
+  template <typename KernelForm>
+  __device__ Walk(KernelForm, const Table<BoxWork> &table, const Settings &settings,
+                  Direction direction = Direction::kForwards)
+      : settings(settings), weighted(KernelForm::kTakesAll && settings.weighted) {
+    bool backwards = direction == Direction::kBackwards;
+    unsigned block = backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+    table.fetch_owner(block, route().work);
+    block -= unsigned(work().first_block);
+    unsigned bundles = divide_up<unsigned>(view().columns, work().block_columns);
+    slice = block / bundles;
+    int column = (block - slice * bundles) * work().block_columns,
+        level = slice * work().block_depth;
+    depth = lesser(work().block_depth, view().depth - level);
+    boxes = depth * lesser(work().block_columns, view().columns - column);
+    if (int box = threadIdx.x; box < boxes) {
+      int turn = backwards ? boxes - 1 - box : box, outer = SmallDivisor(depth).divide(turn);
+      route().locate(box, column + outer, level + turn - outer * depth);
+    } else if (box >= kBoxThreads - kTracks) {
+      route().find_steps(kBoxThreads - 1 - box);
+    }
+    take_seat();
+    __syncthreads();
+  }
+
+  __device__ static const BoxWork &work() { return route().work; }
+  __device__ static const Boxes &view() { return route().work.view; }
+
+  __device__ unsigned present(int box) const {
+    unsigned edges = route().edges[box];
+    if (edges & outside_) return 0;
+    return (edges & Route::kSlotEdge ? edge_masks_ : ~0u) &
+           (edges & Route::kTurnEdge ? edge_masks_ >> 16 : ~0u) & seated_;
+  }
+
+  // The same for a box of whole groups, even empty ones. The slots are along a kept axis.
+  __device__ unsigned slots_with_groups(int box) const {
+    unsigned edges = route().edges[box];
+    if (edges & outside_ & view().kept_axes) return 0;
+    return (edges & Route::kSlotEdge ? edge_masks_ : ~0u) & seated_;
+  }
+
+  __device__ Spot spot(int track, int box, unsigned present) const {
+    Route::Steps steps = route().steps[track];
+    int64_t offset = track <= kWeights ? offsets_[track] : offset_of(track);
+    return {route().origins[track][box] + offset, steps.slot, steps.turn, present,
+            bool(view().packed >> track & 1)};
+  }
+
+  // Asks L2 for a later box. Each thread names one of its values, and neighbours different ones.
+  __device__ void prefetch(int box) const {
+    int turn = threadIdx.x % kTurns, slot = threadIdx.x / kTurns % kSlots;
+    if (box >= boxes || !has(present(box), slot, turn)) return;
+    auto ask = [&](int operand) {
+      Spot at = spot(operand, box, 0);
+      prefetch_to_l2(at.first + slot * at.slot_step + turn * at.turn_step);
+    };
+    ask(kInput);
+    if (weighted) ask(kWeights);
+  }
+
+  // Gives the input's bits. Returns which are there, and left out by no mask.
+  template <Read kRead>
+  __device__ unsigned read(int box, Words &input) const {
+    unsigned selected = present(box);
+    Type mask_type = settings.type[kWeights];
+    int size = size_of(settings.type[kInput]), mask_size = size_of(mask_type);
+    if (weighted && mask_size > 4) selected = wide_mask(spot(kWeights, box, selected), mask_type);
+    Spot at = spot(kInput, box, present(box));
+    input.fetch<kRead>(at, size);
+    if (weighted && mask_size <= 4) {
+      Words mask;
+      Spot mask_at = spot(kWeights, box, selected);
+      mask.fetch(mask_at, mask_size);
+      mask.unpack(mask_at, mask_size);
+      selected = mask.nonzeros(mask_type);
+    }
+    input.unpack(at, size);
+    return settings.nonzero ? input.nonzeros(settings.type[kInput]) : selected;
+  }
+
+  template <Read kRead, typename Value>
+  __device__ unsigned read(int box, Chunk<Value> &x) const {
+    Words input;
+    unsigned selected = read<kRead>(box, input);
+    input.decode(settings.type[kInput], x);
+    return selected;
+  }
+
+  // Clamps, converts and stores.
+  template <typename Real>
+  __device__ void write(int box, Chunk<Real> &y) const {
+    if (settings.clamps()) {
+      for_each_value([&](int slot, int turn) {
+        y[slot][turn] = clamp<Real>(y[slot][turn], settings.low, settings.high);
+      });
+    }
+    Words output;
+    output.encode(settings.type[kOutput], y);
+    output.store(spot(kOutput, box, present(box)), size_of(settings.type[kOutput]));
+  }
+
+  // A box's groups are numbered team by team, and then slot by slot.
+  __device__ int group_of(int slot) const {
+    return team + (view().kept_slots > 1 ? slot * view().teams : 0);
+  }
+
+  __device__ static Group group(int box, int index) {
+    Group group{{}, route().origins[kGroupTrack][box], true};
+#pragma unroll
+    for (int operand = kMean; operand < kOperands; ++operand)
+      group.at[operand] = route().origins[operand][box];
+    int slot = SmallDivisor(view().teams).divide(index), rest = index - slot * view().teams;
+#pragma unroll 1
+    for (int index = 0; index < view().rank; ++index) {
+      const BoxAxis &axis = view().axes[index];
+      if (axis.is_reduced() || axis.box == 1) continue;
+      int outer = SmallDivisor(axis.threads).divide(rest);
+      int own = (rest - outer * axis.threads) * view().thread_pitch(index);
+      if (index == view().slot_axis) own += slot * view().slot_pitch();
+      group.at.advance(axis.stride, own), group.number += own * axis.group_stride;
+      group.exists &= own < axis.last_box || !(route().edges[box] >> index & 1);
+      rest = outer;
+    }
+    return group;
+  }
+
+  __device__ bool is_seated() const { return seated_; }
+
+  const Settings &settings;
+  const bool weighted;
+  int slice, depth, boxes;  // the block's
+  int team = 0, lane = 0;
+
+ private:
+  __device__ static Route &route() {
+    __shared__ Route route;
+    return route;
+  }
+
+  __device__ __noinline__ static unsigned wide_mask(Spot spot, Type type) {
+    Doubles mask = load_any(spot, type);
+    return mask_of([&](int slot, int turn) { return mask.of[slot][turn] != 0; });
+  }
+
+  __device__ void take_seat() {
+    int rest = threadIdx.x, slot_room = 0, turn_room = 0;
+#pragma unroll 1
+    for (int index = 0, teams = 1, lanes = 1; index < view().rank; ++index) {
+      const BoxAxis &axis = view().axes[index];
+      if (axis.box == 1 && axis.last_box == 1) continue;
+      int outer = SmallDivisor(axis.threads).divide(rest), own = rest - outer * axis.threads;
       if (axis.is_reduced()) {
         lane += own * lanes, lanes *= axis.threads;
       } else {
         team += own * teams, teams *= axis.threads;
       }
+      int position = own * view().thread_pitch(index), room = axis.last_box - position;
+#pragma unroll
+      for (int operand = 0; operand <= kWeights; ++operand)
+        offsets_[operand] += position * axis.stride[operand];
+      outside_ |= unsigned{room <= 0} << index;
+      if (index == view().slot_axis) slot_room = room;
+      if (index == view().turn_axis) turn_room = room;
       rest = outer;
     }
-    if (rest > 0) team = -1;
-  }
-
-  __device__ int place(int axis) const { return places_ >> 8 * axis & 0xff; }
-
-  int team = 0, lane = 0;  // no team: -1
-  int offset[kStaged] = {};
-
- private:
-  uint64_t places_ = 0;
-};
-
-// The group that a team is on.
-struct TeamGroup {
-  PerOperand at;
-  int64_t group;
-  bool exists;
-
-  __device__ TeamGroup(const Boxes &view, const Box &box, unsigned team)
-      : at(box.at), group(box.first_group), exists(team < view.teams) {
-    for (int index = 0; exists && index < view.rank; ++index) {
-      const BoxAxis &axis = view.axes[index];
-      if (axis.is_reduced()) continue;
-      unsigned own = team % axis.threads;
-      team /= axis.threads;
-      at.advance(axis.stride, own), group += own * axis.group_stride;
-      exists = own < box.extent[index].value;
+    bool has_slots = view().slot_axis != kNoAxis, has_turns = view().turn_axis != kNoAxis;
+    seated_ = rest > 0
+                  ? 0
+                  : (has_slots ? kWholeChunk : kFirstSlot) & (has_turns ? kWholeChunk : kFirstTurn);
+    // The turns of a slot that starts so far before the sample's edge.
+    SmallDivisor turn_pitch(has_turns ? view().turn_pitch() : 1);
+    auto turns_within = [&](int room) {
+      return bits_below(lesser(turn_pitch.divide(greater(room, 0) + turn_pitch - 1), kTurns));
+    };
+    int slot_pitch = has_slots ? view().slot_pitch() : 0;
+    bool is_shared = view().slot_axis == view().turn_axis;
+#pragma unroll
+    for (int slot = 0; slot < kSlots; ++slot) {
+      unsigned slots = slot * slot_pitch < slot_room ? kFirstSlot : 0;
+      unsigned turns = turns_within(turn_room - (is_shared ? slot * slot_pitch : 0));
+      edge_masks_ |= (slots | turns << 16) << slot * kTurns;
     }
   }
-};
 
-// A turn of each loop, and the number of values from there on along the first.
-struct Chunk {
-  int turn[kLoops], count;
-  int offset[kStaged];
-};
-
-// Making a double from an integer's bits spares the slow conversion unit.
-template <typename Real, typename T>
-__device__ Real to_real(T value) {
-  if constexpr (std::is_integral_v<T> && sizeof(T) <= 4 && std::is_same_v<Real, double>) {
-    constexpr unsigned kBias = std::is_signed_v<T> ? 1u << 31 : 0;
-    return __hiloint2double(0x43300000, unsigned(value) ^ kBias) - (0x1p52 + kBias);
-  } else {
-    return widen<Real>(value);
-  }
-}
-
-// The optimizer takes minutes over chains of minima that it can see into.
-__device__ inline int opaque_min(int a, int b) {
-#ifdef __CUDA_ARCH__
-  asm("min.s32 %0, %0, %1;" : "+r"(a) : "r"(b));
-  return a;
-#else
-  return lesser(a, b);
-#endif
-}
-
-// To shared or global memory. Floats are marked so that they do not push input out of L2.
-template <typename T>
-__device__ void store_streaming(char *target, T value) {
-#ifdef __CUDA_ARCH__
-  if constexpr (std::is_same_v<T, float>) {
-    asm volatile("st.cs.f32 [%0], %1;" ::"l"(target), "f"(value));
-  } else if constexpr (std::is_same_v<T, Half>) {
-    asm volatile("st.cs.b16 [%0], %1;" ::"l"(target), "h"(value.bits));
-  } else
-#endif
-    *reinterpret_cast<T *>(target) = value;
-}
-
-class Walk {
- public:
-  __device__ Walk(const Boxes &view, const Box &box, const Seat &seat, const Settings &settings)
-      : view(view), box(box), seat(seat), settings(settings) {
-    bool inside = seat.team >= 0;
+  // What few calls need gets no registers.
+  __device__ static int64_t offset_of(int track) {
+    int64_t offset = 0;
 #pragma unroll 1
-    for (int index = 0; index < view.rank; ++index)
-      inside &= seat.place(index) < box.extent[index].value;
-#pragma unroll
-    for (int loop = 0; loop < kLoops; ++loop) {
-      int index = view.loops[loop];
-      turns_[loop] = inside;
-      if (inside && index != kNoLoop)
-        turns_[loop] = SmallDivisor(view.axes[index].threads)
-                           .divide(box.extent[index].value - seat.place(index) - 1) +
-                       1;
+    for (int index = 0, rest = threadIdx.x; rest > 0 && index < view().rank; ++index) {
+      const BoxAxis &axis = view().axes[index];
+      int outer = SmallDivisor(axis.threads).divide(rest);
+      offset += (rest - outer * axis.threads) * view().thread_pitch(index) * stride_of(axis, track);
+      rest = outer;
     }
-    for (int operand = 0; operand < kStaged; ++operand) step_[operand] = step(0, operand);
-    output_ = view.writes_directly ? reinterpret_cast<char *>(box.at[kOutput])
-                                   : dynamic_shared_memory() + box.shared_origin[kOutput];
+    return offset;
   }
 
-  __device__ Chunk start() const {
-    return {{},
-            0,
-            {box.shared_origin[kInput] + seat.offset[kInput], seat.offset[kOutput],
-             box.shared_origin[kWeights] + seat.offset[kWeights]}};
-  }
-
-  // Along the first loop alone.
-  template <int kCount, typename Visitor>
-  __device__ void for_each_in_line(Chunk chunk, const Visitor &visitor) const {
-#pragma unroll 1
-    for (; chunk.turn[0] < turns_[0]; chunk.turn[0] += kCount) {
-      chunk.count = lesser(turns_[0] - chunk.turn[0], kCount);
-      visitor(chunk);
-      for (int operand = 0; operand < kStaged; ++operand)
-        chunk.offset[operand] += kCount * step_[operand];
-    }
-  }
-
-  // Along the other two.
-  template <typename Visitor>
-  __device__ void for_each_beside(Chunk chunk, const Visitor &visitor) const {
-#pragma unroll 1
-    while (true) {
-      visitor(chunk);
-      if (++chunk.turn[1] < turns_[1]) {
-        for (int operand = 0; operand < kStaged; ++operand)
-          chunk.offset[operand] += step(1, operand);
-        continue;
-      }
-      if (++chunk.turn[2] >= turns_[2]) return;
-      chunk.turn[1] = 0;
-      for (int operand = 0; operand < kStaged; ++operand)
-        chunk.offset[operand] += step(2, operand) - (turns_[1] - 1) * step(1, operand);
-    }
-  }
-
-  template <typename Visitor>
-  __device__ void for_each_chunk(const Visitor &visitor) const {
-    for_each_beside(start(), [&](const Chunk &line) { for_each_in_line<kChunk>(line, visitor); });
-  }
-
-  // Calls `visitor(chunk, x)` in a loop of the input's own type, for visitors with little code.
-  template <typename Real, typename Visitor>
-  __device__ void for_each_input(const Visitor &visitor) const {
-    visit_type(settings.type[kInput], [&]<typename In>(In) {
-      if constexpr (kHolds<Real, In>) {
-        for_each_chunk([&](const Chunk &chunk) {
-          Real x[kChunk];
-          read_as<In>(kInput, chunk, x);
-          visitor(chunk, x);
-        });
-      }
-    });
-  }
-
-  // The places past a chunk's count repeat its last value.
-  template <typename T, int kCount>
-  __device__ void read(Operand operand, const Chunk &chunk, T (&values)[kCount]) const {
-    int offset = chunk.offset[operand], last = offset + (chunk.count - 1) * step_[operand];
-#pragma unroll
-    for (int i = 0; i < kCount; ++i, offset = opaque_min(offset + step_[operand], last))
-      values[i] = *reinterpret_cast<const T *>(dynamic_shared_memory() + offset);
-  }
-
-  template <typename Real, int kCount>
-  __device__ void read_input(const Chunk &chunk, Real (&x)[kCount]) const {
-    visit_type(settings.type[kInput], [&]<typename In>(In) {
-      if constexpr (kHolds<Real, In>) read_as<In>(kInput, chunk, x);
-    });
-  }
-
-  template <int kCount>
-  __device__ void read_weights(const Chunk &chunk, double (&weights)[kCount]) const {
-    visit_any_type(settings.type[kWeights],
-                   [&]<typename T>(T) { read_as<T>(kWeights, chunk, weights); });
-  }
-
-  // A bit for each value that is there, and that no mask leaves out.
-  template <typename Real, int kCount>
-  __device__ unsigned selection(const Chunk &chunk, const Real (&x)[kCount]) const {
-    unsigned present = bits_below(chunk.count);
-    if (settings.nonzero) return present & nonzeros(x);
-    if (!settings.weighted) return present;
-    uint8_t mask[kCount];
-    read(kWeights, chunk, mask);
-    return present & nonzeros(mask);
-  }
-
-  // Clamps, converts and stores.
-  template <typename Real, int kCount>
-  __device__ void write(const Chunk &chunk, Real (&y)[kCount]) const {
-    if (settings.clamps()) {
-#pragma unroll
-      for (Real &value : y) value = clamp<Real>(value, settings.low, settings.high);
-    }
-    char *target = output_ + chunk.offset[kOutput];
-    visit_type(settings.type[kOutput], [&]<typename Out>(Out) {
-      using Rounded = std::conditional_t<kHolds<float, Out>, float, Real>;
-#pragma unroll
-      for (int i = 0; i < kCount; ++i, target += step_[kOutput]) {
-        if (i == 0 || i < chunk.count) store_streaming(target, narrow<Out>(Rounded(y[i])));
-      }
-    });
-  }
-
-  const Boxes &view;
-  const Box &box;
-  const Seat &seat;
-  const Settings &settings;
-
- private:
-  __device__ int step(int loop, int operand) const {
-    const BoxAxis &axis = view.axes[greater(view.loops[loop], 0)];
-    return axis.local_stride[operand] * axis.threads;
-  }
-
-  template <typename T, typename Real, int kCount>
-  __device__ void read_as(Operand operand, const Chunk &chunk, Real (&values)[kCount]) const {
-    T stored[kCount];
-    read(operand, chunk, stored);
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = to_real<Real>(stored[i]);
-  }
-
-  int turns_[kLoops], step_[kStaged];
-  char *output_;  // in shared memory or in global
+  int64_t offsets_[kWeights + 1] = {};
+  unsigned seated_;          // the values that it has in a whole box
+  unsigned outside_ = 0;     // a bit for each axis whose last box ends before the thread
+  unsigned edge_masks_ = 0;  // those in the slot axis's last box, and above them the turn axis's
 };
 
 inline Grid grid_of(const BoxLaunch &boxes) {

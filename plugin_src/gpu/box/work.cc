@@ -7,6 +7,10 @@
 namespace dali_norm::gpu {
 namespace {
 
+// A column may be more than a fair share, since staying whole saves it a second read.
+constexpr int kWholePercent = 160;
+constexpr int kMostBundled = 8;
+
 int64_t boxes_in(std::span<const BoxWork> items) {
   int64_t boxes = 0;
   for (const BoxWork &item : items) boxes += int64_t{item.view.columns} * item.view.depth;
@@ -15,29 +19,27 @@ int64_t boxes_in(std::span<const BoxWork> items) {
 
 }  // namespace
 
-BoxWork box_work(const Boxes &view, int boxes_per_block) {
-  int64_t slices = divide_up(view.depth, boxes_per_block);
-  return {{view.columns * slices, 0, view.groups(), slices, {}},
-          view,
-          divide_up<int64_t>(view.depth, slices)};
+void BoxWork::share_out(int64_t most_depth, int64_t most_columns) {
+  slices = divide_up<int64_t>(view.depth, most_depth);
+  int64_t bundles = divide_up<int64_t>(view.columns, most_columns);
+  blocks = slices * bundles;
+  block_depth = int(divide_up<int64_t>(view.depth, slices));
+  block_columns = int(divide_up<int64_t>(view.columns, bundles));
 }
 
-std::vector<BoxWork> whole_columns(std::span<const Boxes> views, const BoxPlanner &planner,
-                                   int most_groups) {
+std::vector<BoxWork> plan_work(std::span<const Boxes> views, const BoxNeeds &needs,
+                               const Settings &settings) {
   std::vector<BoxWork> items;
   items.reserve(views.size());
-  for (const Boxes &unplanned : views) {
-    Boxes view = planner.for_teams(unplanned, most_groups);
-    items.push_back(box_work(view, view.depth));
+  for (const Boxes &view : views) {
+    items.push_back({{.groups = view.groups()}, plan_boxes(view, needs, settings)});
+    items.back().share_out(items.back().view.depth, 1);
   }
   return items;
 }
 
-std::vector<BoxWork> take_shallow(std::vector<BoxWork> &items, const BoxPlanner &planner,
-                                  const Settings &settings) {
-  if (!can_finish_alone(items.size(), settings)) return {};
-  // A column may be somewhat more than a fair share, since staying whole saves it a second read.
-  int64_t share = std::max<int64_t>(boxes_in(items) * 8 / 5 / planner.resident_blocks(), 1);
+std::vector<BoxWork> Dealer::take_shallow(std::vector<BoxWork> &items) const {
+  int64_t share = std::clamp<int64_t>(boxes_in(items) * kWholePercent / 100 / wave_, 4, kMostBoxes);
   auto is_shallow = [&](const BoxWork &item) { return item.view.depth <= share; };
   if (std::ranges::all_of(items, is_shallow)) return std::exchange(items, {});
   constexpr int kElementsPerPartial = 512;
@@ -47,28 +49,46 @@ std::vector<BoxWork> take_shallow(std::vector<BoxWork> &items, const BoxPlanner 
   });
 }
 
-void slice(std::vector<BoxWork> &items, const BoxPlanner &planner) {
+void Dealer::slice(std::span<BoxWork> items) const {
   // A block is slow to start, so there is one wave of them. A few more would double the time.
-  int64_t most_blocks = planner.resident_blocks();
-  int64_t even = divide_up(boxes_in(items), most_blocks), boxes = even;
+  int64_t even = divide_up(boxes_in(items), wave_), boxes = even;
   for (; boxes < 2 * even; boxes += 1 + even / 8) {
     int64_t blocks = 0;
     for (const BoxWork &item : items)
       blocks += int64_t{item.view.columns} * divide_up<int64_t>(item.view.depth, boxes);
-    if (blocks <= most_blocks) break;
+    if (blocks <= wave_) break;
   }
   // Where one wave cannot hold them, the last matters less among more.
-  if (boxes >= 2 * even) boxes = divide_up(even, 2);
+  if (boxes >= even + 1 + even / 3 || boxes > kMostBoxes)
+    boxes = std::min<int64_t>(divide_up(even, 3), kMostBoxes);
+  for (BoxWork &item : items) item.share_out(boxes, 1);
+}
+
+void Dealer::bundle(std::span<BoxWork> items) const {
+  int64_t boxes = std::min<int64_t>(boxes_in(items) / (4 * wave_), kMostBundled);
   for (BoxWork &item : items) {
-    Scratch scratch = item.scratch;
-    (item = box_work(item.view, int(std::min<int64_t>(boxes, item.view.depth)))).scratch = scratch;
+    if (item.slices == 1)
+      item.share_out(item.view.depth, std::max<int64_t>(boxes / item.view.depth, 1));
   }
+}
+
+Form form_to_reduce(const Settings &settings) {
+  if (!fits_float(settings.type[kInput])) return Form::kWide;
+  return settings.weighted ? Form::kFull : Form::kLean;
+}
+
+Form form_to_apply(bool scaled, const Settings &settings) {
+  Form form = form_to_reduce(settings);
+  if (!scaled) return form;
+  // Only a group's own stddev keeps the value before the scale within float32's range.
+  return settings.needs_double_sums() ? Form::kWide : std::max(form, Form::kFull);
 }
 
 int shared_bytes_of(std::span<const BoxWork> items) {
   int most = 0;
-  for (const BoxWork &item : items) most = std::max(most, item.view.shared_bytes);
-  return most;
+  for (const BoxWork &item : items)
+    most = std::max(most, item.view.groups_in_box() * item.view.lanes);
+  return most * int{sizeof(Scratch::Slot)};
 }
 
 }  // namespace dali_norm::gpu

@@ -5,13 +5,26 @@
 
 #include "gpu/box/plan.h"
 #include "gpu/common/passes.h"
+#include "gpu/limits.h"
 
 namespace dali_norm::gpu {
 
-// A block takes one slice of a column: so many of its boxes.
+// A block lists its boxes in shared memory. It also keeps float32 sums short enough to be accurate.
+constexpr int kMostBoxes = 64;
+
+// Each kernel has these forms. The first spends no registers on weights, nor on a scale or a shift
+// that varies within a group, so more of its blocks fit on a multiprocessor. The last is in double.
+enum class Form { kLean, kFull, kWide };
+constexpr int resident_blocks(Form form) { return form == Form::kLean ? 3 : 2; }
+
+// A block takes one slice of a column, or several whole columns.
 struct BoxWork : Work {
   Boxes view;
-  int64_t boxes_per_block;
+  int block_depth, block_columns;
+  int64_t first_group;  // among the batch's, for those who keep state by group
+
+  // Neither may be 0.
+  void share_out(int64_t most_depth, int64_t most_columns);
 };
 
 // Whether a block that holds all of a sample's group can finish it. A pool's other samples would be
@@ -28,22 +41,30 @@ std::vector<Item> take_if(std::vector<Item> &items, const Wanted &wanted) {
   return taken;
 }
 
-BoxWork box_work(const Boxes &view, int boxes_per_block);
-// With a block for each column, and a team for each group.
-std::vector<BoxWork> whole_columns(std::span<const Boxes> views, const BoxPlanner &planner,
-                                   int most_groups = kBoxThreads);
-// Moves out the items whose columns stay whole, since each is too small a share to hold the GPU up.
-std::vector<BoxWork> take_shallow(std::vector<BoxWork> &items, const BoxPlanner &planner,
-                                  const Settings &settings);
-// Cuts the columns into slices that keep the whole GPU busy.
-void slice(std::vector<BoxWork> &items, const BoxPlanner &planner);
+// With a block for each column.
+std::vector<BoxWork> plan_work(std::span<const Boxes> views, const BoxNeeds &needs,
+                               const Settings &settings);
 
-// Where a block's threads hand each other partials and coefficients.
-constexpr int kExchangeBytes = kBoxThreads * (sizeof(Scratch::Slot) + sizeof(int));
+// Shares the boxes of one launch out among its blocks.
+class Dealer {
+ public:
+  Dealer(int blocks_per_multiprocessor, const DeviceLimits &limits)
+      : wave_(int64_t{blocks_per_multiprocessor} * limits.multiprocessors) {}
+
+  // Moves out the items whose columns stay whole: each is too small a share to hold the GPU up.
+  std::vector<BoxWork> take_shallow(std::vector<BoxWork> &items) const;
+  // Cuts the columns into slices that keep the whole GPU busy.
+  void slice(std::span<BoxWork> items) const;
+  // Gives each block several columns, where one would not pay for its start.
+  void bundle(std::span<BoxWork> items) const;
+
+ private:
+  int64_t wave_;  // the blocks that run at once
+};
 
 struct BoxLaunch {
   Table<BoxWork> table;
-  int shared_bytes;
+  int shared_bytes;  // a `Scratch::Slot` for each group of each lane
 };
 
 int shared_bytes_of(std::span<const BoxWork> items);
@@ -51,15 +72,16 @@ inline BoxLaunch launch_of(std::vector<BoxWork> &items, Context &context) {
   return {make_table(items, context), shared_bytes_of(items)};
 }
 
-// Float32 does not hold a 32-bit integer.
-inline bool applies_in_double(const Settings &settings) {
-  return settings.type[kInput] == Type::kI32 || settings.type[kInput] == Type::kU32;
-}
-inline bool reduces_in_double(const Settings &settings) {
-  return applies_in_double(settings) || settings.needs_double_sums();
+// Whether float32 has every value of the type.
+inline bool fits_float(Type type) {
+  return visit_any_type(type, []<typename T>(T) { return kHolds<float, T> && sizeof(T) <= 4; });
 }
 
-// Each is one pass. `scaled` says that the scale or the shift varies within a group.
+// `scaled` says that the scale or the shift varies within a group.
+Form form_to_reduce(const Settings &settings);
+Form form_to_apply(bool scaled, const Settings &settings);
+
+// Each is one pass.
 void launch_reduce(const BoxLaunch &boxes, const Settings &settings, Context &context);
 void launch_apply(const BoxLaunch &boxes, bool scaled, const Settings &settings, Context &context);
 void launch_fused(const BoxLaunch &boxes, bool scaled, const Settings &settings, Context &context);

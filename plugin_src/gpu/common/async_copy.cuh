@@ -34,6 +34,12 @@ __device__ void start_copy(Bits *target, const Bits *source) {
     *target = *source;
 }
 
+__device__ inline void prefetch_to_l2(Address address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
 // The whole block calls it.
 __device__ inline void await_copies() {
 #if __CUDA_ARCH__ >= 800

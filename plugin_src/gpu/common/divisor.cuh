@@ -17,20 +17,4 @@ class SmallDivisor {
   float inverse_;
 };
 
-// The same in two instructions, where number times divisor is below 2^31. Making one takes a real
-// division, so it suits those that are kept in shared memory.
-struct Divisor {
-  unsigned value, magic;
-
-  __device__ static Divisor of(unsigned value) { return {value, (1u << 31) / max(value, 1u) + 1}; }
-  __device__ unsigned divide(unsigned number) const { return __umulhi(2 * number, magic); }
-
-  // Leaves the quotient, and returns the remainder.
-  __device__ unsigned take(unsigned &number) const {
-    unsigned whole = number;
-    number = divide(whole);
-    return whole - number * value;
-  }
-};
-
 }  // namespace dali_norm::gpu

@@ -8,40 +8,46 @@ namespace dali_norm::gpu {
 
 // For up to a few hundred values. The pivot follows their mean, so that what cancels is never more
 // than a chunk's share, and the variance is right to a few parts in 10^7.
-class FloatSums {
- public:
+struct FloatSums {
+  float count = 0, pivot = 0, sum = 0, squares = 0;
+  unsigned distances = 0;  // the bits of all of them
+
   // Takes the values whose bit is set in `selected`.
-  __device__ void add(float (&x)[kChunk], unsigned selected) {
+  template <int kCount>
+  __device__ void add(float (&x)[kCount], unsigned selected) {
     if (selected == 0) return;
-    if (count_ == 0) pivot_ = first_selected(x, selected);
-    fill_gaps(x, selected, pivot_);
-    float sum = 0, squares = 0;
+    if (count == 0) pivot = first_selected(x, selected);
+    fill_gaps(x, selected, pivot);
+    add_about_pivot(x, __popc(selected));
+    __builtin_assume(count >= 1);
+    float moved = pivot + __fdividef(sum, count), step = moved - pivot;
+    float rest = sum - count * step;
+    squares -= step * (sum + rest);
+    sum = rest, pivot = moved;
+  }
+
+  // Leaves the pivot, so it is for no more values than came before.
+  template <int kCount>
+  __device__ void add_about_pivot(const float (&x)[kCount], int selected = kCount) {
+    float own_sum = 0, own_squares = 0;
 #pragma unroll
     for (float value : x) {
-      float distance = value - pivot_;
-      sum += distance, squares += distance * distance, distances_ |= __float_as_uint(distance);
+      float distance = value - pivot;
+      own_sum += distance, own_squares += distance * distance;
+      distances |= __float_as_uint(distance);
     }
-    count_ += __popc(selected), sum_ += sum;
-    __builtin_assume(count_ >= 1);
-    float moved = pivot_ + __fdividef(sum_, count_), step = moved - pivot_;
-    float rest = sum_ - count_ * step;
-    squares_ += squares - step * (sum_ + rest);
-    sum_ = rest, pivot_ = moved;
+    count += selected, sum += own_sum, squares += own_squares;
   }
 
   // Otherwise a square left float32's range, or a value is not finite.
   __device__ bool is_accurate() const {
-    return (squares_ > 0x1p-80f && squares_ < 0x1p120f) || distances_ << 1 == 0;
+    return (squares > 0x1p-80f && squares < 0x1p120f) || distances << 1 == 0;
   }
 
   __device__ Moments moments() const {
-    float offset = count_ == 0 ? 0 : __fdividef(sum_, count_);
-    return {count_, pivot_, offset, fmaxf(squares_ - sum_ * offset, 0)};
+    float offset = count == 0 ? 0 : __fdividef(sum, count);
+    return {count, pivot, offset, fmaxf(squares - sum * offset, 0)};
   }
-
- private:
-  float count_ = 0, pivot_ = 0, sum_ = 0, squares_ = 0;
-  unsigned distances_ = 0;  // the bits of all of them
 };
 
 }  // namespace dali_norm::gpu

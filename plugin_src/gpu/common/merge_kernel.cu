@@ -35,11 +35,10 @@ __global__ void __launch_bounds__(kMergeThreads)
   Partial total = merge_lanes(reducer.partial(), {team, teams, lane, lanes}, exchange);
   group += int(threadIdx.x) - team;
   if (threadIdx.x >= teams || group >= work.groups) return;
-  if (work.means) {
-    write_statistics(total, ddof, work.means, work.stddevs, group);
-  } else {
-    work.scratch.total<Partial>(group) = total;
+  if constexpr (std::is_same_v<Partial, Moments>) {
+    if (work.means) return write_statistics(total, ddof, work.means, work.stddevs, group);
   }
+  work.scratch.total<Partial>(group) = total;
 }
 
 }  // namespace

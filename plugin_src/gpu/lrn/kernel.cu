@@ -1,5 +1,6 @@
 // LRN. A thread sums its column's vertical windows in registers, and the block then sums the
 // horizontal ones through shared memory. A window of more than two axes takes further passes.
+#include "gpu/common/async_copy.cuh"
 #include "gpu/common/divisor.cuh"
 #include "gpu/common/launch.cuh"
 #include "gpu/common/table.h"
@@ -16,10 +17,6 @@ struct LrnWork {
   Strips strips;           // no plan: the sample goes element by element
   Address earlier, later;  // the sums from the pass before, and for the next; 0 if there is none
 };
-
-__device__ void prefetch(Address address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
 
 // The first two need fewer registers and less setup. Their windows are near, and on the input.
 enum class Windows { kVertical, kNear, kAny };
@@ -80,13 +77,20 @@ __global__ void __launch_bounds__(kLrnThreads, 4)
   int64_t plane = loads ? quotient(along, plan.positions) : 0;
   int position = int(along - plane * plan.positions), offset = position * plan.step + lane;
   int index = !kHorizontal || position < plan.segment ? position : position % plan.segment;
+  int overhang = 0;  // rows in which the thread is beyond its segment's end
+  bool starts_late = false;
+  if (kHorizontal && plan.folded) {
+    writes &= position >= plan.left && position < plan.positions - plan.right;
+    offset -= plan.left * plan.step, starts_late = position < plan.left;
+    overhang = position >= plan.last_positions + plan.positions - plan.left - plan.right;
+  }
   int left = writes ? lesser(plan.left, index) : 0;
   int right = writes ? lesser(plan.right, plan.segment - 1 - index) : 0;
-  int64_t rows =
-      plan.rows - (kHorizontal && (position >= plan.last_positions || lane >= plan.last_lanes));
+  int64_t rows = plan.rows - overhang -
+                 (kHorizontal && (position >= plan.last_positions || lane >= plan.last_lanes));
   Column column{plane * plan.plane_size + first_row * plan.row_size + offset, int(plan.row_size)};
   constexpr int kFar = 1 << 20;
-  int above = loads ? int(lesser<int64_t>(first_row, kFar)) : -kFar;
+  int above = loads ? int(lesser<int64_t>(first_row, kFar)) - starts_late : -kFar;
   int below = loads ? int(clamp<int64_t>(rows - first_row, 0, kFar)) : 0;
 
   int strips = kHorizontal
@@ -100,7 +104,8 @@ __global__ void __launch_bounds__(kLrnThreads, 4)
     // Neighbouring threads ask L2 for the next strip's rows, one each.
     if (int row = kStripRows + plan.down + threadIdx.x % kStripRows;
         kHorizontal && strip + 1 < strips && row < below)
-      prefetch(work.sample.input + (column.origin + int64_t{row} * column.row_size) * input_size);
+      prefetch_to_l2(work.sample.input +
+                     (column.origin + int64_t{row} * column.row_size) * input_size);
     auto with_input = [&](const auto &visitor) {
       visit_type(settings.input_type,
                  [&](auto in) { visitor(pointer_to<const decltype(in)>(work.sample.input)); });

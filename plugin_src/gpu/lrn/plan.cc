@@ -20,6 +20,20 @@ bool suits_float32(const LrnSettings &settings) {
   return c_in_range && std::abs(settings.beta) <= kMaxBeta;
 }
 
+double strip_fill(int64_t rows) { return double(rows) / round_up(rows, kStripRows); }
+
+// Where that leaves fewer of the strips' rows empty.
+void fold_segments(Strips &plan) {
+  int loaded = kLrnThreads / plan.lanes, written = loaded - plan.left - plan.right;
+  if (plan.segment <= loaded) return;
+  int64_t rows = divide_up(plan.segment + plan.left, written);
+  if (strip_fill(rows) <= strip_fill(plan.rows)) return;
+  plan.folded = true, plan.rows = rows;
+  plan.plane_size = int64_t{plan.segment} * plan.step, plan.row_size = written * plan.step;
+  plan.last_positions = int(plan.segment + plan.left - (rows - 1) * written);
+  plan.positions = plan.segment = loaded;
+}
+
 // Along the axes `first` and `last`, which may be the same.
 std::optional<Strips> plan_strips(const LrnSample &sample, int first, int last,
                                   const LrnSettings &settings, int strips_per_block) {
@@ -63,6 +77,7 @@ std::optional<Strips> plan_strips(const LrnSample &sample, int first, int last,
     plan.lanes = fits ? plan.step : divide_up(plan.step, divide_up(plan.step, 16));
     while (plan.segment > loaded() && 2 * overlap > loaded()) plan.lanes /= 2;
     plan.lane_sets = divide_up(plan.step, plan.lanes);
+    if (!vertical) fold_segments(plan);
   }
   plan.all_positions = sample.volume() / plan.plane_size * plan.positions;
 

@@ -18,6 +18,9 @@ constexpr int kNearRows = 4;
 // not cross. The planes' rows are laid end to end, so that narrow ones fill a block too. A block
 // takes `strips` strips of kStripRows rows, `span` positions and `lanes` of the elements at each
 // position: a column of the strip per thread.
+//
+// A few long segments with no vertical window are *folded*. Each is then a plane, whose rows are
+// one block wide and overlap by the window's reach.
 struct Strips {
   int64_t plane_size, rows, row_size;
   int64_t all_positions;  // in a row of every plane; 0 if there is no plan
@@ -26,7 +29,7 @@ struct Strips {
   int lanes, span, halo;           // `halo`: positions loaded before the span
   int up, down, left, right;       // the window's reach
   int bands, spans, lane_sets;     // blocks along each direction
-  int spans_at_once, strips, unused;
+  int spans_at_once, strips, folded;
   int horizontal;  // whether the window runs along the rows too
   int run;         // positions that are summed first, for wide windows to share
 

@@ -1,14 +1,10 @@
 // The last step of LRN, in float32.
 #pragma once
 
+#include "gpu/common/inverse_root.cuh"
 #include "gpu/lrn/plan.h"
 
 namespace dali_norm::gpu {
-
-__device__ inline float fast_rsqrt(float value) {
-  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
-  return value;
-}
 
 // The exponent is split off so that the approximate logarithm only sees [1, 2), and its product
 // with beta is kept in two parts. For bases within 2^60 of 1.
@@ -42,11 +38,11 @@ __device__ inline bool divide(float (&x)[kStripRows], float (&sums)[kStripRows],
   };
   if (beta == 0.75f) {
     each([](float base) {
-      float root = fast_rsqrt(base);
-      return root * root * fast_rsqrt(root);
+      float root = inverse_root(base);
+      return root * root * inverse_root(root);
     });
   } else if (beta == 0.5f) {
-    each(fast_rsqrt);
+    each([](float base) { return inverse_root(base); });
   } else {
     each([=](float base) { return inverse_power(base, beta); });
   }

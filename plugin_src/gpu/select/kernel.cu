@@ -7,7 +7,7 @@
 namespace dali_norm::gpu {
 namespace {
 
-constexpr int kSettleThreads = 256;
+constexpr int kSettleThreads = 256, kSelectBlocks = 3;
 
 // The groups of a block, in shared memory, or of a batch, in global memory.
 template <typename Count>
@@ -25,7 +25,7 @@ using BlockState = State<uint32_t>;
 using BatchState = State<unsigned long long>;
 
 __device__ BlockState block_state(const SelectPlan &plan) {
-  auto *selections = reserved_memory<Selection>();
+  auto *selections = reinterpret_cast<Selection *>(dynamic_shared_memory());
   auto *targets = reinterpret_cast<Target *>(selections + plan.most_groups);
   return {selections, targets,
           reinterpret_cast<uint32_t *>(targets + plan.most_groups * plan.targets)};
@@ -41,53 +41,58 @@ struct Digit {
         settled(round == 0 ? 0 : ~0u << (plan.key_bits - round * plan.digit_bits)) {}
 };
 
-// Counts a thread's share of a box. `group` is its team's.
-__device__ void count_walk(const Walk &walk, const BlockState &group, const SelectPlan &plan,
-                           int round) {
+// Turns the input's bits into keys. Returns whether any that is selected is a NaN.
+__device__ bool make_keys(Words &words, Type type, unsigned selected, bool seeks_nan) {
+  return visit_type(type, [&]<typename In>(In) {
+    auto value = [&](int slot, int turn) { return bits_as<In>(BitsOf<In>(words.of[slot][turn])); };
+    unsigned nans = 0;
+    if (!std::is_integral_v<In> && seeks_nan)
+      nans = mask_of([&](int slot, int turn) { return isnan(widen<float>(value(slot, turn))); });
+    if constexpr (!std::is_unsigned_v<In>)
+      for_each_value([&](int slot, int turn) { words.of[slot][turn] = key_of(value(slot, turn)); });
+    return (nans & selected) != 0;
+  });
+}
+
+// Counts a thread's share of the block's boxes. The whole block calls it.
+__device__ void count_boxes(const Walk &walk, const BlockState &state, const SelectPlan &plan,
+                            int round) {
+  BlockState group = state.of_group(walk.team, plan);
   Digit digit(plan, round);
   uint32_t last_bin = plan.bins() - 1;
   unsigned counting = round == 0;
-  for (int index = 0; round > 0 && walk.seat.team >= 0 && index < plan.targets; ++index)
+  for (int index = 0; round > 0 && index < plan.targets; ++index)
     counting |= unsigned{group.targets[index].histogram == index} << index;
   bool has_nan = false;
-  walk.for_each_chunk([&](const Chunk &chunk) {
-    uint32_t keys[kChunk];
-    unsigned selected;
-    visit_type(walk.settings.type[kInput], [&]<typename In>(In) {
-      In stored[kChunk];
-      walk.read(kInput, chunk, stored);
-      float x[kChunk];
-#pragma unroll
-      for (int i = 0; i < kChunk; ++i) x[i] = widen<float>(stored[i]), keys[i] = key_of(stored[i]);
-      selected = walk.selection(chunk, x);
-      if (std::is_integral_v<In> || round > 0) return;
-      fill_gaps(x, selected, 0.f);
-#pragma unroll
-      for (float value : x) has_nan |= value != value;
-    });
-    if (round == 0 && selected == bits_below(kChunk)) {
-#pragma unroll
-      for (uint32_t key : keys) atomicAdd(group.counts + (key >> digit.shift), 1u);
-      return;
+#pragma unroll 1
+  for (int box = 0; box < walk.boxes; ++box) {
+    Words keys;
+    unsigned selected = walk.read<Read::kEarly>(box, keys);
+    has_nan |= make_keys(keys, walk.settings.type[kInput], selected, round == 0);
+    if (round == 0 && selected == kWholeChunk) {
+      for_each_value([&](int slot, int turn) {
+        atomicAdd(group.counts + (keys.of[slot][turn] >> digit.shift), 1u);
+      });
+      continue;
     }
 #pragma unroll 1
     for (unsigned left = counting; left; left &= left - 1) {
       int index = __ffs(left) - 1;
       uint32_t prefix = round == 0 ? 0 : group.targets[index].prefix,
                *bins = group.counts + (index << plan.digit_bits);
-      // Few keys begin alike, so one test often spares a chunk eight branches.
+      // Few keys begin alike, so one test often spares a chunk its branches.
       uint32_t least = ~0u;
-#pragma unroll
-      for (uint32_t key : keys) least = min(least, key - prefix);
+      for_each_value([&](int slot, int turn) { least = min(least, keys.of[slot][turn] - prefix); });
       if (least & digit.settled) continue;
-#pragma unroll
-      for (int i = 0; i < kChunk; ++i) {
-        if (selected >> i & 1 && (keys[i] & digit.settled) == prefix)
-          atomicAdd(bins + (keys[i] >> digit.shift & last_bin), 1u);
-      }
+      for_each_value([&](int slot, int turn) {
+        uint32_t key = keys.of[slot][turn];
+        if (has(selected, slot, turn) && (key & digit.settled) == prefix)
+          atomicAdd(bins + (key >> digit.shift & last_bin), 1u);
+      });
     }
-  });
+  }
   if (has_nan) atomicOr(&group.selections->has_nan, 1);
+  __syncthreads();
 }
 
 // Settles a digit of every target of `groups` groups. The whole block calls it, and `lanes` threads
@@ -177,67 +182,61 @@ struct Results {
   }
 };
 
+// A barrier must follow.
 __device__ void clear(const BlockState &state, int groups, const SelectPlan &plan) {
   for (int bin = threadIdx.x; bin < groups * plan.bins_per_group(); bin += kBoxThreads)
     state.counts[bin] = 0;
   if (threadIdx.x < groups) state.selections[threadIdx.x] = {};
 }
 
-__global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
+__global__ void __launch_bounds__(kBoxThreads, kSelectBlocks)
     select_in_block(const __grid_constant__ Table<BoxWork> table, SelectPlan plan,
                     const __grid_constant__ Settings settings) {
-  __shared__ BoxWork work;
-  table.fetch_owner(blockIdx.x, work);
-  const Boxes &view = work.view;
+  Walk walk(Full{}, table, settings);
+  int groups = walk.view().teams;
   BlockState state = block_state(plan);
-  clear(state, view.teams, plan);
-  BoxQueue queue(work, blockIdx.x, plan.rounds(), settings);
-  Seat seat(view);
+  clear(state, groups, plan);
+  __syncthreads();
   for (int round = 0; round < plan.rounds(); ++round) {
-    queue.read([&](const Box &box) {
-      count_walk(Walk(view, box, seat, settings), state.of_group(seat.team, plan), plan, round);
-    });
-    settle(state, view.teams, plan, settings.percentiles, round);
+    count_boxes(walk, state, plan, round);
+    settle(state, groups, plan, settings.percentiles, round);
   }
-  if (TeamGroup own(view, queue.box(), threadIdx.x); own.exists)
-    Results{work.scratch, view.start[kOutput]}.write(own.group, state.of_group(threadIdx.x, plan),
-                                                     settings);
+  if (threadIdx.x >= groups) return;
+  if (Group own = walk.group(0, threadIdx.x); own.exists)
+    Results{walk.work().scratch, walk.view().start[kOutput]}.write(
+        own.number, state.of_group(threadIdx.x, plan), settings);
 }
 
-// `work.scratch.partials` is the number of the sample's first group in `batch`.
-__global__ void __launch_bounds__(kBoxThreads, kBoxesPerMultiprocessor)
+__global__ void __launch_bounds__(kBoxThreads, kSelectBlocks)
     count_digits(const __grid_constant__ Table<BoxWork> table, SelectPlan plan, BatchState batch,
                  int round, const __grid_constant__ Settings settings) {
-  __shared__ BoxWork work;
   // The rounds take turns in direction, so that each starts on what is in L2.
-  unsigned block = (plan.rounds() - round) % 2 ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
-  table.fetch_owner(block, work);
-  const Boxes &view = work.view;
+  Walk walk(Full{}, table, settings,
+            (plan.rounds() - round) % 2 ? Direction::kForwards : Direction::kBackwards);
+  int groups = walk.view().teams;
   BlockState state = block_state(plan);
-  clear(state, view.teams, plan);
-  BoxQueue queue(work, block, 1, settings);
-  // Where the selection's size would be, each team keeps its group's number.
-  if (TeamGroup own(view, queue.box(), threadIdx.x); threadIdx.x < view.teams)
-    state.selections[threadIdx.x].size = own.exists ? work.scratch.partials + own.group : -1;
-  __syncthreads();
-  for (int item = threadIdx.x; round > 0 && item < view.teams * plan.targets; item += kBoxThreads) {
-    if (int64_t number = state.selections[item / plan.targets].size; number >= 0)
-      state.targets[item] = batch.of_group(number, plan).targets[item % plan.targets];
+  clear(state, groups, plan);
+  __shared__ int64_t numbers[kBoxThreads];  // in `batch`, or -1
+  if (threadIdx.x < groups) {
+    Group own = walk.group(0, threadIdx.x);
+    numbers[threadIdx.x] = own.exists ? walk.work().first_group + own.number : -1;
   }
   __syncthreads();
-  Seat seat(view);
-  queue.read([&](const Box &box) {
-    count_walk(Walk(view, box, seat, settings), state.of_group(seat.team, plan), plan, round);
-  });
-  for (int bin = threadIdx.x; bin < view.teams * plan.bins_per_group(); bin += kBoxThreads) {
+  for (int item = threadIdx.x; round > 0 && item < groups * plan.targets; item += kBoxThreads) {
+    int64_t number = numbers[item / plan.targets];
+    state.targets[item] =
+        number < 0 ? Target{} : batch.of_group(number, plan).targets[item % plan.targets];
+  }
+  __syncthreads();
+  count_boxes(walk, state, plan, round);
+  for (int bin = threadIdx.x; bin < groups * plan.bins_per_group(); bin += kBoxThreads) {
     if (state.counts[bin] == 0) continue;
-    int team = bin / plan.bins_per_group();
-    atomicAdd(
-        batch.of_group(state.selections[team].size, plan).counts + bin % plan.bins_per_group(),
-        static_cast<unsigned long long>(state.counts[bin]));
+    BatchState group = batch.of_group(numbers[bin / plan.bins_per_group()], plan);
+    atomicAdd(group.counts + bin % plan.bins_per_group(),
+              static_cast<unsigned long long>(state.counts[bin]));
   }
-  if (threadIdx.x < view.teams && state.selections[threadIdx.x].has_nan)
-    atomicOr(&batch.selections[state.selections[threadIdx.x].size].has_nan, 1);
+  if (threadIdx.x < groups && state.selections[threadIdx.x].has_nan)
+    atomicOr(&batch.selections[numbers[threadIdx.x]].has_nan, 1);
 }
 
 __global__ void __launch_bounds__(kSettleThreads)
@@ -266,7 +265,7 @@ __global__ void __launch_bounds__(kSettleThreads)
 
 ResultWork result_work(const BoxWork &item, Address output) {
   return {{divide_up(item.groups, kSettleThreads), 0, item.groups, 1, item.scratch},
-          item.scratch.partials,
+          item.first_group,
           output};
 }
 
@@ -275,7 +274,7 @@ void select_across_blocks(std::vector<BoxWork> &items, std::span<const Sample> s
   int64_t groups = 0;
   std::vector<ResultWork> results;
   for (BoxWork &item : items) {
-    item.scratch.partials = settings.pooled ? 0 : groups;
+    item.first_group = settings.pooled ? 0 : groups;
     if (settings.pooled && groups > 0) continue;
     groups += item.groups;
     if (settings.normalizes || !settings.pooled)
@@ -290,7 +289,7 @@ void select_across_blocks(std::vector<BoxWork> &items, std::span<const Sample> s
   auto *zeros = context.allocate_zeros<unsigned long long>(groups * (2 + plan.bins_per_group()));
   BatchState batch{reinterpret_cast<Selection *>(zeros),
                    context.allocate<Target>(groups * plan.targets), zeros + 2 * groups};
-  BoxLaunch boxes = launch_of(items, context);
+  BoxLaunch boxes{make_table(items, context), plan.shared_bytes()};
   int groups_per_block = greater(8 * kSettleThreads / (plan.targets * plan.bins()), 1);
   for (int round = 0; round < plan.rounds(); ++round) {
     launch(count_digits, grid_of(boxes), context, boxes.table, plan, batch, round, settings);
@@ -307,21 +306,21 @@ Address select_percentiles(std::span<const Sample> samples, const Settings &sett
                            Context &context) {
   std::vector<Boxes> views = view_as_boxes(samples, settings);
   SelectPlan plan = plan_selection(views, settings, context.limits);
-  BoxPlanner planner(views, settings, BoxAccess::kRead, round_up(plan.shared_bytes(), 16),
-                     context.limits);
-  std::vector<BoxWork> items = whole_columns(views, planner, plan.most_groups);
+  std::vector<BoxWork> items = plan_work(views, plan.needs(), settings);
   int64_t groups = 0;
   for (const BoxWork &item : items) groups = item.groups + (settings.pooled ? 0 : groups);
   Address totals = settings.normalizes ? address_of(context.allocate<Scratch::Slot>(groups)) : 0;
   place_totals(items, totals, settings.pooled);
 
-  std::vector<BoxWork> whole = take_shallow(items, planner, settings);
+  Dealer dealer(kSelectBlocks, context.limits);
+  std::vector<BoxWork> whole;
+  if (can_finish_alone(items.size(), settings)) whole = dealer.take_shallow(items);
   if (!whole.empty()) {
-    BoxLaunch boxes = launch_of(whole, context);
+    BoxLaunch boxes{make_table(whole, context), plan.shared_bytes()};
     launch(select_in_block, grid_of(boxes), context, boxes.table, plan, settings);
   }
   if (items.empty()) return totals;
-  slice(items, planner);
+  dealer.slice(items);
   select_across_blocks(items, samples, plan, settings, context);
   return totals;
 }

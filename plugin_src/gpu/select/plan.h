@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/box/plan.h"
+#include "gpu/limits.h"
 
 namespace dali_norm::gpu {
 
@@ -24,6 +25,7 @@ struct SelectPlan {
   int histograms;   // likewise; the first round needs only one
   int most_groups;  // in a box
 
+  BoxNeeds needs() const { return {.most_teams = most_groups, .one_group_a_team = true}; }
   DN_SHARED int rounds() const { return divide_up(key_bits, digit_bits); }
   DN_SHARED int bins() const { return 1 << digit_bits; }
   DN_SHARED int bins_per_group() const { return histograms << digit_bits; }
