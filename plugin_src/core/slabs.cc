@@ -11,10 +11,6 @@ constexpr int kNone = -1;
 // Below this mean size, setting a slab up costs more than the general path spends on it.
 constexpr int64_t kMinSlabElements = 512;
 
-bool has_tuned_kernels(const Settings &settings) {
-  return !settings.weighted && visit_tuned_types(settings, [](auto, auto) {});
-}
-
 // Tries one choice of channel axis. What remains must be [slabs] [rows] [columns].
 bool match(const Sample &sample, const Settings &settings, int channel_axis, int max_channels,
            bool per_pixel, Slabs &slabs) {
@@ -114,7 +110,7 @@ bool absorb_copies(const Sample &sample, Slabs &view) {
 
 bool view_as_slabs(std::span<const Sample> samples, const Settings &settings, int max_channels,
                    std::vector<Slabs> &slabs) {
-  if (!has_tuned_kernels(settings)) return false;
+  if (settings.weighted) return false;
   slabs.clear();
   int64_t copies = 0, count = 0, elements = 0;
   for (const Sample &sample : samples) {
@@ -138,7 +134,7 @@ bool view_as_pixels(std::span<const Sample> samples, const Settings &settings, i
                     std::vector<Slabs> &slabs) {
   bool plain = settings.normalizes && settings.computes_mean && settings.computes_spread &&
                !settings.pooled && settings.statistic == Statistic::kMoments && !settings.nonzero;
-  if (!plain || !has_tuned_kernels(settings)) return false;
+  if (!plain || settings.weighted || !has_tuned_types(settings)) return false;
   slabs.clear();
   for (const Sample &sample : samples) {
     int axis = sample.reduced_axes ? std::countr_zero(sample.reduced_axes) : kNone;

@@ -33,7 +33,7 @@ struct Slabs {
   }
 };
 
-// Fills `slabs` and returns true if the tuned kernels can run the whole batch, and are worth it.
+// Fills `slabs` and returns true if the whole batch is made of them, and they are worth it.
 bool view_as_slabs(std::span<const Sample> samples, const Settings &settings, int max_channels,
                    std::vector<Slabs> &slabs);
 
@@ -41,7 +41,8 @@ bool view_as_slabs(std::span<const Sample> samples, const Settings &settings, in
 bool view_as_pixels(std::span<const Sample> samples, const Settings &settings, int max_channels,
                     std::vector<Slabs> &slabs);
 
-// Calls `visitor(Out{})` if the tuned kernels write the type, and returns whether they do.
+// The CPU's slabs and the GPU's per-pixel kernel are compiled for the *tuned* types only. This
+// calls `visitor(Out{})` if they write the type, and returns whether they do.
 template <typename Visitor>
 DN_SHARED bool visit_tuned_output(Type type, Visitor &&visitor) {
   switch (type) {
@@ -61,6 +62,10 @@ bool visit_tuned_types(const Settings &settings, Visitor &&visitor) {
       return visit_tuned_output(settings.type[kOutput], [&](auto out) { visitor(in, out); });
     return false;
   });
+}
+
+inline bool has_tuned_types(const Settings &settings) {
+  return visit_tuned_types(settings, [](auto, auto) {});
 }
 
 }  // namespace dali_norm

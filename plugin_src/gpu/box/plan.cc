@@ -10,9 +10,10 @@
 namespace dali_norm::gpu {
 namespace {
 
-constexpr int kSectorBytes = 32;
-// A thread needs this much of a column, or merging the column costs more than reading it.
-constexpr int kOwnBytes = 384;
+// A thread needs this much of a column, or merging the column costs more than reading it. Less will
+// do before an apply pass, where narrow boxes keep a column in L2.
+constexpr int kOwnBytes = 192;
+constexpr int kOwnBytesWithoutApply = 768;
 // A column of up to this size is still in L2 when its block reads it again.
 constexpr int kCachedColumnBytes = 65536;
 // The least that runs should have: the input's after a change of layout, and in elements, one
@@ -32,7 +33,8 @@ class Shaper {
     // Loads may gather through the cache, but scattered stores each go to L2.
     std::ranges::stable_sort(view_.used_axes(), {},
                              [&](const BoxAxis &axis) { return std::abs(axis.stride[lead()]); });
-    wanted_lanes_ = divide_up<int64_t>(view_.group_size() * size(kInput), kOwnBytes);
+    wanted_lanes_ = divide_up<int64_t>(view_.group_size() * size(kInput),
+                                       settings.normalizes ? kOwnBytes : kOwnBytesWithoutApply);
   }
 
   Boxes shaped() {

@@ -14,6 +14,7 @@ namespace dali_norm::gpu {
 constexpr int kBoxThreads = 256, kSlots = 4, kTurns = 4;
 constexpr int kBoxRank = kMaxRank + 1;  // the copies of a sample are an axis too
 constexpr int kNoAxis = -1;
+constexpr int kSectorBytes = 32;  // the least that memory moves
 // Up to this size, a thread takes whole groups.
 constexpr int kShortGroup = 16;
 

@@ -8,13 +8,21 @@ namespace dali_norm::gpu {
 namespace {
 
 // A column may be more than a fair share, since staying whole saves it a second read.
-constexpr int kWholePercent = 160;
-constexpr int kMostBundled = 8;
+constexpr int kWholePercent = 300;
+constexpr int kSharingBoxes = 2;
+constexpr int kMostBundled = 16;
 
 int64_t boxes_in(std::span<const BoxWork> items) {
   int64_t boxes = 0;
   for (const BoxWork &item : items) boxes += int64_t{item.view.columns} * item.view.depth;
   return boxes;
+}
+
+// After a change of layout, rows of the output that do not start on sectors are finished by other
+// boxes. Those must run at about the same time, so in other blocks.
+bool shares_sectors(const Boxes &view) {
+  return view.rank > 1 && std::abs(view.axes[0].stride[kInput]) >= kSectorBytes &&
+         view.axes[0].boxes > 1 && view.axes[1].stride[kOutput] % kSectorBytes != 0;
 }
 
 }  // namespace
@@ -61,7 +69,7 @@ void Dealer::slice(std::span<BoxWork> items) const {
   // Where one wave cannot hold them, the last matters less among more.
   if (boxes >= even + 1 + even / 3 || boxes > kMostBoxes)
     boxes = std::min<int64_t>(divide_up(even, 3), kMostBoxes);
-  for (BoxWork &item : items) item.share_out(boxes, 1);
+  for (BoxWork &item : items) item.share_out(shares_sectors(item.view) ? kSharingBoxes : boxes, 1);
 }
 
 void Dealer::bundle(std::span<BoxWork> items) const {

@@ -15,8 +15,8 @@ struct alignas(sizeof(T) * kCount) Vector {
 };
 
 // Marked as streaming, so that the output does not push input out of L2.
-template <typename Out, int kCount>
-__device__ void store_vector(Out *target, const float (&values)[kCount]) {
+template <typename Out, typename Real, int kCount>
+__device__ void store_vector(Out *target, const Real (&values)[kCount]) {
   Vector<Out, kCount> vector;
 #pragma unroll
   for (int i = 0; i < kCount; ++i) vector.values[i] = narrow<Out>(values[i]);

@@ -11,7 +11,8 @@
 namespace dali_norm::gpu {
 namespace {
 
-static_assert(sizeof(Scratch::Slot) + sizeof(Affine) + sizeof(Parameters) + sizeof(ChannelTotals) ==
+static_assert(sizeof(Scratch::Slot) + sizeof(WideAffine) + sizeof(Parameters) +
+                      sizeof(ChannelTotals) ==
                   kSharedBytesPerChannel &&
               sizeof(DoubleSums) == kSharedBytesPerWarpSum);
 
@@ -26,9 +27,10 @@ class Block {
         plan_(plan),
         settings_(settings),
         partials_(dynamic_shared_memory()),
-        affines_(reinterpret_cast<Affine *>(partials_ + plan.channels * sizeof(Scratch::Slot))),
-        parameters_(reinterpret_cast<Parameters *>(affines_ + plan.channels)),
-        workspace_(parameters_ + plan.channels),
+        parameters_(
+            reinterpret_cast<Parameters *>(partials_ + plan.channels * sizeof(Scratch::Slot))),
+        affines_(reinterpret_cast<AffineIn<RealFor<In>> *>(parameters_ + plan.channels)),
+        workspace_(affines_ + plan.channels),
         buffer_(partials_ + tile_offset),
         copier_(buffer_, staged) {}
 
@@ -101,7 +103,7 @@ class Block {
     Tile<In> tile(work_, index, buffer_);
     copier_.sync();
     copier_.await_all();
-    visit_tuned_output(settings_.type[kOutput], [&]<typename Out>(Out) {
+    visit_type(settings_.type[kOutput], [&]<typename Out>(Out) {
       apply_tile<In, Out>(tile, work_.view, affines_, parameters_, settings_);
     });
   }
@@ -167,16 +169,20 @@ class Block {
       __syncthreads();
       total = *reinterpret_cast<Partial *>(first);
     }
-    if (int channel = threadIdx.x; channel < work_.view.channels)
-      affines_[channel] = affine_of(total, settings_, parameters_[channel]);
+    if (int channel = threadIdx.x; channel < work_.view.channels) {
+      const Parameters &own = parameters_[channel];
+      affines_[channel] = affine_in<RealFor<In>>(standardizer_of(total, settings_, own),
+                                                 settings_.parameter(kScale, own),
+                                                 settings_.parameter(kShift, own));
+    }
   }
 
   const SlabWork &work_;
   const SlabPlan &plan_;
   const Settings &settings_;
   char *partials_;
-  Affine *affines_;
   Parameters *parameters_;
+  AffineIn<RealFor<In>> *affines_;
   void *workspace_;
   char *buffer_;
   Copier copier_;
@@ -229,7 +235,7 @@ Grid grid_of(const Table<SlabWork> &table, const SlabPlan &plan) {
 
 void launch_reduce(const Table<SlabWork> &table, const SlabPlan &plan, const Settings &settings,
                    Context &context) {
-  visit_tuned_types(settings, [&]<typename In>(In, auto) {
+  visit_type(settings.type[kInput], [&]<typename In>(In) {
     launch(reduce_slabs<In>, grid_of(table, plan), context, table, plan, plan.tile_offset(),
            settings);
   });
@@ -237,7 +243,7 @@ void launch_reduce(const Table<SlabWork> &table, const SlabPlan &plan, const Set
 
 void launch_apply(const Table<SlabWork> &table, SlabDriver driver, const SlabPlan &plan,
                   const Settings &settings, Context &context) {
-  visit_tuned_types(settings, [&]<typename In>(In, auto) {
+  visit_type(settings.type[kInput], [&]<typename In>(In) {
     launch(apply_slabs<In>, grid_of(table, plan), context, table, driver, plan, plan.tile_offset(),
            settings);
   });

@@ -168,10 +168,11 @@ std::optional<SlabPlan> plan_tiles(std::span<const Slabs> batch, const Settings 
 bool suits_slabs(std::span<const Slabs> batch, const Settings &settings,
                  const DeviceLimits &limits) {
   constexpr int kSmallSlabBytes = 12 << 10, kManyChannels = 128, kManyPlanes = 16;
+  int size = size_of(settings.type[kInput]);
   Totals totals(batch, settings);
-  if (totals.channels > kManyPlanes &&
-      batch[0].channel_stride[kInput] != size_of(settings.type[kInput]))
-    return false;
+  // Asynchronous copies move at least 4 bytes.
+  int most_planes = size < 4 && !batch[0].per_pixel ? 1 : kManyPlanes;
+  if (totals.channels > most_planes && batch[0].channel_stride[kInput] != size) return false;
   if (batch[0].per_pixel) return totals.channels > 1;
   bool small =
       totals.slabs > 8 * limits.multiprocessors && totals.bytes < totals.slabs * kSmallSlabBytes;

@@ -14,7 +14,7 @@ constexpr int kMaxSlabThreads = 512;
 constexpr int kMaxTileBytes = 128 << 10;  // with its slack
 
 constexpr int kTileSlack = 32;  // what a tile's buffer needs beyond the tile
-constexpr int kSharedBytesPerChannel = 80, kSharedBytesPerWarpSum = 24;
+constexpr int kSharedBytesPerChannel = 88, kSharedBytesPerWarpSum = 24;
 
 struct SlabPlan {
   int cluster;  // blocks that hold one slab on the chip; 0 if there are no clusters

@@ -1,11 +1,15 @@
 // Writes a tile from shared memory to the output, in aligned vector stores.
 #pragma once
 
-#include "core/coefficients.h"
+#include "gpu/common/affine.cuh"
 #include "gpu/common/vector.cuh"
 #include "gpu/slab/tile_load.cuh"
 
 namespace dali_norm::gpu {
+
+// Double is kept from one 32-bit integer to another.
+template <typename In, typename Out>
+using ResultFor = std::conditional_t<kHolds<float, In>, float, RealFor<Out>>;
 
 // A run of output, cut into a head, whole vectors that start on a sector, and a tail.
 template <typename Out, int kCount>
@@ -24,16 +28,18 @@ struct AlignedRun {
 };
 
 // One channel's formula. Only the variant with edges pays for the clamp and the mask.
-template <bool kHasEdges>
+template <typename In, typename Out, bool kHasEdges>
 struct Formula {
-  Affine affine;
+  using Result = ResultFor<In, Out>;
+
+  AffineIn<RealFor<In>> affine;
   float shift, hole, low, high;  // an input equal to `hole` is masked out
 
-  template <typename In>
-  __device__ float operator()(In value) const {
-    float x = widen<float>(value);
-    if constexpr (kHasEdges) return clamp(x == hole ? shift : affine(x), low, high);
-    return affine(x);
+  __device__ Result operator()(In value) const {
+    Result y = affine(widen<RealFor<In>>(value));
+    if constexpr (kHasEdges)
+      return clamp<Result>(widen<float>(value) == hole ? shift : y, low, high);
+    return y;
   }
 };
 
@@ -58,7 +64,7 @@ __device__ void apply_interleaved(const Tile<In> &tile, const FormulaOf &formula
         first, run.tail, tile.stride * kCount,
         [&](int at) { return *reinterpret_cast<const Loaded *>(tile.values + at); },
         [&](int at, const Loaded &input) {
-          float results[kCount];
+          ResultFor<In, Out> results[kCount];
 #pragma unroll
           for (int i = 0; i < kCount; ++i) results[i] = own[i](input.values[i]);
           store_vector(output + at, results);
@@ -94,7 +100,7 @@ __device__ void apply_planar(const Tile<In> &tile, const FormulaOf &formula_of, 
                      [&](int i) { output[i] = narrow<Out>(formula(input[i * channels])); });
 #pragma unroll 2
   for (int at = run.head + lane * kCount; at < run.tail; at += lanes * kCount) {
-    float results[kCount];
+    ResultFor<In, Out> results[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) results[i] = formula(input[(at + i) * channels]);
     store_vector(output + at, results);
@@ -102,13 +108,14 @@ __device__ void apply_planar(const Tile<In> &tile, const FormulaOf &formula_of, 
 }
 
 template <typename In, typename Out>
-__device__ void apply_tile(const Tile<In> &tile, const Slabs &slabs, const Affine *affines,
-                           const Parameters *parameters, const Settings &settings) {
+__device__ void apply_tile(const Tile<In> &tile, const Slabs &slabs,
+                           const AffineIn<RealFor<In>> *affines, const Parameters *parameters,
+                           const Settings &settings) {
   Out *output = pointer_to<Out>(slabs.start[kOutput] + tile.slab * slabs.slab_stride[kOutput] +
                                 tile.first_pixel * slabs.output_pixel_stride);
   auto apply = [&](auto has_edges) {
     auto formula_of = [&](int channel) {
-      return Formula<decltype(has_edges)::value>{
+      return Formula<In, Out, decltype(has_edges)::value>{
           affines[channel], float(settings.parameter(kShift, parameters[channel])),
           settings.nonzero ? 0 : NAN, settings.low, settings.high};
     };

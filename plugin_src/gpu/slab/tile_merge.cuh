@@ -66,8 +66,8 @@ class TileShare {
 template <typename Part>
 __device__ Extrema merge_tiles(ExtremaReducer, int slices, SmallDivisor groups, const Settings &,
                                void *workspace, const Part &part) {
-  FloatExtrema total = TileShare(slices, groups).add_up(part, workspace, [](const Extrema &tile) {
-    return FloatExtrema{float(tile.lowest), float(tile.highest)};
+  auto total = TileShare(slices, groups).add_up(part, workspace, [](const Extrema &tile) {
+    return ExtremaIn<double>{tile.lowest, tile.highest};
   });
   return {total.lowest, total.highest};
 }

@@ -3,7 +3,7 @@
 // The whole block calls these, and thread c gets the result for channel c.
 #pragma once
 
-#include "core/reducers.h"
+#include "gpu/common/affine.cuh"
 #include "gpu/common/float_sums.cuh"
 #include "gpu/slab/tile_load.cuh"
 
@@ -27,11 +27,12 @@ struct DoubleSums {
   }
 };
 
-struct FloatExtrema {
-  float lowest = HUGE_VALF, highest = -HUGE_VALF;
+template <typename Real>
+struct ExtremaIn {
+  Real lowest = HUGE_VALF, highest = -HUGE_VALF;
 
-  __device__ void add(const FloatExtrema &other) {
-    lowest = fminf(lowest, other.lowest), highest = greater_or_nan(highest, other.highest);
+  __device__ void add(const ExtremaIn &other) {
+    lowest = fmin(lowest, other.lowest), highest = greater_or_nan(highest, other.highest);
   }
 };
 
@@ -100,25 +101,26 @@ __device__ void for_each_own(const Tile<In> &tile, Copier &copier, bool nonzero,
   if (threadIdx.x >= tile.stride) return;
   auto sweep = [&](auto selects) {
     for_each_loaded<8>(
-        threadIdx.x, tile.size(), tile.stride, [&](int i) { return widen<float>(tile.values[i]); },
-        [&](int, float x) {
+        threadIdx.x, tile.size(), tile.stride,
+        [&](int i) { return widen<RealFor<In>>(tile.values[i]); },
+        [&](int, auto x) {
           if (selects(x)) visitor(x);
         },
         [&](int i) { copier.await(tile.values + i); });
   };
   if (nonzero) {
-    sweep([](float x) { return x != 0; });
+    sweep([](auto x) { return x != 0; });
   } else {
-    sweep([](float) { return true; });
+    sweep([](auto) { return true; });
   }
 }
 
 template <typename In>
 __device__ Extrema reduce_tile(ExtremaReducer, const Tile<In> &tile, Copier &copier, Summing how,
                                void *workspace) {
-  FloatExtrema own;
-  for_each_own(tile, copier, how.nonzero, [&](float x) { own.add({x, x}); });
-  FloatExtrema total = add_over_block(own, tile.channels, workspace);
+  ExtremaIn<RealFor<In>> own;
+  for_each_own(tile, copier, how.nonzero, [&](RealFor<In> x) { own.add({x, x}); });
+  auto total = add_over_block(own, tile.channels, workspace);
   return {total.lowest, total.highest};
 }
 
@@ -165,6 +167,7 @@ __device__ Moments reduce_tile(MomentsReducer, const Tile<In> &tile, Copier &cop
                                void *workspace) {
   double pivot = channel_pivot(tile, copier, how.nonzero, workspace);
   DoubleSums own{};
+  how.in_double |= !kHolds<float, In>;
   if (!how.in_double) {
     copier.await_all();
     FloatSums sums = sum_in_float(tile.values, tile.size(), tile.stride, how.nonzero);
@@ -172,7 +175,7 @@ __device__ Moments reduce_tile(MomentsReducer, const Tile<In> &tile, Copier &cop
     if (!how.in_double) own = DoubleSums::of(sums.moments(), pivot);
   }
   if (how.in_double) {
-    for_each_own(tile, copier, how.nonzero, [&](float x) {
+    for_each_own(tile, copier, how.nonzero, [&](RealFor<In> x) {
       double distance = x - pivot;
       own.add({distance, distance * distance, 1});
     });
