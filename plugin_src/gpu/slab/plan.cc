@@ -23,6 +23,8 @@ constexpr int kHeldTileBytes = 80 << 10;
 constexpr int kStreamedTileBytes = 32 << 10;
 constexpr int kPixelTileBytes = 16 << 10;
 constexpr int kMinTileBytes = 4 << 10;
+// The ends of a plane's run are stored one by one, so a tile should hold this much of each plane.
+constexpr int kPlanarPixels = 256;
 
 // Threads stay on one channel, so whole warps work where the channel count divides the block.
 int threads_for(int channels, int64_t ideal, bool gpu_is_full) {
@@ -156,6 +158,10 @@ std::optional<SlabPlan> plan_tiles(std::span<const Slabs> batch, const Settings 
   int64_t least = kPixelMultiple * totals.channels * input_size;
   int64_t tile_bytes =
       totals.tile_bytes(per_pixel ? kPixelTileBytes : kStreamedTileBytes, 4, limits);
+  if (batch[0].planar_output && !per_pixel) {
+    int64_t for_long_runs = int64_t{kPlanarPixels} * totals.channels * input_size;
+    tile_bytes = std::max(tile_bytes, std::min<int64_t>(for_long_runs, limits.shared_bytes / 4));
+  }
   tile_bytes = std::clamp(tile_bytes, least, totals.largest + least);
   SlabPlan plan{0, threads_for(totals.channels, tile_bytes / kBytesPerThread, totals.fills(limits)),
                 int(tile_bytes), totals.channels};
