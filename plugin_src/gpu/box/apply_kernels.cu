@@ -81,6 +81,8 @@ __global__ void __launch_bounds__(kBoxThreads, Form::kBlocks)
     normalize_boxes(const __grid_constant__ Table<BoxWork> table, bool scaled,
                     const __grid_constant__ Settings settings) {
   Walk walk(Form{}, table, settings);
+  uint16_t masks[kMostBoxes];
+  walk.noted_masks = masks;
   Applier<typename Form::Real> applier(walk, Form::kTakesAll && scaled);
 #pragma unroll 1
   for (int first = 0; first < walk.boxes; first += walk.depth) {

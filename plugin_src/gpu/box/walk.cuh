@@ -165,16 +165,20 @@ class Walk {
     unsigned selected = present(box);
     Type mask_type = settings.type[kWeights];
     int size = size_of(settings.type[kInput]), mask_size = size_of(mask_type);
-    if (weighted && mask_size > 4) selected = wide_mask(spot(kWeights, box, selected), mask_type);
+    bool is_noted = weighted && noted_masks && kRead == Read::kLast;
+    bool loads_mask = weighted && !is_noted;
+    if (is_noted) selected = noted_masks[box];
+    if (loads_mask && mask_size > 4) selected = wide_mask(spot(kWeights, box, selected), mask_type);
     Spot at = spot(kInput, box, present(box));
     input.fetch<kRead>(at, size);
-    if (weighted && mask_size <= 4) {
+    if (loads_mask && mask_size <= 4) {
       Words mask;
       Spot mask_at = spot(kWeights, box, selected);
       mask.fetch(mask_at, mask_size);
       mask.unpack(mask_at, mask_size);
       selected = mask.nonzeros(mask_type);
     }
+    if (loads_mask && noted_masks) noted_masks[box] = selected;
     input.unpack(at, size);
     return settings.nonzero ? input.nonzeros(settings.type[kInput]) : selected;
   }
@@ -231,6 +235,9 @@ class Walk {
   const bool weighted;
   int slice, depth, boxes;  // the block's
   int team = 0, lane = 0;
+  // A kernel that reads its boxes twice may lend room for each one's mask, which is then loaded
+  // once.
+  uint16_t *noted_masks = nullptr;
 
  private:
   __device__ static Route &route() {
