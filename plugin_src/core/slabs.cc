@@ -63,6 +63,11 @@ bool match(const Sample &sample, const Settings &settings, int channel_axis, int
            is_packed(operand, column_stride, size * channels.extent);
   };
 
+  bool has_dense_mask = (slabs.mask_channels() == 1 || channels.stride[kWeights] == 1) &&
+                        columns->stride[kOutput] >= 0 &&
+                        is_packed(kWeights, columns->stride[kWeights], slabs.mask_channels());
+  if (settings.weighted && !has_dense_mask) return false;
+
   int output_size = size_of(settings.type[kOutput]);
   int64_t output_step = std::abs(columns->stride[kOutput]);
   if (settings.normalizes && !is_interleaved(kOutput, output_step)) {
@@ -110,7 +115,7 @@ bool absorb_copies(const Sample &sample, Slabs &view) {
 
 bool view_as_slabs(std::span<const Sample> samples, const Settings &settings, int max_channels,
                    std::vector<Slabs> &slabs) {
-  if (settings.weighted) return false;
+  if (settings.weighted && size_of(settings.type[kWeights]) > 1) return false;
   slabs.clear();
   int64_t copies = 0, count = 0, elements = 0;
   for (const Sample &sample : samples) {

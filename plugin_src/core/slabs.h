@@ -24,6 +24,8 @@ struct Slabs {
   bool per_pixel;       // each pixel's channels form a group of their own
 
   DN_SHARED int groups_per_slab() const { return pools_channels ? 1 : channels; }
+  // A mask is one run of bytes in the pixels' order, with so many for each pixel.
+  DN_SHARED int mask_channels() const { return channel_stride[kWeights] ? channels : 1; }
 
   DN_SHARED PerOperand locate(int64_t slab, int channel) const {
     PerOperand at = start;

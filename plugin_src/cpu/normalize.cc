@@ -253,7 +253,7 @@ template <typename Partial>
 std::vector<SlabParts<Partial>> slab_parts(std::span<const Sample> samples,
                                            const Settings &settings) {
   std::vector<Slabs> slabs;
-  if (settings.nonzero || !has_tuned_types(settings) ||
+  if (settings.weighted || settings.nonzero || !has_tuned_types(settings) ||
       !view_as_slabs(samples, settings, kMaxSlabChannels, slabs))
     return {};
   int64_t count = 0, elements = 0;

@@ -34,8 +34,9 @@ void check_slabs(const Sample &sample, const Settings &settings) {
   REQUIRE(plan->cluster <= limits.max_cluster);
   REQUIRE(view.channels <= plan->threads && plan->threads <= kMaxSlabThreads &&
           plan->threads % 32 == 0);
-  REQUIRE(std::min(pixels, view.pixels) * view.channels * size_of(settings.type[kInput]) <=
-          plan->tile_bytes);
+  int pixel_bytes = view.channels * size_of(settings.type[kInput]) +
+                    (settings.weighted ? view.mask_channels() : 0);
+  REQUIRE(std::min(pixels, view.pixels) * pixel_bytes <= plan->tile_bytes);
   REQUIRE(plan->tile_bytes + kTileSlack <= kMaxTileBytes);
   REQUIRE(plan->shared_bytes() <= limits.shared_bytes_for_each(1));
   REQUIRE(!plan->cluster || plan->cluster * pixels >= view.pixels);
@@ -117,6 +118,12 @@ int main(int, char **arguments) {
         for (int copies : {1, 32}) check({pixels, channels}, 1, {0, 1}, copies, settings);
       }
       check({50000, channels}, 2, {0, 1}, 32, settings);
+    }
+  }
+  settings.type[kInput] = settings.type[kWeights] = Type::kU8, settings.weighted = true;
+  for (int channels = 1; channels <= 16; ++channels) {
+    for (int64_t pixels = 2; pixels < 1e8; pixels += 1 + pixels / 8) {
+      for (int copies : {1, 32}) check({pixels, channels}, 1, {0, 1}, copies, settings);
     }
   }
   std::mt19937 random(0);

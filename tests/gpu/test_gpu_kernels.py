@@ -1,5 +1,7 @@
 """Every GPU kernel, and each of its uses of shared memory, on inputs small enough for racecheck."""
 
+from functools import partial
+
 import pytest
 from nvidia.dali import types
 
@@ -17,6 +19,21 @@ def test_reduce_and_apply(path, dtype):
     target.check("normalize", samples, "HWC", **PER_CHANNEL)
     target.check("normalize", samples, "HWC", mask="nonzero", mirror=True, output_layout="CHW")
     target.check("min_max", samples, "HWC", dtype=types.FLOAT16, **PER_CHANNEL)
+
+
+@pytest.mark.parametrize("path", ["", "no_clusters", "chained", "two_pass"])
+@pytest.mark.parametrize("channels, mask_channels", [(1, 1), (3, 1), (3, 3), (7, 1)])
+def test_masked_images(path, channels, mask_channels):
+    target, sides = Target("plugin", "gpu", path), [(181, 83), (70, 199), (1, 3)]
+    samples = noise([(*own, channels) for own in sides], "uint8")
+    masks = [x // 100 for x in noise([(*own, mask_channels) for own in sides], "uint8", seed=1)]
+    masks[1][:60] = 0  # whole tiles with nothing in them
+    check = partial(target.check, layout="HWC", mask=PerSample(masks))
+    check("normalize", samples, shift=[*range(channels)], **PER_CHANNEL)
+    check("normalize", samples, output_layout="CHW", dtype=types.FLOAT16, clip=(0.5, 1))
+    check("normalize", samples, batch=True, dtype=types.INT8, scale=32, **PER_CHANNEL)
+    check("min_max", samples, **PER_CHANNEL)
+    check("min_max", samples, percentiles=(5, 95), **PER_CHANNEL)
 
 
 @pytest.mark.parametrize("dtype, mirror", [("uint8", False), ("float16", False), ("uint8", True)])

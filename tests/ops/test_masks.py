@@ -59,6 +59,22 @@ def test_masks_with_crop_and_mirror(target, supplied, nonzero):
     )  # fmt: skip
 
 
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("layout", ["HWC", "CHW"])
+@pytest.mark.parametrize("shapes", [RAGGED[3:], [(97, 131, 3)] * 5], ids=["ragged", "alike"])
+def test_masked_photos_to_every_type(target, dtype, layout, shapes):
+    samples, rng = noise(shapes, "uint8"), np.random.default_rng(3)
+    masks = [rng.random(shape[:2]) < 0.4 for shape in shapes]
+    if layout == "CHW":
+        samples = [sample.transpose(2, 0, 1).copy() for sample in samples]
+        masks = [mask[None] for mask in masks]
+    for supplied in {}, {"mean": 100, "stddev": 70}:
+        target.check(
+            "normalize", samples, layout, axis_names="HW", mask=PerSample(masks), scale=20,
+            shift=50, dtype=TYPES[dtype], **supplied,
+        )  # fmt: skip
+
+
 def test_a_narrow_foreground_far_from_zero(target):
     sample = np.zeros(200_000, np.float32)
     sample[150_001:] = np.random.default_rng(0).normal(1e6, 0.1, 49_999)

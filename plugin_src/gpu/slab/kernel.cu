@@ -4,6 +4,7 @@
 #include "gpu/kernels.h"
 #include "gpu/slab/chain.cuh"
 #include "gpu/slab/cluster.cuh"
+#include "gpu/slab/masked_tile.cuh"
 #include "gpu/slab/tile_apply.cuh"
 #include "gpu/slab/tile_merge.cuh"
 #include "gpu/slab/work.h"
@@ -18,8 +19,10 @@ static_assert(sizeof(Scratch::Slot) + sizeof(WideAffine) + sizeof(Parameters) +
 
 // A block, and its dynamic shared memory: three arrays with an entry per channel, and two buffers.
 // The whole block calls each method. `index` is a tile's, as `Tile` takes it.
-template <typename In>
+template <typename TileType>
 class Block {
+  using In = typename TileType::Value;
+
  public:
   __device__ Block(const SlabWork &work, const SlabPlan &plan, int tile_offset,
                    const Settings &settings, bool staged)
@@ -38,7 +41,7 @@ class Block {
   template <typename Reducer>
   __device__ void write_partials(unsigned index) {
     using Partial = typename Reducer::Partial;
-    Tile<In> tile = load(index, /*last_read=*/false);
+    TileType tile = load(index, /*last_read=*/false);
     reduce<Reducer>(tile);
     if (int group = threadIdx.x; group < groups())
       work_.scratch.partial<Partial>(tile.slab * groups() + group, tile.slice) =
@@ -50,7 +53,7 @@ class Block {
   template <typename Reducer>
   __device__ void hold_in_cluster(unsigned index) {
     using Partial = typename Reducer::Partial;
-    Tile<In> tile = load(index, /*last_read=*/true);
+    TileType tile = load(index, /*last_read=*/true);
     reduce<Reducer>(tile);
     prefetch_ahead(tile, work_, plan_);
     Partial total{};
@@ -72,7 +75,7 @@ class Block {
     Chain chain(work_, slab);
     unsigned index = Chain::kNone;
     for (unsigned next = chain.claim(); next != Chain::kNone; next = chain.finish(index)) {
-      Tile<In> tile = load(index = next, /*last_read=*/true);
+      TileType tile = load(index = next, /*last_read=*/true);
       reduce<Reducer>(tile);
       if (int group = threadIdx.x; group < groups())
         chain.partials<Partial>(tile.slice)[group] = partials<Partial>()[group];
@@ -80,7 +83,7 @@ class Block {
     if (index == Chain::kNone) {
       load(index = chain.await_dropped(), /*last_read=*/true);
     } else {
-      prefetch_ahead(Tile<In>(work_, index, buffer_), work_, plan_);
+      prefetch_ahead(TileType(work_, index, buffer_), work_, plan_);
     }
     chain.await_partials();
     set_coefficients(merge<Reducer>([&](int slice) { return chain.partials<Partial>(slice); }));
@@ -88,7 +91,7 @@ class Block {
   }
 
   __device__ void read_totals(unsigned index) {
-    Tile<In> tile = load(index, /*last_read=*/true);
+    TileType tile = load(index, /*last_read=*/true);
     visit_reducer(settings_.statistic, [&]<typename Reducer>(Reducer) {
       typename Reducer::Partial total{};
       if (settings_.reduces() && threadIdx.x < groups())
@@ -100,11 +103,11 @@ class Block {
 
   // The tile is worked out anew: values that lived across a driver would spill.
   __device__ void apply(unsigned index) {
-    Tile<In> tile(work_, index, buffer_);
+    TileType tile(work_, index, buffer_);
     copier_.sync();
     copier_.await_all();
     visit_type(settings_.type[kOutput], [&]<typename Out>(Out) {
-      apply_tile<In, Out>(tile, work_.view, affines_, parameters_, settings_);
+      apply_tile<Out>(tile, work_.view, affines_, parameters_, settings_);
     });
   }
 
@@ -116,8 +119,8 @@ class Block {
     return reinterpret_cast<Partial *>(partials_);
   }
 
-  __device__ Tile<In> load(unsigned index, bool last_read) {
-    Tile<In> tile(work_, index, buffer_);
+  __device__ TileType load(unsigned index, bool last_read) {
+    TileType tile(work_, index, buffer_);
     start_load(tile, work_.view, copier_, last_read);
     read_parameters(tile.slab);
     return tile;
@@ -139,7 +142,7 @@ class Block {
 
   // Leaves the tile's partial for group g in `partials()[g]`, written by thread g.
   template <typename Reducer>
-  __device__ void reduce(const Tile<In> &tile) {
+  __device__ void reduce(const TileType &tile) {
     auto *own = partials<typename Reducer::Partial>();
     int channel = threadIdx.x;
     prepare_reduce(tile, workspace_);
@@ -188,28 +191,28 @@ class Block {
   Copier copier_;
 };
 
-template <typename In>
+template <typename TileType>
 __global__ void __launch_bounds__(kMaxSlabThreads, 2)
     reduce_slabs(const __grid_constant__ Table<SlabWork> table,
                  const __grid_constant__ SlabPlan plan, int tile_offset,
                  const __grid_constant__ Settings settings) {
   __shared__ SlabWork work;
-  Block<In> block(work, plan, tile_offset, settings, /*staged=*/false);
+  Block<TileType> block(work, plan, tile_offset, settings, /*staged=*/false);
   table.fetch_owner(blockIdx.x, work);
   visit_reducer(settings.statistic, [&]<typename Reducer>(Reducer) {
     block.template write_partials<Reducer>(blockIdx.x - unsigned(work.first_block));
   });
 }
 
-template <typename In>
+template <typename TileType>
 __global__ void __launch_bounds__(kMaxSlabThreads, 2)
     apply_slabs(const __grid_constant__ Table<SlabWork> table, SlabDriver driver,
                 const __grid_constant__ SlabPlan plan, int tile_offset,
                 const __grid_constant__ Settings settings) {
   __shared__ SlabWork work;
   // Staging pays where summing takes about as long as loading. For bytes it cost 3 us in 47.
-  Block<In> block(work, plan, tile_offset, settings,
-                  sizeof(In) > 1 && driver != SlabDriver::kTotals);
+  Block<TileType> block(work, plan, tile_offset, settings,
+                        sizeof(typename TileType::Value) > 1 && driver != SlabDriver::kTotals);
   // A second pass runs backwards: what the first read last is still in L2.
   unsigned index =
       driver == SlabDriver::kTotals && settings.reduces() ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
@@ -227,6 +230,13 @@ __global__ void __launch_bounds__(kMaxSlabThreads, 2)
   if (driver == SlabDriver::kCluster && work.slices > 1) Cluster::await_reads_done();
 }
 
+template <typename Visitor>
+void visit_tile(const Settings &settings, const Visitor &visitor) {
+  if (settings.weighted) return visitor(std::type_identity<MaskedTile>{});
+  visit_type(settings.type[kInput],
+             [&]<typename In>(In) { visitor(std::type_identity<Tile<In>>{}); });
+}
+
 Grid grid_of(const Table<SlabWork> &table, const SlabPlan &plan) {
   return {table.blocks, plan.threads, plan.shared_bytes(), greater(plan.cluster, 1)};
 }
@@ -235,17 +245,17 @@ Grid grid_of(const Table<SlabWork> &table, const SlabPlan &plan) {
 
 void launch_reduce(const Table<SlabWork> &table, const SlabPlan &plan, const Settings &settings,
                    Context &context) {
-  visit_type(settings.type[kInput], [&]<typename In>(In) {
-    launch(reduce_slabs<In>, grid_of(table, plan), context, table, plan, plan.tile_offset(),
+  visit_tile(settings, [&]<typename TileType>(std::type_identity<TileType>) {
+    launch(reduce_slabs<TileType>, grid_of(table, plan), context, table, plan, plan.tile_offset(),
            settings);
   });
 }
 
 void launch_apply(const Table<SlabWork> &table, SlabDriver driver, const SlabPlan &plan,
                   const Settings &settings, Context &context) {
-  visit_type(settings.type[kInput], [&]<typename In>(In) {
-    launch(apply_slabs<In>, grid_of(table, plan), context, table, driver, plan, plan.tile_offset(),
-           settings);
+  visit_tile(settings, [&]<typename TileType>(std::type_identity<TileType>) {
+    launch(apply_slabs<TileType>, grid_of(table, plan), context, table, driver, plan,
+           plan.tile_offset(), settings);
   });
 }
 
@@ -259,7 +269,7 @@ DeviceLimits current_device_limits() {
   };
   // Code built for an older GPU has no cluster support, whatever it runs on.
   cudaFuncAttributes built;
-  check(cudaFuncGetAttributes(&built, apply_slabs<uint8_t>));
+  check(cudaFuncGetAttributes(&built, apply_slabs<Tile<uint8_t>>));
   bool clusters = built.ptxVersion >= 90 && attribute(cudaDevAttrClusterLaunch);
   return {attribute(cudaDevAttrMultiProcessorCount),
           attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor), attribute(cudaDevAttrL2CacheSize),

@@ -35,7 +35,8 @@ int threads_for(int channels, int64_t ideal, bool gpu_is_full) {
 }
 
 int64_t pixel_bytes(const Slabs &slabs, const Settings &settings) {
-  return int64_t{slabs.channels} * size_of(settings.type[kInput]);
+  return int64_t{slabs.channels} * size_of(settings.type[kInput]) +
+         (settings.weighted ? slabs.mask_channels() : 0);
 }
 
 int64_t pixels_per_block(const Slabs &slabs, int cluster) {
@@ -43,7 +44,7 @@ int64_t pixels_per_block(const Slabs &slabs, int cluster) {
 }
 
 struct Totals {
-  int64_t slabs = 0, bytes = 0, largest = 0;
+  int64_t slabs = 0, bytes = 0, largest = 0, least_tile = 0;
   int channels = 1;
   bool dense = true;
 
@@ -53,6 +54,7 @@ struct Totals {
       slabs += view.count;
       bytes += view.count * size;
       largest = std::max(largest, size);
+      least_tile = std::max(least_tile, kPixelMultiple * pixel_bytes(view, settings));
       channels = std::max(channels, view.channels);
       dense &= view.dense;
     }
@@ -107,7 +109,7 @@ std::optional<SlabPlan> plan_chained(std::span<const Slabs> batch, const Setting
   // Where most of a slab is dropped, two passes do better: 112 us against 117 for 100 MB on an
   // H100.
   if (2 * totals.largest > int64_t{3} * limits.multiprocessors * limits.shared_bytes) return {};
-  int least = kPixelMultiple * totals.channels * size_of(settings.type[kInput]);
+  int64_t least = totals.least_tile;
   // The fewer tiles a slab has, the sooner they merge: 64 channels of float16 took 65 us with two
   // blocks to a multiprocessor, and 80 with three. Gathering needs the third.
   int blocks = totals.dense ? 2 : 3;
@@ -154,12 +156,11 @@ std::optional<SlabPlan> plan_tiles(std::span<const Slabs> batch, const Settings 
     if (plan) return with_prefetch(*plan, limits);
   }
   Totals totals(batch, settings);
-  int input_size = size_of(settings.type[kInput]);
-  int64_t least = kPixelMultiple * totals.channels * input_size;
+  int64_t least = totals.least_tile;
   int64_t tile_bytes =
       totals.tile_bytes(per_pixel ? kPixelTileBytes : kStreamedTileBytes, 4, limits);
   if (batch[0].planar_output && !per_pixel) {
-    int64_t for_long_runs = int64_t{kPlanarPixels} * totals.channels * input_size;
+    int64_t for_long_runs = kPlanarPixels / kPixelMultiple * least;
     tile_bytes = std::max(tile_bytes, std::min<int64_t>(for_long_runs, limits.shared_bytes / 4));
   }
   tile_bytes = std::clamp(tile_bytes, least, totals.largest + least);
@@ -176,6 +177,10 @@ bool suits_slabs(std::span<const Slabs> batch, const Settings &settings,
   constexpr int kSmallSlabBytes = 12 << 10, kManyChannels = 128, kManyPlanes = 16;
   int size = size_of(settings.type[kInput]);
   Totals totals(batch, settings);
+  // Masked tiles are for images. Boxes move wider types and pixels in vectors.
+  constexpr int kMostMaskedChannels = 7;
+  bool is_image = settings.type[kInput] == Type::kU8 && totals.channels <= kMostMaskedChannels;
+  if (settings.weighted && !(is_image && settings.normalizes)) return false;
   // Asynchronous copies move at least 4 bytes.
   int most_planes = size < 4 && !batch[0].per_pixel ? 1 : kManyPlanes;
   if (totals.channels > most_planes && batch[0].channel_stride[kInput] != size) return false;

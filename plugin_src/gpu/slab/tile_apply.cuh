@@ -107,12 +107,11 @@ __device__ void apply_planar(const Tile<In> &tile, const FormulaOf &formula_of, 
   }
 }
 
-template <typename In, typename Out>
+template <typename Out, typename In>
 __device__ void apply_tile(const Tile<In> &tile, const Slabs &slabs,
                            const AffineIn<RealFor<In>> *affines, const Parameters *parameters,
                            const Settings &settings) {
-  Out *output = pointer_to<Out>(slabs.start[kOutput] + tile.slab * slabs.slab_stride[kOutput] +
-                                tile.first_pixel * slabs.output_pixel_stride);
+  Out *output = pointer_to<Out>(tile.output(slabs));
   auto apply = [&](auto has_edges) {
     auto formula_of = [&](int channel) {
       return Formula<In, Out, decltype(has_edges)::value>{

@@ -11,6 +11,8 @@ namespace dali_norm::gpu {
 
 template <typename In>
 struct Tile {
+  using Value = In;
+
   In *values;  // in shared memory
   int64_t slab, first_pixel;
   int slice, pixels;
@@ -34,6 +36,11 @@ struct Tile {
   __device__ Address dense_source(const Slabs &slabs) const {
     return slabs.start[kInput] + slab * slabs.slab_stride[kInput] +
            first_pixel * channels * sizeof(In);
+  }
+
+  __device__ Address output(const Slabs &slabs) const {
+    return slabs.start[kOutput] + slab * slabs.slab_stride[kOutput] +
+           first_pixel * slabs.output_pixel_stride;
   }
 
   __device__ int size() const { return pixels * channels; }
@@ -64,16 +71,16 @@ __device__ void for_each_loaded(int first, int end, int step, const Load &load, 
 }
 
 template <typename In>
-__device__ void start_dense_load(const Tile<In> &tile, const Slabs &slabs, Copier &copier,
+__device__ void start_dense_load(In *target, Address from, int size, Copier &copier,
                                  bool last_read) {
-  const In *source = pointer_to<const In>(tile.dense_source(slabs));
+  const In *source = pointer_to<const In>(from);
   constexpr int kPerCopy = 16 / sizeof(In);
-  int lead = int(address_of(source) & 15) / sizeof(In);
-  int head = lesser((kPerCopy - lead) % kPerCopy, tile.size());
-  int tail = head + (tile.size() - head) / kPerCopy * kPerCopy;
-  copier.start(tile.values + head, source + head, (tail - head) * sizeof(In), last_read);
+  int lead = int(from & 15) / sizeof(In);
+  int head = lesser((kPerCopy - lead) % kPerCopy, size);
+  int tail = head + (size - head) / kPerCopy * kPerCopy;
+  copier.start(target + head, source + head, (tail - head) * sizeof(In), last_read);
   int end = threadIdx.x < head ? threadIdx.x : tail + threadIdx.x - head;
-  if (end < tile.size()) tile.values[end] = source[end];
+  if (end < size) target[end] = source[end];
 }
 
 // A thread's way through the input: one of the `units` parts of every so many pixels.
@@ -170,7 +177,7 @@ template <typename In>
 __device__ void start_load(const Tile<In> &tile, const Slabs &slabs, Copier &copier,
                            bool last_read) {
   if (slabs.dense) {
-    start_dense_load(tile, slabs, copier, last_read);
+    start_dense_load(tile.values, tile.dense_source(slabs), tile.size(), copier, last_read);
   } else {
     start_strided_load(tile, slabs);
   }
