@@ -18,7 +18,8 @@ struct LrnWork {
   Address earlier, later;  // the sums from the pass before, and for the next; 0 if there is none
 };
 
-// The first two need fewer registers and less setup. Their windows are near, and on the input.
+// The first two need fewer registers and less setup. Their windows are near, on the input, and not
+// folded: that alone makes the second spill, and 13% slower.
 enum class Windows { kVertical, kNear, kAny };
 
 // Any window and any magnitude, in double.
@@ -79,7 +80,7 @@ __global__ void __launch_bounds__(kLrnThreads, 4)
   int index = !kHorizontal || position < plan.segment ? position : position % plan.segment;
   int overhang = 0;  // rows in which the thread is beyond its segment's end
   bool starts_late = false;
-  if (kHorizontal && plan.folded) {
+  if (kWindows == Windows::kAny && plan.folded) {
     writes &= position >= plan.left && position < plan.positions - plan.right;
     offset -= plan.left * plan.step, starts_late = position < plan.left;
     overhang = position >= plan.last_positions + plan.positions - plan.left - plan.right;
@@ -96,16 +97,16 @@ __global__ void __launch_bounds__(kLrnThreads, 4)
   int strips = kHorizontal
                    ? int(lesser<int64_t>(plan.strips, divide_up(plan.rows - first_row, kStripRows)))
                    : 1;
-  int input_size = size_of(settings.input_type);
   unsigned unsafe_strips = 0;
   for (int strip = 0; strip < strips; ++strip) {
+    column.row_size = int(plan.row_size);  // read anew, to spare a register
     column.begin = -lesser(plan.up, above), column.end = lesser(kStripRows + plan.down, below);
     float x[kStripRows], sums[kStripRows];
     // Neighbouring threads ask L2 for the next strip's rows, one each.
     if (int row = kStripRows + plan.down + threadIdx.x % kStripRows;
         kHorizontal && strip + 1 < strips && row < below)
-      prefetch_to_l2(work.sample.input +
-                     (column.origin + int64_t{row} * column.row_size) * input_size);
+      prefetch_to_l2(work.sample.input + (column.origin + int64_t{row} * column.row_size) *
+                                             size_of(settings.input_type));
     auto with_input = [&](const auto &visitor) {
       visit_type(settings.input_type,
                  [&](auto in) { visitor(pointer_to<const decltype(in)>(work.sample.input)); });
@@ -144,7 +145,7 @@ void launch_pass(std::vector<LrnWork> &items, const LrnSettings &settings, Conte
   Windows windows = Windows::kVertical;
   for (const LrnWork &item : items) {
     if (item.strips.horizontal) windows = greater(windows, Windows::kNear);
-    if (item.strips.is_tall() || item.earlier) windows = Windows::kAny;
+    if (item.strips.is_tall() || item.strips.folded || item.earlier) windows = Windows::kAny;
   }
   auto kernel = windows == Windows::kVertical ? lrn_kernel<Windows::kVertical>
                 : windows == Windows::kNear   ? lrn_kernel<Windows::kNear>
