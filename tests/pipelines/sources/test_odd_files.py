@@ -268,10 +268,11 @@ def test_with_no_scan_a_wider_array_is_not_cut(tmp_path):
 
 
 OUT_OF_MEMORY = """
-import resource, sys
+import functools, resource, subprocess, sys
 import dali_norm.pipelines as dp
-# The workers inherit a limit that a process without DALI starts under, but cannot decode under.
-resource.setrlimit(resource.RLIMIT_AS, (500 << 20, -1))
+# A worker can start under this limit, but not decode. This process, with DALI, is already past it.
+limit = functools.partial(resource.setrlimit, resource.RLIMIT_AS, (500 << 20, -1))
+subprocess.Popen = functools.partial(subprocess.Popen, preexec_fn=limit)
 try:
     dp.Folder(sys.argv[1])
 except MemoryError as error:
