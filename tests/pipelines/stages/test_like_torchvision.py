@@ -7,7 +7,7 @@ import dali_norm.pipelines as dp
 import numpy as np
 import pytest
 from dali_norm.pipelines.stages.policies import _outcomes
-from dali_norm.pipelines.stages.retouches import OPERATIONS, retouched
+from dali_norm.pipelines.stages.retouches import _WARPS, OPERATIONS, multiply_add, retouched
 from nvidia.dali import Pipeline, fn, types
 from PIL import Image
 
@@ -18,6 +18,7 @@ torch = pytest.importorskip("torch")
 v2 = pytest.importorskip("torchvision.transforms.v2")
 
 COUNT = 3000
+SLANTS = ["shear_x", "shear_y", "rotate"]
 BYTES = dp.DataSpec(layout="HWC", is_padding=lambda: types.Constant(np.array(False)))
 IMAGES = [
     np.array(photo(224, 224)), np.array(photo(33, 64)), noise(37, 50, 3), noise(21, 20, 1),
@@ -65,17 +66,46 @@ def amounts_of():
     return found
 
 
-@pytest.mark.parametrize("operation", OPERATIONS)
-def test_each_operation(operation):
+def differences(operation):
+    """Each amount with each image, and how many levels each pixel is from torchvision's."""
     assert amounts_of()[operation]
     for amount in amounts_of()[operation]:
         for x in IMAGES:
             ours, theirs = retouched(x, operation, amount), by_torchvision(x, operation, amount)
-            if operation.startswith(("shear", "rotate")):
-                assert (ours != theirs).any(2).mean() <= 0.01, (amount, x.shape)
-            else:
-                allowed = 0 if operation.startswith("translate") else 1
-                assert np.abs(ours.astype(int) - theirs).max() <= allowed, (amount, x.shape)
+            yield amount, np.abs(ours.astype(int) - theirs).max(2)
+
+
+@pytest.mark.parametrize("operation", [name for name in OPERATIONS if name not in SLANTS])
+def test_each_operation(operation):
+    for amount, levels in differences(operation):
+        allowed = 0 if operation.startswith("translate") else 1
+        assert levels.max() <= allowed, (amount, levels.shape)
+
+
+@pytest.mark.parametrize("operation", SLANTS)
+def test_a_slant_differs_only_half_way_between_two_pixels(operation):
+    for amount, levels in differences(operation):
+        middle = (np.array(levels.shape[::-1]) - 1) / 2
+        matrix = np.array(_WARPS[operation](amount, *levels.shape))
+        sources = (np.argwhere(levels)[:, ::-1] - middle) @ matrix[:, :2].T + matrix[:, 2] + middle
+        assert (np.abs(sources % 1 - 0.5).min(1) < 1e-4).all(), (amount, levels.shape)
+
+
+def fuses_multiply_and_add(pixels):
+    """Whether PyTorch does so on this CPU, in the product that gives torchvision its grid."""
+    grid, matrix = torch.rand(1, pixels, 3), torch.rand(1, 2, 3).mT
+    fused = np.float32(0)
+    for column, row in zip(grid[0].T.numpy(), matrix[0].numpy(), strict=True):
+        fused = multiply_add(column[:, None], row, fused)
+    return np.array_equal(grid.bmm(matrix)[0], fused)
+
+
+@pytest.mark.parametrize("operation", SLANTS)
+def test_a_slant_breaks_ties_as_torchvision_does(operation):
+    if not fuses_multiply_and_add(224 * 224):
+        pytest.skip("torchvision breaks ties in another way on this CPU")
+    for amount, levels in differences(operation):
+        assert (levels > 0).mean() <= 0.01, (amount, levels.shape)
 
 
 def run(stage, x, count=COUNT, batches=1, spec=BYTES):
