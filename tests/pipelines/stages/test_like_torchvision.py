@@ -7,7 +7,7 @@ import dali_norm.pipelines as dp
 import numpy as np
 import pytest
 from dali_norm.pipelines.stages.policies import _outcomes
-from dali_norm.pipelines.stages.retouches import _WARPS, OPERATIONS, multiply_add, retouched
+from dali_norm.pipelines.stages.retouches import _WARPS, OPERATIONS, retouched
 from nvidia.dali import Pipeline, fn, types
 from PIL import Image
 
@@ -91,18 +91,19 @@ def test_a_slant_differs_only_half_way_between_two_pixels(operation):
         assert (np.abs(sources % 1 - 0.5).min(1) < 1e-4).all(), (amount, levels.shape)
 
 
-def fuses_multiply_and_add(pixels):
+def fuses_multiply_and_add():
     """Whether PyTorch does so on this CPU, in the product that gives torchvision its grid."""
-    grid, matrix = torch.rand(1, pixels, 3), torch.rand(1, 2, 3).mT
-    fused = np.float32(0)
-    for column, row in zip(grid[0].T.numpy(), matrix[0].numpy(), strict=True):
-        fused = multiply_add(column[:, None], row, fused)
-    return np.array_equal(grid.bmm(matrix)[0], fused)
+    grid, matrix = torch.rand(1, 224 * 224, 3), torch.rand(1, 2, 3).mT
+    # Not the reference's multiply_add: a fault in that would skip the test that should find it.
+    fused = torch.zeros(())
+    for products in (grid.double()[..., None] * matrix).unbind(2):
+        fused = (fused + products).float()
+    return torch.equal(grid.bmm(matrix), fused)
 
 
 @pytest.mark.parametrize("operation", SLANTS)
 def test_a_slant_breaks_ties_as_torchvision_does(operation):
-    if not fuses_multiply_and_add(224 * 224):
+    if not fuses_multiply_and_add():
         pytest.skip("torchvision breaks ties in another way on this CPU")
     for amount, levels in differences(operation):
         assert (levels > 0).mean() <= 0.01, (amount, levels.shape)
