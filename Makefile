@@ -6,7 +6,7 @@ PROJECT := pyproject.toml CMakeLists.txt $(PLUGIN_SOURCES)
 CXX_SOURCES := $(PLUGIN_SOURCES) $(wildcard tests/gpu/*.cc)
 # The suites that exercise the kernels' addressing, on inputs small enough for a sanitizer.
 SANITIZED_TESTS ?= $(patsubst %,tests/ops/test_%.py, \
-	normalize masks lrn means percentiles resample refusals properties batch_shapes)
+	normalize masks lrn means percentiles resample refusals properties batch_shapes small_groups)
 SANITIZER := compute-sanitizer --error-exitcode 1 --kernel-name kns=dali_norm --tool
 GPU_PYTEST := $(BIN)/python -m pytest -q -m gpu --require-gpu
 

@@ -58,6 +58,12 @@ def plugin_target(request):
     return request.param
 
 
+@pytest.fixture(params=_params(t for t in TARGETS if str(t) in ("plugin-cpu", "plugin-gpu-teams")))
+def team_target(request):
+    """The plugin on the CPU, and on the GPU with every small group in registers."""
+    return request.param
+
+
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def device(request):
     return request.param

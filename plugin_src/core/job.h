@@ -37,7 +37,8 @@ struct Settings {
   static constexpr int kMaxEmbedded = 256;
 
   Type type[kOperands] = {};
-  bool normalizes = true;  // otherwise the statistics themselves are the output
+  bool normalizes = true;      // otherwise the statistics themselves are the output
+  bool writes_spread = false;  // the stddevs are among them
   bool computes_mean = true, computes_spread = true;
   bool spread_is_variance = false;
   Statistic statistic = Statistic::kMoments;

@@ -1,6 +1,5 @@
 #include "core/slabs.h"
 
-#include <bit>
 #include <climits>
 #include <cstdlib>
 
@@ -13,7 +12,7 @@ constexpr int64_t kMinSlabElements = 512;
 
 // Tries one choice of channel axis. What remains must be [slabs] [rows] [columns].
 bool match(const Sample &sample, const Settings &settings, int channel_axis, int max_channels,
-           bool per_pixel, Slabs &slabs) {
+           Slabs &slabs) {
   static constexpr Axis kAbsent{1, {}};
   const Axis &channels = channel_axis == kNone ? kAbsent : sample.axes[channel_axis];
   if (channels.extent > max_channels) return false;
@@ -21,8 +20,7 @@ bool match(const Sample &sample, const Settings &settings, int channel_axis, int
   for (int axis = 0; axis < sample.rank; ++axis) {
     if (axis == channel_axis) continue;
     const PerOperand &stride = sample.axes[axis].stride;
-    bool holds_pixels =
-        (per_pixel || sample.is_reduced(axis)) && !stride[kScale] && !stride[kShift];
+    bool holds_pixels = sample.is_reduced(axis) && !stride[kScale] && !stride[kShift];
     if (axis == 0 && !holds_pixels && !sample.is_reduced(axis)) {
       outer = &sample.axes[axis];
     } else if (rows == &kAbsent && holds_pixels) {
@@ -45,8 +43,7 @@ bool match(const Sample &sample, const Settings &settings, int channel_axis, int
            .channels = int(channels.extent),
            .dense = false,
            .planar_output = false,
-           .pools_channels = channel_axis != kNone && sample.is_reduced(channel_axis),
-           .per_pixel = per_pixel};
+           .pools_channels = channel_axis != kNone && sample.is_reduced(channel_axis)};
   if (slabs.pixels == 0 || slabs.channels == 0) return false;
   if (columns->stride[kOutput] < 0) {
     slabs.start.advance(columns->stride, columns->extent - 1);
@@ -83,12 +80,11 @@ bool match(const Sample &sample, const Settings &settings, int channel_axis, int
 
 bool view_sample(const Sample &sample, const Settings &settings, int max_channels, Slabs &slabs) {
   int last = sample.rank - 1;
-  if (last >= 0 && !sample.is_reduced(last) &&
-      match(sample, settings, last, max_channels, false, slabs)) {
+  if (last >= 0 && !sample.is_reduced(last) && match(sample, settings, last, max_channels, slabs)) {
     return true;
   }
   for (int channel_axis : {kNone, last, 0, 1}) {
-    if (channel_axis <= last && match(sample, settings, channel_axis, max_channels, false, slabs)) {
+    if (channel_axis <= last && match(sample, settings, channel_axis, max_channels, slabs)) {
       return true;
     }
   }
@@ -133,25 +129,6 @@ bool view_as_slabs(std::span<const Sample> samples, const Settings &settings, in
     }
   }
   return count == copies || elements >= count * kMinSlabElements;
-}
-
-bool view_as_pixels(std::span<const Sample> samples, const Settings &settings, int max_channels,
-                    std::vector<Slabs> &slabs) {
-  bool plain = settings.normalizes && settings.computes_mean && settings.computes_spread &&
-               !settings.pooled && settings.statistic == Statistic::kMoments && !settings.nonzero;
-  if (!plain || settings.weighted || !has_tuned_types(settings)) return false;
-  slabs.clear();
-  for (const Sample &sample : samples) {
-    int axis = sample.reduced_axes ? std::countr_zero(sample.reduced_axes) : kNone;
-    Slabs view;
-    if (std::popcount(sample.reduced_axes) > 1 ||
-        !match(sample, settings, axis, max_channels, true, view) || view.count > 1 ||
-        view.channels <= settings.ddof) {
-      return false;
-    }
-    append_copies(sample, view, slabs);
-  }
-  return true;
 }
 
 }  // namespace dali_norm

@@ -21,11 +21,15 @@ struct Slabs {
   bool dense;           // the input is one run of interleaved pixels
   bool planar_output;   // otherwise interleaved
   bool pools_channels;  // all channels form one group
-  bool per_pixel;       // each pixel's channels form a group of their own
 
   DN_SHARED int groups_per_slab() const { return pools_channels ? 1 : channels; }
   // A mask is one run of bytes in the pixels' order, with so many for each pixel.
   DN_SHARED int mask_channels() const { return channel_stride[kWeights] ? channels : 1; }
+
+  // Each channel of the input is one run of values of that size.
+  DN_SHARED bool has_whole_planes(int size) const {
+    return column_stride == size && (columns == pixels || row_stride == columns * size);
+  }
 
   DN_SHARED PerOperand locate(int64_t slab, int channel) const {
     PerOperand at = start;
@@ -39,14 +43,10 @@ struct Slabs {
 bool view_as_slabs(std::span<const Sample> samples, const Settings &settings, int max_channels,
                    std::vector<Slabs> &slabs);
 
-// The same for per-pixel statistics: one short reduced axis, which plays the channels.
-bool view_as_pixels(std::span<const Sample> samples, const Settings &settings, int max_channels,
-                    std::vector<Slabs> &slabs);
-
-// The CPU's slabs and the GPU's per-pixel kernel are compiled for the *tuned* types only. This
+// The CPU's slabs are compiled for the *tuned* types only. This
 // calls `visitor(Out{})` if they write the type, and returns whether they do.
 template <typename Visitor>
-DN_SHARED bool visit_tuned_output(Type type, Visitor &&visitor) {
+bool visit_tuned_output(Type type, Visitor &&visitor) {
   switch (type) {
     case Type::kF32: return visitor(float{}), true;
     case Type::kF16: return visitor(Half{}), true;

@@ -111,6 +111,13 @@ template <typename Real, typename T>
 DN_SHARED Real widen(T value) {
   if constexpr (std::is_same_v<T, Half>) {
     return half_to_float(value);
+#ifdef __CUDA_ARCH__
+  } else if constexpr (std::is_same_v<Real, float> && sizeof(T) < 4) {
+    // Left to itself the compiler takes the narrow conversions, which run at a quarter of the rate.
+    float widened;
+    asm("cvt.rn.f32.s32 %0, %1;" : "=f"(widened) : "r"(int{value}));
+    return widened;
+#endif
   } else {
     return static_cast<Real>(value);
   }

@@ -10,7 +10,7 @@ struct DeviceLimits {
   int max_cluster;  // 1 without clusters; 0 rules out a single block too
   bool fast_in_double = true;
   // Paths that tests turn off, to reach the others.
-  bool chains = true, slabs = true, tuned_kernels = true;
+  bool chains = true, slabs = true, teams = true, tuned_kernels = true;
 
   // The dynamic shared memory that each of so many blocks on a multiprocessor may ask for.
   int shared_bytes_for_each(int blocks) const {

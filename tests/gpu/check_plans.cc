@@ -9,6 +9,7 @@
 #include "gpu/box/plan.h"
 #include "gpu/select/plan.h"
 #include "gpu/slab/plan.h"
+#include "gpu/team/plan.h"
 
 using namespace dali_norm;
 using namespace dali_norm::gpu;
@@ -18,15 +19,13 @@ using namespace dali_norm::gpu;
 
 namespace {
 
-constexpr int kMostChannels = 4100, kDrawn = 20000;
+constexpr int kMostChannels = 4100, kDrawn = 20000, kMostFollowed = 5000;
 DeviceLimits limits;
-int slab_plans, box_plans, select_plans;
+int slab_plans, team_plans, box_plans, select_plans;
 
 void check_slabs(const Sample &sample, const Settings &settings) {
   std::vector<Slabs> slabs;
-  if (!view_as_slabs({&sample, 1}, settings, kMaxSlabChannels, slabs) &&
-      !view_as_pixels({&sample, 1}, settings, kMaxSlabChannels, slabs))
-    return;
+  if (!view_as_slabs({&sample, 1}, settings, kMaxSlabChannels, slabs)) return;
   std::optional<SlabPlan> plan = plan_slabs(slabs, settings, limits);
   if (!plan) return;
   const Slabs &view = slabs[0];
@@ -46,7 +45,7 @@ void check_slabs(const Sample &sample, const Settings &settings) {
 void check_boxes(const Boxes &uncut, const BoxNeeds &needs, const Settings &settings) {
   Boxes view = plan_boxes(uncut, needs, settings);
   REQUIRE(view.groups() == uncut.groups() && view.group_size() == uncut.group_size());
-  REQUIRE(view.teams <= needs.most_teams && view.lanes <= needs.most_lanes);
+  REQUIRE(view.teams <= needs.most_teams);
   REQUIRE(view.teams * view.lanes <= kBoxThreads);
   REQUIRE(!needs.one_group_a_team || view.kept_slots == 1);
   int64_t boxes = 1, threads = 1;
@@ -65,7 +64,53 @@ void check_boxes(const Boxes &uncut, const BoxNeeds &needs, const Settings &sett
     }
   }
   REQUIRE(boxes == int64_t{view.columns} * view.depth && threads == view.teams * view.lanes);
+  // More would have to be asked for.
+  REQUIRE(view.shared_bytes() <= 40 << 10);
+  if (view.is_transposed()) {
+    const BoxAxis &read = view.axes[0], &written = view.axes[view.written_axis];
+    REQUIRE(read.box * written.box == threads * kSlots * kTurns && written.box <= kBoxThreads);
+  }
   ++box_plans;
+}
+
+// Follows every thread, where they are few. The input is dense, so an element's address tells its
+// group.
+void check_teams(const Boxes &view, const Settings &settings) {
+  std::optional<Teams> teams = plan_teams(view, settings);
+  if (!teams) return;
+  REQUIRE(teams->members <= teams->room() && teams->in_block() >= 1);
+  ++team_plans;
+  int64_t elements = view.groups() * view.group_size();
+  if (elements > kMostFollowed) return;
+  std::vector<bool> is_held(elements);
+  for (uint32_t team = 0; team < teams->count; ++team) {
+    int64_t groups[kSlots] = {-1, -1, -1, -1}, members[kSlots] = {};
+    for (int place = 0; place < kSlots * kTurns << teams->lane_bits; ++place) {
+      int turn = place % kTurns, slot = place / kTurns % kSlots, lane = place / (kSlots * kTurns);
+      if (teams->member(lane, slot, turn) < 0) continue;
+      PerOperand at = teams->start;
+      auto advance = [&](const PerOperand &stride, int64_t steps) { at.advance(stride, steps); };
+      teams->go_to(team, advance), teams->go_to_lane(lane, advance);
+      advance(teams->turn_step, turn);
+      for (Operand operand : {kInput, kOutput, kWeights}) {
+        if (teams->packed >> operand & 1)
+          REQUIRE(at[operand] % (kSlots * size_of(settings.type[operand])) == 0);
+      }
+      advance(teams->slot_step, slot);
+      int64_t element = at[kInput] / size_of(settings.type[kInput]), group = 0, output = 0;
+      REQUIRE(0 <= element && element < elements);
+      for (const BoxAxis &axis : view.used_axes()) {
+        int64_t index = at[kInput] / axis.stride[kInput] % axis.extent;
+        group += index * axis.group_stride, output += index * axis.stride[kOutput];
+      }
+      REQUIRE(at[kOutput] == (settings.normalizes ? output : group * int{sizeof(float)}));
+      int own = teams->has_a_group_in_each_slot() ? slot : 0;
+      REQUIRE(groups[own] < 0 || groups[own] == group);
+      groups[own] = group, ++members[own], is_held[element] = true;
+    }
+    REQUIRE(members[0] == view.group_size());
+  }
+  REQUIRE(std::ranges::count(is_held, true) == elements);
 }
 
 void check_selection(std::span<const Boxes> views, Settings settings) {
@@ -97,10 +142,9 @@ void check(const std::vector<int64_t> &shape, unsigned reduced, const std::vecto
   for (size_t axis = 0; axis < shape.size(); ++axis) sample.append(axes[axis], reduced >> axis & 1);
   check_slabs(sample, settings);
   std::vector<Boxes> views = view_as_boxes({&sample, 1}, settings);
-  for (bool writes : {false, true}) {
-    check_boxes(views[0], {writes}, settings);
-    if (views[0].has_short_groups()) check_boxes(views[0], {writes, /*most_lanes=*/1}, settings);
-  }
+  for (BoxNeeds needs : {BoxNeeds{}, {.writes = true}, {.writes = true, .may_transpose = true}})
+    check_boxes(views[0], needs, settings);
+  check_teams(views[0], settings);
   check_selection(views, settings);
 }
 
@@ -136,7 +180,9 @@ int main(int, char **arguments) {
     settings.type[kInput] = Type(random() % 8), settings.type[kOutput] = Type(random() % 8);
     settings.type[kWeights] = Type(random() % 11), settings.weighted = random() % 3 == 0;
     settings.pooled = random() % 4 == 0;
+    settings.normalizes = random() % 4 > 0;
+    if (!settings.normalizes) settings.type[kOutput] = Type::kF32;
     check(shape, random(), order, 1 + random() % 3 * 31, settings);
   }
-  std::printf("%d %d %d\n", slab_plans, box_plans, select_plans);
+  std::printf("%d %d %d %d\n", slab_plans, team_plans, box_plans, select_plans);
 }

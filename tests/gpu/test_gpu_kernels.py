@@ -51,13 +51,25 @@ def test_pooling(path):
     target.check("batch_norm", noise([(2, 3, 5)] * 9), "HWC")
 
 
-@pytest.mark.parametrize("channels", [1, 3, 40])
-def test_per_pixel(channels):
-    samples = noise([(19, 31, channels)])
-    for output_layout in "HWC", "CHW":
-        Target("plugin", "gpu").check(
-            "normalize", samples, "HWC", axes=2, output_layout=output_layout
-        )
+@pytest.mark.parametrize("channels", [1, 3, 13, 40, 1000])
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_teams(channels, dtype):
+    target, samples = Target("plugin", "gpu", "teams"), noise([(7, 11, channels)], dtype)
+    target.check("normalize", samples, "HWC", axes=2)
+    target.check("min_max", samples, "HWC", axes=2, mask="nonzero")
+
+
+@pytest.mark.parametrize("path", ["boxes", "small_boxes"])
+@pytest.mark.parametrize("axes", [0, 1, (0, 1)])
+def test_transposed_boxes(path, axes):
+    samples = noise([(131, 72), (9, 203)], "uint16")
+    Target("plugin", "gpu", path).check("normalize", samples, "HW", axes=axes, output_layout="WH")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16"])
+def test_narrow_planes(dtype):
+    samples = noise([(3, 81, 83), (3, 70, 99)], dtype)
+    Target("plugin", "gpu").check("normalize", samples, "CHW", output_layout="HWC", **PER_CHANNEL)
 
 
 @pytest.mark.parametrize("path", ["boxes", "small_boxes"])

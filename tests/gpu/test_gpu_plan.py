@@ -40,7 +40,9 @@ def compiled(name, folder, *planners):
 
 @pytest.fixture(scope="module")
 def check_plans(tmp_path_factory):
-    return compiled("check_plans", tmp_path_factory.mktemp("plans"), "slab", "box", "select")
+    return compiled(
+        "check_plans", tmp_path_factory.mktemp("plans"), "slab", "team", "box", "select"
+    )
 
 
 @pytest.fixture(scope="module")

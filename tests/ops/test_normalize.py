@@ -207,6 +207,22 @@ def test_per_pixel_statistics(target, channels, dtype):
         target.check("normalize", samples, "HWC", axis_names="C", scale=scale, **keywords)
 
 
+@pytest.mark.parametrize("dtype, output_type", [("uint8", "float16"), ("float32", "uint8")])
+@pytest.mark.parametrize("axes", [(0, 1, 2), (0,), (2,), (1, 2)])
+def test_reversing_the_axes(target, dtype, output_type, axes):
+    keywords = {"axes": axes, "output_layout": "WHD", "dtype": TYPES[output_type], "scale": 30}
+    for shapes in [(131, 3, 72), (8, 2, 517), (301, 1, 9)], [(68, 2, 132)] * 3:
+        target.check("normalize", noise(shapes, dtype), "DHW", shift=128, **keywords)
+        target.check("normalize", noise(shapes, dtype), "DHW", mirror=True, **keywords)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16"])
+@pytest.mark.parametrize("channels", [2, 3, 13])
+def test_interleaving_planes(target, dtype, channels):
+    samples = noise([(channels, 101, 97), (channels, 1, 3), (channels, 64, 66)], dtype)
+    target.check("normalize", samples, "CHW", axis_names="HW", output_layout="HWC")
+
+
 @pytest.mark.parametrize("dtype, channels", [("float16", 64), ("float32", 48), ("uint8", 128)])
 def test_large_samples_with_many_channels(target, dtype, channels):
     samples, scale = noise([(120, 101, channels)] * 6, dtype), np.linspace(1, 2, channels)

@@ -23,7 +23,7 @@ TYPES = {
     "float32": types.FLOAT,
 }
 HOST_ARGUMENTS = ("roi_start", "roi_shape", "mirror", "size", "window_start", "window_shape")
-GPU_PATHS = ("", "no_clusters", "two_pass", "chained", "boxes", "small_boxes", "general")
+GPU_PATHS = ("", "no_clusters", "two_pass", "chained", "teams", "boxes", "small_boxes", "general")
 
 
 @functools.cache

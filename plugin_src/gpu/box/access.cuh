@@ -11,6 +11,11 @@ namespace dali_norm::gpu {
 template <typename T>
 using Chunk = T[kSlots][kTurns];
 
+template <typename T>
+__device__ auto flat(Chunk<T> &chunk) -> T (&)[kSlots * kTurns] {
+  return reinterpret_cast<T(&)[kSlots * kTurns]>(chunk);
+}
+
 // A mask has a bit for each value of a chunk, slot after slot.
 constexpr unsigned kWholeChunk = 0xffff, kFirstSlot = 0x000f, kFirstTurn = 0x1111;
 
@@ -139,6 +144,17 @@ class Words {
     return mask_of([&](int slot, int turn) { return of[slot][turn] & magnitude; });
   }
 
+  // The same for vectors of bytes that are not unpacked, four at a time.
+  __device__ unsigned nonzero_bytes() const {
+    uint32_t nibbles = 0;
+#pragma unroll
+    for (int turn = 0; turn < kTurns; ++turn) {
+      uint32_t word = of[0][turn];
+      nibbles |= ((((word & 0x7f7f7f7f) + 0x7f7f7f7f) | word) & 0x80808080) >> (7 - turn);
+    }
+    return __byte_perm(nibbles | nibbles >> 4, 0, 0x4420);
+  }
+
   // `Value` holds every value of the type.
   template <typename Value>
   __device__ void decode(Type type, Chunk<Value> &values) const {
@@ -166,6 +182,18 @@ class Words {
     });
   }
 
+  template <typename Real>
+  __device__ void clamp_and_encode(const Settings &settings, Chunk<Real> &values) {
+    if (settings.clamps()) {
+      for_each_value([&](int slot, int turn) {
+        values[slot][turn] = clamp<Real>(values[slot][turn], settings.low, settings.high);
+      });
+    }
+    encode(settings.type[kOutput], values);
+  }
+
+  __device__ void clear_all_but(unsigned mask) { fill_gaps(flat(of), mask, 0u); }
+
   Chunk<uint32_t> of;
 
  private:
@@ -186,7 +214,7 @@ class Words {
       constexpr unsigned kBias = std::is_signed_v<T> ? 1u << 31 : 0;
       return __hiloint2double(0x43300000, unsigned(T(word)) ^ kBias) - (0x1p52 + kBias);
     } else {
-      return std::is_signed_v<T> ? Value(T(word)) : Value(word);
+      return std::is_signed_v<T> ? widen<Value>(T(word)) : Value(word);
     }
   }
 };

@@ -1,6 +1,7 @@
 // The apply pass on boxes, alone or right after a block has reduced its column.
 #include "gpu/box/formula.cuh"
-#include "gpu/box/teams.cuh"
+#include "gpu/box/totals.cuh"
+#include "gpu/box/transpose.cuh"
 
 namespace dali_norm::gpu {
 namespace {
@@ -36,7 +37,10 @@ class Applier {
         for (int slot = 0; slot < kSlots; ++slot)
           fill_gaps<Real>(x[slot], slot_bits(selected, slot), formula(slot).shift);
       }
-      walk_.write(box, x);
+      Words output;
+      output.clamp_and_encode(walk_.settings, x);
+      walk_.view().is_transposed() ? write_transposed(walk_, box, output)
+                                   : walk_.write(box, output);
     }
   }
 

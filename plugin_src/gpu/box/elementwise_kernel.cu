@@ -1,5 +1,6 @@
 // Applies supplied statistics that change from one element to the next.
 #include "gpu/box/formula.cuh"
+#include "gpu/box/walk.cuh"
 #include "gpu/common/inverse_root.cuh"
 
 namespace dali_norm::gpu {
@@ -9,8 +10,7 @@ namespace {
 template <typename Real>
 __device__ bool apply_boxes(const Walk &walk) {
   const Settings &settings = walk.settings;
-  ParameterReader<kMean> means(walk);
-  ParameterReader<kSpread> spreads(walk);
+  ParameterReader means(walk, kMean), spreads(walk, kSpread);
   Scaler scaler(walk);
   Real epsilon = settings.epsilon, least = settings.min_stddev * settings.min_stddev;
   bool zero_is_exact = settings.epsilon == 0 && settings.min_stddev == 0, in_range = true;
@@ -33,7 +33,9 @@ __device__ bool apply_boxes(const Walk &walk) {
     Real sum = 0;
     for_each_value([&](int slot, int turn) { sum += x[slot][turn]; });
     in_range &= fabs(sum) < HUGE_VALF;
-    walk.write(box, x);
+    Words output;
+    output.clamp_and_encode(settings, x);
+    walk.write(box, output);
   }
   return in_range;
 }

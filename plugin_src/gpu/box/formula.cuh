@@ -1,33 +1,39 @@
-// The parameters of a box's elements, and the formula that takes them.
+// The parameters of a chunk's elements, and the formula that takes them. A `Walker` is what knows
+// where a thread's chunks lie: a `Walk` or a `Seat`.
 #pragma once
 
-#include "gpu/box/walk.cuh"
+#include "gpu/box/access.cuh"
 #include "gpu/common/affine.cuh"
 
 namespace dali_norm::gpu {
 
-__device__ __noinline__ inline float first_value(const Settings &settings, Operand operand) {
-  return settings.parameter(operand, Walk::view().start[operand]);
+__device__ __noinline__ inline float one_value(const Settings &settings, Operand operand,
+                                               Address at) {
+  return settings.parameter(operand, at);
 }
 
 // Reads a parameter from global memory, or once where it is the same all over the sample.
-template <Operand kOperand>
+template <typename Walker>
 class ParameterReader {
  public:
-  __device__ explicit ParameterReader(const Walk &walk) : walk_(walk) {
-    if (walk.settings.has_parameter(kOperand) && !varies())
-      constant_ = first_value(walk.settings, kOperand);
+  __device__ ParameterReader(const Walker &walk, Operand operand) : walk_(walk), operand_(operand) {
+    if (walk.settings.has_parameter(operand) && !varies())
+      constant_ = one_value(walk.settings, operand, Walker::view().start[operand]);
   }
 
-  __device__ static bool varies() { return Walk::view().varying >> kOperand & 1; }
+  __device__ bool varies() const { return Walker::view().varying >> operand_ & 1; }
   __device__ float constant() const { return constant_; }
 
   // Of the values in `wanted`.
   __device__ void read(int box, Chunk<float> &values, unsigned wanted = kWholeChunk) const {
     if (!varies())
       return for_each_value([&](int slot, int turn) { values[slot][turn] = constant_; });
-    Spot spot = walk_.spot(kOperand, box, walk_.present(box) & wanted);
-    if (Type type = walk_.settings.type[kOperand]; type == Type::kF32) {
+    Spot spot = walk_.spot(operand_, box, walk_.present(box) & wanted);
+    Type type = walk_.settings.type[operand_];
+    if (type == Type::kF32 && spot.slot_step == 0 && spot.turn_step == 0) {
+      float value = spot.present ? __ldg(pointer_to<const float>(spot.first)) : 0;
+      for_each_value([&](int slot, int turn) { values[slot][turn] = value; });
+    } else if (type == Type::kF32) {
       Words words;
       words.fetch(spot, sizeof(float));
       words.decode(Type::kF32, values);
@@ -39,22 +45,20 @@ class ParameterReader {
   }
 
  private:
-  const Walk &walk_;
+  const Walker &walk_;
+  Operand operand_;
   float constant_ = 0;
 };
 
 // The last steps of the formula, where the scale or the shift may change from value to value.
+template <typename Walker>
 class Scaler {
  public:
-  __device__ explicit Scaler(const Walk &walk) : scale_(walk), shift_(walk) {}
+  __device__ explicit Scaler(const Walker &walk) : scale_(walk, kScale), shift_(walk, kShift) {}
 
   template <typename Real>
   __device__ void apply(int box, Chunk<Real> &z, unsigned selected) const {
-    if (selected != kWholeChunk) {
-#pragma unroll
-      for (int slot = 0; slot < kSlots; ++slot)
-        fill_gaps<Real>(z[slot], slot_bits(selected, slot), 0);
-    }
+    fill_gaps<Real>(flat(z), selected, 0);
     if (!scale_.varies() && !shift_.varies() && fabsf(scale_.constant()) < HUGE_VALF) {
       return for_each_value([&](int slot, int turn) {
         z[slot][turn] = z[slot][turn] * scale_.constant() + shift_.constant();
@@ -62,16 +66,15 @@ class Scaler {
     }
     Chunk<float> parameter;
     scale_.read(box, parameter);
-    for_each_value([&](int slot, int turn) {
-      if (has(selected, slot, turn)) z[slot][turn] *= parameter[slot][turn];
-    });
+    // An infinite scale must leave the gaps at zero.
+    fill_gaps(flat(parameter), selected, 0.f);
+    for_each_value([&](int slot, int turn) { z[slot][turn] *= parameter[slot][turn]; });
     shift_.read(box, parameter);
     for_each_value([&](int slot, int turn) { z[slot][turn] += parameter[slot][turn]; });
   }
 
  private:
-  ParameterReader<kScale> scale_;
-  ParameterReader<kShift> shift_;
+  ParameterReader<Walker> scale_, shift_;
 };
 
 }  // namespace dali_norm::gpu

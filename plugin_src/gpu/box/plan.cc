@@ -5,6 +5,7 @@
 #include <climits>
 #include <cstdlib>
 #include <numeric>
+#include <optional>
 #include <stdexcept>
 
 namespace dali_norm::gpu {
@@ -21,13 +22,16 @@ constexpr int kCachedColumnBytes = 65536;
 constexpr int kInputRunBytes = 128;
 constexpr int kRunInGroup = 8;
 constexpr int kGatheredRun = 16;
+// Along each axis of a transposed box, if both are long.
+constexpr int kTransposedThreads = 16;
+constexpr int kLeastTransposedRun = 8;
 
 // Grows a box from one element. A *run* is the elements of a box that lie side by side in memory.
 class Shaper {
  public:
   Shaper(const Boxes &view, const BoxNeeds &needs, const Settings &settings)
       : view_(view), needs_(needs), settings_(settings) {
-    view_.slot_axis = view_.turn_axis = kNoAxis;
+    view_.slot_axis = view_.turn_axis = view_.written_axis = kNoAxis;
     view_.teams = view_.lanes = view_.kept_slots = 1, view_.packed = view_.kept_axes = 0;
     for (BoxAxis &axis : view_.used_axes()) axis.threads = axis.box = 1;
     // Loads may gather through the cache, but scattered stores each go to L2.
@@ -56,6 +60,28 @@ class Shaper {
     return view_;
   }
 
+  // From a shaper that does not write, and so follows the input. Empty where that would not pay.
+  std::optional<Boxes> transposed() {
+    auto axes = view_.used_axes();
+    auto written = std::ranges::min_element(
+        axes, {}, [](const BoxAxis &axis) { return std::abs(axis.stride[kOutput]); });
+    if (view_.rank < 2 || std::abs(written->stride[kInput]) < kSectorBytes ||
+        written->extent < kLeastTransposedRun || view_.groups() * view_.group_size() == 0 ||
+        written == axes.begin() || !(written->is_reduced() || axes[0].is_reduced()))
+      return {};
+    int index = view_.written_axis = int(written - axes.begin());
+    if (written->is_reduced()) pack();
+    if (!view_.packed) take_slots(written->is_reduced() ? 0 : index);
+    view_.turn_axis = written->is_reduced() ? index : 0;
+    axes[view_.turn_axis].box *= kTurns;
+    widen(0, kTransposedThreads);
+    widen(index, kBoxThreads / written->box);
+    widen(0, kBoxThreads);
+    count_boxes();
+    if (view_.teams * view_.lanes < kBoxThreads / 2) return {};
+    return view_;
+  }
+
  private:
   Operand lead() const { return needs_.writes ? kOutput : kInput; }
   int size(int operand) const { return size_of(settings_.type[operand]); }
@@ -73,9 +99,7 @@ class Shaper {
   void pack() {
     const BoxAxis &axis = view_.axes[0];
     if (view_.rank == 0 || axis.extent % kSlots != 0 || !has_vectors(lead())) return;
-    if (axis.is_reduced() ? needs_.most_lanes == 1 : needs_.one_group_a_team) return;
-    // Statistics are written slot by slot, and those of short groups weigh as much as the input.
-    if (needs_.most_lanes == 1 && !needs_.writes) return;
+    if (!axis.is_reduced() && needs_.one_group_a_team) return;
     for (int operand = 0; operand < kOperands; ++operand)
       view_.packed |= unsigned{has_vectors(operand)} << operand;
     take_slots(0);
@@ -163,7 +187,7 @@ class Shaper {
   }
 
   void place_slots() {
-    int reduced = needs_.most_lanes == 1 ? kNoAxis : axis_for_four(/*reduced=*/true);
+    int reduced = axis_for_four(/*reduced=*/true);
     int kept = needs_.one_group_a_team ? kNoAxis : axis_for_four(/*reduced=*/false);
     bool fills = reduced != kNoAxis && boxes_along(reduced) >= kSlots - 1;
     int index = fills || kept == kNoAxis ? reduced : kept;
@@ -181,7 +205,7 @@ class Shaper {
     int &own = axis.is_reduced() ? view_.lanes : view_.teams;
     int beside = axis.is_reduced() ? view_.teams : view_.lanes, others = own / axis.threads;
     int limit =
-        std::min(axis.is_reduced() ? needs_.most_lanes : needs_.most_teams, kBoxThreads / beside) /
+        std::min(axis.is_reduced() ? kBoxThreads : needs_.most_teams, kBoxThreads / beside) /
         others;
     int each = axis.box / axis.threads;
     int64_t shares = divide_up(axis.extent, each),
@@ -189,7 +213,8 @@ class Shaper {
     if (most <= axis.threads) return;
     int threads = int(divide_up(shares, divide_up(shares, most)));
     // Each turn should start on a sector.
-    int64_t pitch = axis.stride[lead()] * view_.thread_pitch(index);
+    int64_t pitch = index == view_.written_axis ? axis.stride[kOutput] * each
+                                                : axis.stride[lead()] * view_.thread_pitch(index);
     int unit = kSectorBytes / int(std::gcd<int64_t>(kSectorBytes, pitch));
     if (threads * view_.thread_pitch(index) < axis.extent &&
         round_up(threads, unit) <= std::min<int64_t>(limit, round_up(most, unit)) &&
@@ -232,7 +257,10 @@ class Shaper {
 }  // namespace
 
 Boxes plan_boxes(const Boxes &view, const BoxNeeds &needs, const Settings &settings) {
-  return Shaper(view, needs, settings).shaped();
+  Boxes gathered = Shaper(view, needs, settings).shaped();
+  // Where the output moves in vectors, gathering the input costs less than transposing.
+  if (!needs.may_transpose || gathered.packed) return gathered;
+  return Shaper(view, {.writes = false}, settings).transposed().value_or(gathered);
 }
 
 }  // namespace dali_norm::gpu

@@ -7,7 +7,7 @@ namespace dali_norm::gpu {
 
 struct BoxNeeds {
   bool writes;                    // the output
-  int most_lanes = kBoxThreads;   // 1 gives each slot a whole group
+  bool may_transpose = false;     // through shared memory
   int most_teams = kBoxThreads;   // in a box
   bool one_group_a_team = false;  // its slots lie along a reduced axis
 };

@@ -1,5 +1,5 @@
 // The reduce pass on boxes. It writes partials, or the statistics where there is no scratch.
-#include "gpu/box/teams.cuh"
+#include "gpu/box/totals.cuh"
 
 namespace dali_norm::gpu {
 namespace {
@@ -50,36 +50,23 @@ __global__ void __launch_bounds__(kBoxThreads, Form::kBlocks)
   });
 }
 
-template <typename Real>
-__device__ void read_weighted(const Walk &walk, int box, Chunk<Real> &x, Chunk<Real> &weights) {
-  Type type = walk.settings.type[kInput], weight_type = walk.settings.type[kWeights];
-  unsigned present = walk.present(box);
-  Spot at = walk.spot(kInput, box, present), weights_at = walk.spot(kWeights, box, present);
-  Words input, stored;
-  if (std::is_same_v<Real, double> && size_of(weight_type) > 4) {
-    Doubles loaded = load_any(weights_at, weight_type);
-    for_each_value([&](int slot, int turn) { weights[slot][turn] = loaded.of[slot][turn]; });
-    input.fetch(at, size_of(type));
-  } else {
-    input.fetch(at, size_of(type)), stored.fetch(weights_at, size_of(weight_type));
-    stored.unpack(weights_at, size_of(weight_type)), stored.decode(weight_type, weights);
-  }
-  input.unpack(at, size_of(type)), input.decode(type, x);
-}
-
 // `Real` holds every value of the input and of the weights.
-template <typename Real>
-__global__ void __launch_bounds__(kBoxThreads, Full::kBlocks)
+template <typename Real, template <typename> typename Sums, Form kForm>
+__global__ void __launch_bounds__(kBoxThreads, resident_blocks(kForm))
     weigh_boxes(const __grid_constant__ Table<BoxWork> table,
                 const __grid_constant__ Settings settings) {
   Walk walk(Full{}, table, settings);
 #pragma unroll 1
   for (int first = 0; first < walk.boxes; first += walk.depth) {
-    SlotWeightedSums<Real> sums;
+    Sums<Real> sums;
 #pragma unroll 1
     for (int box = first; box < first + walk.depth; ++box) {
       Chunk<Real> x, weights;
-      read_weighted(walk, box, x, weights);
+      Words input;
+      unsigned present = walk.present(box);
+      read_weighted(walk.spot(kInput, box, present), walk.spot(kWeights, box, present), settings,
+                    input, weights);
+      input.decode(settings.type[kInput], x);
       sums.add(x, weights);
     }
     hand_in(walk, sums);
@@ -91,12 +78,13 @@ __global__ void __launch_bounds__(kBoxThreads, Full::kBlocks)
 
 void launch_reduce(const BoxLaunch &boxes, const Settings &settings, Context &context) {
   auto run = [&](auto kernel) { launch(kernel, grid_of(boxes), context, boxes.table, settings); };
-  if (settings.weighs()) {
-    bool narrow = fits_float(settings.type[kInput]) && fits_float(settings.type[kWeights]);
-    return run(narrow ? weigh_boxes<float> : weigh_boxes<double>);
-  }
-  visit_form(form_to_reduce(settings),
-             [&]<typename KernelForm>(KernelForm) { run(reduce_boxes<KernelForm>); });
+  Form form = form_to_reduce(settings);
+  if (!settings.weighs())
+    return visit_form(form,
+                      [&]<typename KernelForm>(KernelForm) { run(reduce_boxes<KernelForm>); });
+  run(form == Form::kLean   ? weigh_boxes<float, SlotWeightedMeans, Form::kLean>
+      : form == Form::kFull ? weigh_boxes<float, SlotWeightedSums, Form::kFull>
+                            : weigh_boxes<double, SlotWeightedSums, Form::kWide>);
 }
 
 }  // namespace dali_norm::gpu

@@ -7,6 +7,8 @@
 namespace dali_norm::gpu {
 namespace {
 
+constexpr BoxNeeds kToApply{.writes = true, .may_transpose = true};
+
 class BoxRun {
  public:
   BoxRun(std::span<const Sample> samples, const Settings &settings, Context &context)
@@ -31,28 +33,24 @@ class BoxRun {
   void apply_supplied() {
     std::vector<Boxes> varying =
         take_if(views_, [](const Boxes &view) { return view.group_size() < kShortGroup; });
-    apply(plan_work(views_, {.writes = true}, settings_));
+    apply(plan_work(views_, kToApply, settings_));
     if (varying.empty()) return;
     std::ranges::for_each(varying, join_groups);
     std::vector<BoxWork> items = plan_work(varying, {.writes = true}, settings_);
     dealer(Form::kFull).slice(items);
-    Settings settings = with_constants_in_memory(items);
+    Settings settings = with_constants_in_memory(items, settings_, context_);
     launch_elementwise(launch_of(items, context_), settings, context_);
   }
 
   void apply_totals(Address totals) {
-    std::vector<BoxWork> items = plan_work(views_, {.writes = true}, settings_);
+    std::vector<BoxWork> items = plan_work(views_, kToApply, settings_);
     place_totals(items, totals, settings_.pooled);
     apply(std::move(items));
   }
 
   void reduce_and_apply() {
-    bool writes = settings_.normalizes;
-    if (can_finish_alone(views_.size(), settings_) &&
-        std::ranges::all_of(views_, &Boxes::has_short_groups) &&
-        (!writes || (fits_float(settings_.type[kInput]) && !settings_.needs_double_sums())))
-      return run_short_groups(plan_work(views_, {writes, /*most_lanes=*/1}, settings_));
-    std::vector<BoxWork> items = plan_work(views_, {writes}, settings_);
+    std::vector<BoxWork> items =
+        plan_work(views_, settings_.normalizes ? kToApply : BoxNeeds{}, settings_);
     if (can_finish_alone(views_.size(), settings_))
       run_in_one_pass(dealer(last_form()).take_shallow(items));
     if (!items.empty()) run_in_two_passes(std::move(items));
@@ -64,19 +62,12 @@ class BoxRun {
     return settings_.normalizes ? form_to_apply(scaled_, settings_) : form_to_reduce(settings_);
   }
 
-  void run_short_groups(std::vector<BoxWork> items) {
-    if (!settings_.normalizes) return run_in_one_pass(std::move(items));
-    dealer(Form::kFull).bundle(items);
-    Settings settings = with_constants_in_memory(items);
-    launch_short_groups(launch_of(items, context_), settings, context_);
-  }
-
   void run_in_one_pass(std::vector<BoxWork> items) {
     if (items.empty()) return;
     dealer(last_form()).bundle(items);
     if (!settings_.normalizes)
       return launch_reduce(launch_of(items, context_), settings_, context_);
-    Settings settings = scaled_ ? with_constants_in_memory(items) : settings_;
+    Settings settings = scaled_ ? with_constants_in_memory(items, settings_, context_) : settings_;
     launch_fused(launch_of(items, context_), scaled_, settings, context_);
   }
 
@@ -107,26 +98,8 @@ class BoxRun {
     if (items.empty()) return;
     dealer(last_form()).slice(items);
     dealer(last_form()).bundle(items);
-    Settings settings = scaled_ ? with_constants_in_memory(items) : settings_;
+    Settings settings = scaled_ ? with_constants_in_memory(items, settings_, context_) : settings_;
     launch_apply(launch_of(items, context_), scaled_, settings, context_);
-  }
-
-  // A warp reads launch parameters one address at a time, so constants that threads step through
-  // are uploaded.
-  Settings with_constants_in_memory(std::span<BoxWork> items) {
-    Settings settings = settings_;
-    Address uploaded = 0;
-    for (Operand operand : {kMean, kSpread, kScale, kShift}) {
-      auto varies = [&](const BoxWork &item) { return item.view.varying >> operand & 1; };
-      if (!settings.embedded[operand] || !settings.has_parameter(operand) ||
-          std::ranges::none_of(items, varies))
-        continue;
-      if (!uploaded)
-        uploaded = address_of(context_.upload(settings.constants, Settings::kMaxEmbedded));
-      settings.embedded[operand] = false;
-      for (BoxWork &item : items) item.view.start[operand] += uploaded;
-    }
-    return settings;
   }
 
   std::span<const Sample> samples_;

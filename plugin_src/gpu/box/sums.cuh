@@ -34,11 +34,7 @@ class SlotIntegers {
   using Value = int;
 
   __device__ void add(Chunk<int> &x, unsigned selected) {
-    if (selected != kWholeChunk) {
-      for_each_value([&](int slot, int turn) {
-        if (!has(selected, slot, turn)) x[slot][turn] = 0;
-      });
-    }
+    fill_gaps(flat(x), selected, 0);
 #pragma unroll
     for (int slot = 0; slot < kSlots; ++slot) count_[slot] += __popc(slot_bits(selected, slot));
     for_each_value([&](int slot, int turn) {
@@ -157,6 +153,24 @@ class SlotWeightedSums {
  private:
   PivotedSums sums_[kSlots] = {};
   Real pivot_weight_[kSlots] = {};
+};
+
+// A mean alone needs no pivot, and a third of the registers.
+template <typename Real>
+class SlotWeightedMeans {
+ public:
+  __device__ void add(const Chunk<Real> &x, const Chunk<Real> &weights) {
+    for_each_value([&](int slot, int turn) {
+      double weight = weights[slot][turn];
+      weight_[slot] += weight,
+          sum_[slot] += weight * (weights[slot][turn] == 0 ? 0 : x[slot][turn]);
+    });
+  }
+
+  __device__ PivotedSums part(int slot) const { return {weight_[slot], 0, sum_[slot], 0}; }
+
+ private:
+  double weight_[kSlots] = {}, sum_[kSlots] = {};
 };
 
 template <typename Real>

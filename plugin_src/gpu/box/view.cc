@@ -25,6 +25,13 @@ bool copies_are_an_axis(const Sample &sample, int64_t groups, const Settings &se
 
 }  // namespace
 
+// A transposed box follows the first lane's part of the exchange, and replaces the others'.
+int Boxes::shared_bytes() const {
+  int for_lane = groups_in_box() * kExchangeBytes;
+  int for_box = is_transposed() ? axes[0].box * transposed_pitch() * sizeof(uint32_t) : 0;
+  return std::max(for_lane * lanes, for_lane + for_box);
+}
+
 int64_t Boxes::groups() const {
   int64_t product = 1;
   for (const BoxAxis &axis : used_axes()) product *= axis.is_reduced() ? 1 : axis.extent;
@@ -36,8 +43,6 @@ int64_t Boxes::group_size() const {
   for (const BoxAxis &axis : used_axes()) product *= axis.is_reduced() ? axis.extent : 1;
   return product;
 }
-
-bool Boxes::has_short_groups() const { return group_size() <= kShortGroup; }
 
 bool Boxes::varies_within_groups(Operand operand) const {
   return std::ranges::any_of(used_axes(), [&](const BoxAxis &axis) {

@@ -14,9 +14,10 @@ namespace dali_norm::gpu {
 constexpr int kBoxThreads = 256, kSlots = 4, kTurns = 4;
 constexpr int kBoxRank = kMaxRank + 1;  // the copies of a sample are an axis too
 constexpr int kNoAxis = -1;
-constexpr int kSectorBytes = 32;  // the least that memory moves
-// Up to this size, a thread takes whole groups.
-constexpr int kShortGroup = 16;
+constexpr int kSectorBytes = 32;    // the least that memory moves
+constexpr int kExchangeBytes = 32;  // in shared memory, for each group of each lane
+// Up to this size, a group fits in one chunk.
+constexpr int kShortGroup = kSlots * kTurns;
 
 struct BoxAxis : Axis {
   int64_t group_stride;  // 0 where the axis is reduced
@@ -35,6 +36,9 @@ struct Boxes {
   int rank, columns, depth;
   int teams, lanes;
   int slot_axis, turn_axis;
+  // A *transposed* box lies along axis 0 and this one. It is read along the former, and passes
+  // through shared memory to be written along the latter.
+  int written_axis, unused;
   int kept_slots;  // groups that a team is on: one for each slot, or one for all
   // Bit o is set where operand o's slots are an aligned vector. With any bit set, a thread's slots
   // are neighbours; otherwise those of neighbouring threads are.
@@ -43,6 +47,9 @@ struct Boxes {
   uint16_t varying;    // bit o is set where operand o has a stride
 
   DN_SHARED int groups_in_box() const { return teams * kept_slots; }
+  DN_SHARED bool is_transposed() const { return written_axis != kNoAxis; }
+  // Of its rows in shared memory, in words. An odd number spreads a column over the banks.
+  DN_SHARED int transposed_pitch() const { return axes[written_axis].box | 1; }
   // In elements along their axes.
   DN_SHARED int thread_pitch(int axis) const { return axis == 0 && packed ? kSlots : 1; }
   DN_SHARED int slot_pitch() const { return packed ? 1 : axes[slot_axis].threads; }
@@ -50,9 +57,9 @@ struct Boxes {
 
   std::span<BoxAxis> used_axes() { return {axes, size_t(rank)}; }
   std::span<const BoxAxis> used_axes() const { return {axes, size_t(rank)}; }
+  int shared_bytes() const;
   int64_t groups() const;
   int64_t group_size() const;
-  bool has_short_groups() const;
   bool varies_within_groups(Operand operand) const;
   bool operator==(const Boxes &) const = default;
 };

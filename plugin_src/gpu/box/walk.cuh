@@ -1,7 +1,7 @@
 // A block's boxes, and a thread's place in each of them.
 #pragma once
 
-#include "gpu/box/access.cuh"
+#include "gpu/box/reading.cuh"
 #include "gpu/box/work.h"
 #include "gpu/common/async_copy.cuh"
 #include "gpu/common/divisor.cuh"
@@ -159,28 +159,16 @@ class Walk {
     if (weighted) ask(kWeights);
   }
 
-  // Gives the input's bits. Returns which are there, and left out by no mask.
+  // As `read_selected` does.
   template <Read kRead>
   __device__ unsigned read(int box, Words &input) const {
-    unsigned selected = present(box);
-    Type mask_type = settings.type[kWeights];
-    int size = size_of(settings.type[kInput]), mask_size = size_of(mask_type);
     bool is_noted = weighted && noted_masks && kRead == Read::kLast;
-    bool loads_mask = weighted && !is_noted;
-    if (is_noted) selected = noted_masks[box];
-    if (loads_mask && mask_size > 4) selected = wide_mask(spot(kWeights, box, selected), mask_type);
-    Spot at = spot(kInput, box, present(box));
-    input.fetch<kRead>(at, size);
-    if (loads_mask && mask_size <= 4) {
-      Words mask;
-      Spot mask_at = spot(kWeights, box, selected);
-      mask.fetch(mask_at, mask_size);
-      mask.unpack(mask_at, mask_size);
-      selected = mask.nonzeros(mask_type);
-    }
-    if (loads_mask && noted_masks) noted_masks[box] = selected;
-    input.unpack(at, size);
-    return settings.nonzero ? input.nonzeros(settings.type[kInput]) : selected;
+    unsigned selected = read_selected<kRead>(
+        spot(kInput, box, present(box)), settings, weighted && !is_noted,
+        [&] { return spot(kWeights, box, present(box)); }, input);
+    if (is_noted) return noted_masks[box];
+    if (weighted && noted_masks) noted_masks[box] = selected;
+    return selected;
   }
 
   template <Read kRead, typename Value>
@@ -191,17 +179,13 @@ class Walk {
     return selected;
   }
 
-  // Clamps, converts and stores.
-  template <typename Real>
-  __device__ void write(int box, Chunk<Real> &y) const {
-    if (settings.clamps()) {
-      for_each_value([&](int slot, int turn) {
-        y[slot][turn] = clamp<Real>(y[slot][turn], settings.low, settings.high);
-      });
-    }
-    Words output;
-    output.encode(settings.type[kOutput], y);
+  __device__ void write(int box, const Words &output) const {
     output.store(spot(kOutput, box, present(box)), size_of(settings.type[kOutput]));
+  }
+
+  __device__ static Address origin(int operand, int box) { return route().origins[operand][box]; }
+  __device__ static int extent(int axis, int box) {
+    return route().edges[box] >> axis & 1 ? view().axes[axis].last_box : view().axes[axis].box;
   }
 
   // A box's groups are numbered team by team, and then slot by slot.
@@ -243,11 +227,6 @@ class Walk {
   __device__ static Route &route() {
     __shared__ Route route;
     return route;
-  }
-
-  __device__ __noinline__ static unsigned wide_mask(Spot spot, Type type) {
-    Doubles mask = load_any(spot, type);
-    return mask_of([&](int slot, int turn) { return mask.of[slot][turn] != 0; });
   }
 
   __device__ void take_seat() {

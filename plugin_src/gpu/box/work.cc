@@ -21,6 +21,7 @@ int64_t boxes_in(std::span<const BoxWork> items) {
 // After a change of layout, rows of the output that do not start on sectors are finished by other
 // boxes. Those must run at about the same time, so in other blocks.
 bool shares_sectors(const Boxes &view) {
+  if (view.is_transposed()) return false;  // its runs are long
   return view.rank > 1 && std::abs(view.axes[0].stride[kInput]) >= kSectorBytes &&
          view.axes[0].boxes > 1 && view.axes[1].stride[kOutput] % kSectorBytes != 0;
 }
@@ -82,6 +83,10 @@ void Dealer::bundle(std::span<BoxWork> items) const {
 
 Form form_to_reduce(const Settings &settings) {
   if (!fits_float(settings.type[kInput])) return Form::kWide;
+  if (settings.weighs()) {
+    if (!fits_float(settings.type[kWeights])) return Form::kWide;
+    return settings.writes_spread ? Form::kFull : Form::kLean;
+  }
   return settings.weighted ? Form::kFull : Form::kLean;
 }
 
@@ -93,10 +98,10 @@ Form form_to_apply(bool scaled, const Settings &settings) {
 }
 
 int shared_bytes_of(std::span<const BoxWork> items) {
+  static_assert(sizeof(Scratch::Slot) == kExchangeBytes);
   int most = 0;
-  for (const BoxWork &item : items)
-    most = std::max(most, item.view.groups_in_box() * item.view.lanes);
-  return most * int{sizeof(Scratch::Slot)};
+  for (const BoxWork &item : items) most = std::max(most, item.view.shared_bytes());
+  return most;
 }
 
 }  // namespace dali_norm::gpu

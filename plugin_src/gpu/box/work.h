@@ -12,8 +12,9 @@ namespace dali_norm::gpu {
 // A block lists its boxes in shared memory. It also keeps float32 sums short enough to be accurate.
 constexpr int kMostBoxes = 64;
 
-// Each kernel has these forms. The first spends no registers on weights, nor on a scale or a shift
-// that varies within a group, so more of its blocks fit on a multiprocessor. The last is in double.
+// Each kernel has these forms. The first spends no registers on a mask or a weighted stddev, nor on
+// a scale or a shift that varies within a group, so more of its blocks fit on a multiprocessor. The
+// last is in double.
 enum class Form { kLean, kFull, kWide };
 constexpr int resident_blocks(Form form) { return form == Form::kLean ? 3 : 2; }
 
@@ -41,6 +42,24 @@ std::vector<Item> take_if(std::vector<Item> &items, const Wanted &wanted) {
   return taken;
 }
 
+// A warp reads launch parameters one address at a time, so constants that threads step through are
+// uploaded.
+template <typename Item>
+Settings with_constants_in_memory(std::vector<Item> &items, Settings settings, Context &context) {
+  Address uploaded = 0;
+  for (Operand operand : {kMean, kSpread, kScale, kShift}) {
+    auto varies = [&](const Item &item) { return item.view.varying >> operand & 1; };
+    if (!settings.embedded[operand] || !settings.has_parameter(operand) ||
+        std::ranges::none_of(items, varies))
+      continue;
+    if (!uploaded)
+      uploaded = address_of(context.upload(settings.constants, Settings::kMaxEmbedded));
+    settings.embedded[operand] = false;
+    for (Item &item : items) item.view.start[operand] += uploaded;
+  }
+  return settings;
+}
+
 // With a block for each column.
 std::vector<BoxWork> plan_work(std::span<const Boxes> views, const BoxNeeds &needs,
                                const Settings &settings);
@@ -64,7 +83,7 @@ class Dealer {
 
 struct BoxLaunch {
   Table<BoxWork> table;
-  int shared_bytes;  // a `Scratch::Slot` for each group of each lane
+  int shared_bytes;
 };
 
 int shared_bytes_of(std::span<const BoxWork> items);
@@ -85,7 +104,6 @@ Form form_to_apply(bool scaled, const Settings &settings);
 void launch_reduce(const BoxLaunch &boxes, const Settings &settings, Context &context);
 void launch_apply(const BoxLaunch &boxes, bool scaled, const Settings &settings, Context &context);
 void launch_fused(const BoxLaunch &boxes, bool scaled, const Settings &settings, Context &context);
-void launch_short_groups(const BoxLaunch &boxes, const Settings &settings, Context &context);
 void launch_elementwise(const BoxLaunch &boxes, const Settings &settings, Context &context);
 
 }  // namespace dali_norm::gpu

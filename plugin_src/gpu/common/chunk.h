@@ -23,11 +23,27 @@ DN_SHARED Real first_selected(const Real (&x)[kCount], unsigned selected) {
   return first;
 }
 
+template <typename T>
+DN_SHARED void keep_if(unsigned bit, T &value, T filler) {
+#ifdef __CUDA_ARCH__
+  // Given a filler of 0, the compiler would spend three instructions on masking the bits.
+  if constexpr (sizeof(T) == 4) {
+    uint32_t bits = bits_as<uint32_t>(value);
+    asm("{ .reg .pred kept; setp.ne.u32 kept, %2, 0; selp.b32 %0, %0, %1, kept; }"
+        : "+r"(bits)
+        : "r"(bits_as<uint32_t>(filler)), "r"(bit));
+    value = bits_as<T>(bits);
+    return;
+  }
+#endif
+  value = bit ? value : filler;
+}
+
 // Puts `filler` in the place of what is not selected.
 template <typename Real, int kCount>
 DN_SHARED void fill_gaps(Real (&x)[kCount], unsigned selected, Real filler) {
   if (selected == bits_below(kCount)) return;
-  for (int i = 0; i < kCount; ++i) x[i] = selected >> i & 1 ? x[i] : filler;
+  for (int i = 0; i < kCount; ++i) keep_if(selected & 1u << i, x[i], filler);
 }
 
 }  // namespace dali_norm::gpu

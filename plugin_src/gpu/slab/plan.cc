@@ -21,7 +21,6 @@ constexpr int kBytesPerThread = 200;
 constexpr int kBytesPerMergingThread = 300;
 constexpr int kHeldTileBytes = 80 << 10;
 constexpr int kStreamedTileBytes = 32 << 10;
-constexpr int kPixelTileBytes = 16 << 10;
 constexpr int kMinTileBytes = 4 << 10;
 // The ends of a plane's run are stored one by one, so a tile should hold this much of each plane.
 constexpr int kPlanarPixels = 256;
@@ -147,8 +146,7 @@ SlabPlan with_prefetch(SlabPlan plan, const DeviceLimits &limits) {
 
 std::optional<SlabPlan> plan_tiles(std::span<const Slabs> batch, const Settings &settings,
                                    const DeviceLimits &limits) {
-  bool per_pixel = batch[0].per_pixel;
-  if (settings.reduces() && settings.normalizes && !settings.pooled && !per_pixel &&
+  if (settings.reduces() && settings.normalizes && !settings.pooled &&
       settings.statistic != Statistic::kPercentiles) {
     std::optional<SlabPlan> plan;
     if (limits.max_cluster > 0) plan = plan_held(batch, settings, limits);
@@ -157,9 +155,8 @@ std::optional<SlabPlan> plan_tiles(std::span<const Slabs> batch, const Settings 
   }
   Totals totals(batch, settings);
   int64_t least = totals.least_tile;
-  int64_t tile_bytes =
-      totals.tile_bytes(per_pixel ? kPixelTileBytes : kStreamedTileBytes, 4, limits);
-  if (batch[0].planar_output && !per_pixel) {
+  int64_t tile_bytes = totals.tile_bytes(kStreamedTileBytes, 4, limits);
+  if (batch[0].planar_output) {
     int64_t for_long_runs = kPlanarPixels / kPixelMultiple * least;
     tile_bytes = std::max(tile_bytes, std::min<int64_t>(for_long_runs, limits.shared_bytes / 4));
   }
@@ -181,10 +178,14 @@ bool suits_slabs(std::span<const Slabs> batch, const Settings &settings,
   constexpr int kMostMaskedChannels = 7;
   bool is_image = settings.type[kInput] == Type::kU8 && totals.channels <= kMostMaskedChannels;
   if (settings.weighted && !(is_image && settings.normalizes)) return false;
-  // Asynchronous copies move at least 4 bytes.
-  int most_planes = size < 4 && !batch[0].per_pixel ? 1 : kManyPlanes;
+  // Asynchronous copies move at least 4 bytes, so narrow values come from whole planes only. Boxes
+  // are faster where each plane is a group and stays a plane.
+  auto interleaves = [&](const Slabs &slabs) {
+    return slabs.has_whole_planes(size) && (!slabs.planar_output || slabs.pools_channels);
+  };
+  bool gathers = size == 4 || (!settings.weighted && std::ranges::all_of(batch, interleaves));
+  int most_planes = gathers ? kManyPlanes : 1;
   if (totals.channels > most_planes && batch[0].channel_stride[kInput] != size) return false;
-  if (batch[0].per_pixel) return totals.channels > 1;
   bool small =
       totals.slabs > 8 * limits.multiprocessors && totals.bytes < totals.slabs * kSmallSlabBytes;
   return !small && (totals.channels <= kManyChannels || !settings.reduces());

@@ -41,10 +41,7 @@ bool run_slabs(std::span<const Sample> samples, const Settings &settings, Addres
   // Reused: fresh pages cost more than filling them.
   thread_local std::vector<Slabs> batch;
   thread_local std::vector<SlabWork> items;
-  if (!view_as_slabs(samples, settings, kMaxSlabChannels, batch) &&
-      !view_as_pixels(samples, settings, kMaxSlabChannels, batch)) {
-    return false;
-  }
+  if (!view_as_slabs(samples, settings, kMaxSlabChannels, batch)) return false;
   std::optional<SlabPlan> plan = plan_slabs(batch, settings, context.limits);
   if (!plan) return false;
   items.clear();
@@ -56,9 +53,7 @@ bool run_slabs(std::span<const Sample> samples, const Settings &settings, Addres
   }
   if (plan->prefetch_percent) find_input_ends(items, settings);
 
-  if (batch[0].per_pixel) {
-    launch_per_pixel(make_table(items, context), *plan, settings, context);
-  } else if (plan->cluster) {
+  if (plan->cluster) {
     launch_apply(make_table(items, context), SlabDriver::kCluster, *plan, settings, context);
   } else if (plan->chained) {
     place_chains(items, context);

@@ -146,12 +146,53 @@ __device__ void gather_narrow(Bits *target, int count, PixelWalk walk) {
   }
 }
 
+// Whole planes of narrow values. A thread reads words of one plane, and deals their values out.
+template <typename Bits>
+__device__ void interleave_planes(Bits *target, int pixels, SmallDivisor channels, Address first,
+                                  int64_t plane_stride) {
+  constexpr int kInWord = 4 / sizeof(Bits), kInFlight = 8;
+  int step = channels.divide(blockDim.x), own = channels.divide(threadIdx.x);
+  if (own >= step) return;
+  int channel = threadIdx.x - own * channels;
+  const Bits *source = pointer_to<const Bits>(first + channel * plane_stride);
+  target += channel;
+  int head = lesser(int(-address_of(source) & 3) / int{sizeof(Bits)}, pixels);
+  int words = (pixels - head) / kInWord;
+  if (int loose = own < head ? own : own + words * kInWord; loose < pixels)
+    target[loose * channels] = source[loose];
+  const auto *aligned = reinterpret_cast<const uint32_t *>(source + head) + own;
+  target += (head + own * kInWord) * channels;
+#pragma unroll 1
+  for (int left = words - own; left > 0; left -= kInFlight * step) {
+    // Otherwise its multiples are kept in registers, and the callers spill.
+    asm volatile("" : "+r"(step));
+    uint32_t loaded[kInFlight] = {};
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i, aligned += step) {
+      if (i * step < left) loaded[i] = __ldg(aligned);
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i, target += step * kInWord * channels) {
+      if (i * step >= left) break;
+#pragma unroll
+      for (int j = 0; j < kInWord; ++j) target[j * channels] = Bits(loaded[i] >> j * 32 / kInWord);
+    }
+  }
+}
+
 // Crops, mirrors and planar input move in the widest units that divide a pixel. Not inlined, since
 // it is long and every driver calls it.
 template <typename In>
 __device__ __noinline__ void start_strided_load(const Tile<In> tile, const Slabs &slabs) {
   in_shared_memory(tile.values), in_shared_memory(&slabs);
   Address slab = slabs.start[kInput] + tile.slab * slabs.slab_stride[kInput];
+  if constexpr (sizeof(In) < 4) {
+    if (slabs.has_whole_planes(sizeof(In))) {
+      return interleave_planes(reinterpret_cast<BitsOf<In> *>(tile.values), tile.pixels,
+                               tile.channels, slab + tile.first_pixel * sizeof(In),
+                               slabs.channel_stride[kInput]);
+    }
+  }
   int pixel_bytes = tile.channels * sizeof(In);
   int offsets = int(slab | slabs.row_stride | slabs.column_stride) | pixel_bytes;
   bool interleaved = slabs.channel_stride[kInput] == sizeof(In);
@@ -167,8 +208,7 @@ __device__ __noinline__ void start_strided_load(const Tile<In> tile, const Slabs
   } else if (unit == 4) {
     gather(reinterpret_cast<uint32_t *>(tile.values), tile.pixels * units, walk);
   } else if constexpr (sizeof(In) < 4) {
-    using Bits = std::conditional_t<sizeof(In) == 1, uint8_t, uint16_t>;
-    auto *target = reinterpret_cast<Bits *>(tile.values);
+    auto *target = reinterpret_cast<BitsOf<In> *>(tile.values);
     rgb ? gather_narrow<3>(target, tile.pixels, walk) : gather_narrow<1>(target, tile.size(), walk);
   }
 }

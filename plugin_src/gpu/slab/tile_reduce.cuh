@@ -3,6 +3,8 @@
 // The whole block calls these, and thread c gets the result for channel c.
 #pragma once
 
+#include <concepts>
+
 #include "gpu/common/affine.cuh"
 #include "gpu/common/float_sums.cuh"
 #include "gpu/slab/tile_load.cuh"
@@ -95,14 +97,13 @@ __device__ Sums add_over_block(Sums sums, SmallDivisor channels, void *workspace
 }
 
 // Calls `visitor(x)` for the thread's elements, which are all of one channel.
-template <typename In, typename Visitor>
+template <typename Value, typename In, typename Visitor>
 __device__ void for_each_own(const Tile<In> &tile, Copier &copier, bool nonzero,
                              Visitor &&visitor) {
   if (threadIdx.x >= tile.stride) return;
   auto sweep = [&](auto selects) {
     for_each_loaded<8>(
-        threadIdx.x, tile.size(), tile.stride,
-        [&](int i) { return widen<RealFor<In>>(tile.values[i]); },
+        threadIdx.x, tile.size(), tile.stride, [&](int i) { return widen<Value>(tile.values[i]); },
         [&](int, auto x) {
           if (selects(x)) visitor(x);
         },
@@ -119,7 +120,7 @@ template <typename In>
 __device__ Extrema reduce_tile(ExtremaReducer, const Tile<In> &tile, Copier &copier, Summing how,
                                void *workspace) {
   ExtremaIn<RealFor<In>> own;
-  for_each_own(tile, copier, how.nonzero, [&](RealFor<In> x) { own.add({x, x}); });
+  for_each_own<RealFor<In>>(tile, copier, how.nonzero, [&](RealFor<In> x) { own.add({x, x}); });
   auto total = add_over_block(own, tile.channels, workspace);
   return {total.lowest, total.highest};
 }
@@ -175,13 +176,27 @@ __device__ Moments reduce_tile(MomentsReducer, const Tile<In> &tile, Copier &cop
     if (!how.in_double) own = DoubleSums::of(sums.moments(), pivot);
   }
   if (how.in_double) {
-    for_each_own(tile, copier, how.nonzero, [&](RealFor<In> x) {
+    for_each_own<RealFor<In>>(tile, copier, how.nonzero, [&](RealFor<In> x) {
       double distance = x - pivot;
       own.add({distance, distance * distance, 1});
     });
   }
   DoubleSums total = add_over_block(own, tile.channels, workspace);
   return moments_from_sums(total.count, pivot, total.sum, total.squares);
+}
+
+// Narrow integers are summed exactly. A thread has at most some thousands of them.
+template <std::integral In>
+  requires(sizeof(In) < 4)
+__device__ Moments reduce_tile(MomentsReducer, const Tile<In> &tile, Copier &copier, Summing how,
+                               void *workspace) {
+  int sum = 0, count = 0;
+  int64_t squares = 0;
+  for_each_own<int>(tile, copier, how.nonzero,
+                    [&](int x) { sum += x, squares += int64_t{x} * x, ++count; });
+  auto total =
+      add_over_block(DoubleSums{double(sum), double(squares), count}, tile.channels, workspace);
+  return moments_from_integer_sums(total.count, total.sum, total.squares);
 }
 
 // Each of a thread's four byte positions stays on one channel, so four of its words, transposed,

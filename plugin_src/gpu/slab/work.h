@@ -26,7 +26,5 @@ void launch_reduce(const Table<SlabWork> &table, const SlabPlan &plan, const Set
                    Context &context);
 void launch_apply(const Table<SlabWork> &table, SlabDriver driver, const SlabPlan &plan,
                   const Settings &settings, Context &context);
-void launch_per_pixel(const Table<SlabWork> &table, const SlabPlan &plan, const Settings &settings,
-                      Context &context);
 
 }  // namespace dali_norm::gpu

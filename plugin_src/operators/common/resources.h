@@ -57,18 +57,21 @@ inline gpu::DeviceLimits narrowed_device_limits() {
   } else if (path == "chained") {
     limits.max_cluster = 0;
     limits.multiprocessors *= 16;  // so that chains are planned with more blocks than fit
+  } else if (path == "teams") {
+    limits.slabs = false;
+    limits.multiprocessors = 1;  // so that blocks take several rounds
   } else if (path == "boxes") {
-    limits.slabs = false;
+    limits.slabs = limits.teams = false;
   } else if (path == "small_boxes") {
-    limits.slabs = false;
+    limits.slabs = limits.teams = false;
     limits.shared_bytes = 64 << 10;
     limits.multiprocessors = 2;  // so that small samples fill them, and blocks take several boxes
   } else if (path == "general") {
-    limits.slabs = limits.tuned_kernels = false;
+    limits.slabs = limits.teams = limits.tuned_kernels = false;
   } else if (!path.empty()) {
-    refuse(
-        "DALI_NORM_GPU_PATH is '", path,
-        "'; expected 'no_clusters', 'two_pass', 'chained', 'boxes', 'small_boxes' or 'general'.");
+    refuse("DALI_NORM_GPU_PATH is '", path,
+           "'; expected 'no_clusters', 'two_pass', 'chained', 'teams', 'boxes', "
+           "'small_boxes' or 'general'.");
   }
   return limits;
 }

@@ -72,6 +72,7 @@ std::span<const Sample> StatisticsJob::place(std::span<const Batch> outputs,
           outputs[which].address(sample) - outputs[0].address(sample);
     }
   } else if (outputs.size() > 1) {
+    settings.writes_spread = true;
     lowering_.place(kSpread, outputs[1]);
   }
   Binding weights[] = {{kWeights, &weights_}};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/box/sums.cuh"
+#include "gpu/common/shuffle.cuh"
 
 namespace dali_norm::gpu {
 
@@ -16,16 +17,9 @@ __device__ T &exchange(int lane, int group) {
 // Combines the values of `count` neighbouring threads, a power of two, for each of them.
 template <typename T, typename Combine>
 __device__ T combine_across(int count, T value, const Combine &combine) {
-  struct Bits {
-    uint32_t words[sizeof(T) / 4];
-  };
 #pragma unroll 1
-  for (int distance = 1; distance < count; distance *= 2) {
-    Bits other = bits_as<Bits>(value);
-#pragma unroll
-    for (uint32_t &word : other.words) word = __shfl_xor_sync(~0u, word, distance);
-    value = combine(value, bits_as<T>(other));
-  }
+  for (int distance = 1; distance < count; distance *= 2)
+    value = combine(value, exchange_across(distance, value));
   return value;
 }
 
