@@ -69,11 +69,16 @@ DN_SHARED Affine affine_of(const Standardizer &standardizer, double scale, doubl
   double center = static_cast<float>(standardizer.pivot + standardizer.offset);
   double rest = is_finite(center) ? (standardizer.pivot - center) + standardizer.offset : 0;
   double bias = rest == 0 ? shift : shift - rest * gain;
-  double prescale = 1;
-  if (fabs(center) > 0x1p100 || (gain != 0 && fabs(gain) < 0x1p-100)) {
-    prescale = 0x1p-64, gain *= 0x1p64;
-  } else if (fabs(gain) > 0x1p100 && fabs(center) < 0x1p60) {
-    prescale = 0x1p64, gain *= 0x1p-64;
+  double prescale = 1, size = fabs(gain);
+  auto move_to_prescale = [&](double power, double inverse) { prescale = power, gain *= inverse; };
+  if (size != 0 && size < 0x1p-164) {
+    move_to_prescale(0x1p-126, 0x1p126);
+  } else if (fabs(center) > 0x1p100 || (size != 0 && size < 0x1p-100)) {
+    move_to_prescale(0x1p-64, 0x1p64);
+  } else if (size > 0x1p164 && fabs(center) < 1) {
+    move_to_prescale(0x1p126, 0x1p-126);
+  } else if (size > 0x1p100 && fabs(center) < 0x1p60) {
+    move_to_prescale(0x1p64, 0x1p-64);
   }
   // Where the gain is still too large, only x == center has a finite result: avoid 0 * infinity.
   if (is_finite(gain)) gain = clamp<double>(gain, -FLT_MAX, FLT_MAX);
