@@ -83,10 +83,11 @@ void check_teams(const Boxes &view, const Settings &settings) {
   int64_t elements = view.groups() * view.group_size();
   if (elements > kMostFollowed) return;
   std::vector<bool> is_held(elements);
+  int turns = teams->seating == Seating::kColumn ? teams->members : kTurns;
   for (uint32_t team = 0; team < teams->count; ++team) {
     int64_t groups[kSlots] = {-1, -1, -1, -1}, members[kSlots] = {};
-    for (int place = 0; place < kSlots * kTurns << teams->lane_bits; ++place) {
-      int turn = place % kTurns, slot = place / kTurns % kSlots, lane = place / (kSlots * kTurns);
+    for (int place = 0; place < kSlots * turns << teams->lane_bits; ++place) {
+      int turn = place % turns, slot = place / turns % kSlots, lane = place / (kSlots * turns);
       if (teams->member(lane, slot, turn) < 0) continue;
       PerOperand at = teams->start;
       auto advance = [&](const PerOperand &stride, int64_t steps) { at.advance(stride, steps); };

@@ -1,5 +1,7 @@
 """Groups of up to 4,096 elements, which the GPU holds in registers."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from nvidia.dali import types
@@ -17,7 +19,7 @@ def rows(size, dtype):
 def masks(samples, dtype):
     rng = np.random.default_rng(2)
     drawn = [(rng.uniform(1, 9, x.shape) * (rng.random(x.shape) < 0.6)) for x in samples]
-    drawn[0][1] = 0
+    drawn[0][-1] = 0
     return PerSample([mask.astype(dtype) for mask in drawn])
 
 
@@ -75,3 +77,26 @@ def test_any_order_of_the_groups(team_target, axis_names, output_layout):
         keywords = {"axis_names": axis_names, "output_layout": output_layout, "scale": [1, 2]}
         team_target.check("normalize", noise(shapes, "uint16"), "FHWC", **keywords)
         team_target.check("normalize", noise(shapes), "FHWC", mirror=True, **keywords)
+
+
+@pytest.mark.parametrize(
+    "dtype, shape",
+    [
+        *product(["uint8", "int8", "uint16", "int16"], [(8, 17, 331), (3, 130, 700), (65, 19, 37)]),
+        ("uint16", (4096, 2053)),
+    ],
+    ids=str,
+)
+def test_columns_of_narrow_integers(team_target, dtype, shape):
+    (x,) = noise([shape], dtype)
+    x[..., 0], x[..., 1] = np.iinfo(dtype).min, np.iinfo(dtype).max
+    team_target.check("mean", [x], axes=-2)
+    team_target.check("moments", [x, x[..., :3, :]], axes=-2, ddof=1)
+
+
+@pytest.mark.parametrize("samples", [2, 3, 21])
+@pytest.mark.parametrize("shape", [(1, 44, 52), (1, 45, 51), (3, 45, 51)], ids=str)
+def test_each_sample_gets_the_statistics_of_its_pool(team_target, samples, shape):
+    batch = noise([shape] * samples, "uint8")
+    team_target.check("moments", batch, "CHW", axis_names="C", batch=True)
+    team_target.check("mean", batch, "CHW", axes=0, batch=True, weights=masks(batch, "float32"))

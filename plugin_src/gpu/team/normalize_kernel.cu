@@ -4,7 +4,7 @@
 #include "gpu/box/formula.cuh"
 #include "gpu/box/work.h"
 #include "gpu/common/inverse_root.cuh"
-#include "gpu/team/seat.cuh"
+#include "gpu/team/staging.cuh"
 
 namespace dali_norm::gpu {
 namespace {
@@ -146,7 +146,11 @@ __global__ void __launch_bounds__(kTeamThreads, std::is_same_v<Real, float> ? 4 
     // Read anew, to spare their registers.
     output.slot_step = seat.view().slot_step[kOutput];
     output.turn_step = seat.view().turn_step[kOutput];
-    words.store(output, size_of(settings.type[kOutput]));
+    int size = size_of(settings.type[kOutput]);
+    if constexpr (kGroups == 1) {
+      if (seat.view().staged) return store_staged(seat, words, output, size);
+    }
+    words.store(output, size);
   });
 }
 
@@ -154,10 +158,11 @@ __global__ void __launch_bounds__(kTeamThreads, std::is_same_v<Real, float> ? 4 
 
 void launch_normalize(const TeamLaunch &teams, const Settings &settings, Context &context) {
   auto run = [&]<typename Real>(Real) {
-    launch(teams.group_in_each_slot ? normalize_teams<Real, kSlots> : normalize_teams<Real, 1>,
-           {teams.table.blocks, kTeamThreads}, context, teams.table,
-           Constants<Real>{Real(settings.ddof), Real(settings.epsilon), Real(settings.min_stddev)},
-           settings);
+    launch(
+        teams.seating == Seating::kSlot ? normalize_teams<Real, kSlots> : normalize_teams<Real, 1>,
+        {teams.table.blocks, kTeamThreads, teams.staged ? kStagingBytes : 0}, context, teams.table,
+        Constants<Real>{Real(settings.ddof), Real(settings.epsilon), Real(settings.min_stddev)},
+        settings);
   };
   fits_float(settings.type[kInput]) && !settings.needs_double_sums() ? run(0.f) : run(0.0);
 }

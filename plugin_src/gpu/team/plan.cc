@@ -4,12 +4,15 @@
 #include <bit>
 #include <climits>
 #include <cstdlib>
+#include <ranges>
 
 namespace dali_norm::gpu {
 namespace {
 
 // Where input and output order their groups differently, so many follow the output first.
 constexpr int kOutputRun = 32;
+// Boxes sum larger groups faster than teams do, where that is all there is to do.
+constexpr int kMostMeasured = 256;
 
 int bits_for(int64_t count) { return std::bit_width(uint64_t(count - 1)); }
 
@@ -37,11 +40,17 @@ class Seater {
   std::optional<Teams> seated() {
     if (reduced_.count > 2) return {};
     if (reduced_.count < 2 && teams_.members <= kTurns) {
-      spread_groups();
+      spread_groups(Seating::kSlot);
+    } else if (has_narrow_columns()) {
+      spread_groups(Seating::kColumn);
     } else {
       spread_members();
     }
     if (!is_worth_it() || !number_teams()) return {};
+    // Each of such a team's stores would fill only a small part of a sector.
+    teams_.staged = settings_.normalizes && teams_.seating == Seating::kTeam && !teams_.packed &&
+                    teams_.lane_bits < 2 && holds_groups_together(kOutput) &&
+                    output_span() < INT_MAX / 2;
     return teams_;
   }
 
@@ -94,18 +103,35 @@ class Seater {
     return teams_.packed;
   }
 
-  void spread_groups() {
+  // Statistics of such integers take so few instructions that what boxes spend on merging shows.
+  bool has_narrow_columns() const {
+    return !settings_.normalizes && !settings_.weighted && settings_.type[kInput] < Type::kU32 &&
+           reduced_.count == 1 && teams_.members > kShortGroup &&
+           reach(kept_.of[0], kInput) == size(kInput);
+  }
+
+  // An outer one that divides well, which leaves the runs whole, or else the axis.
+  Axis &axis_for_slots() {
+    constexpr int kLong = 64;
+    for (Axis &axis : kept_.used() | std::views::drop(1) | std::views::reverse) {
+      if (axis.extent % kSlots == 0 || axis.extent >= kLong) return axis;
+    }
+    return *std::ranges::max_element(kept_.used(), {}, &Axis::extent);
+  }
+
+  void spread_groups(Seating seating) {
+    teams_.seating = seating;
     teams_.turn_step = reduced_.of[0].stride;
     if (Axis &first = kept_.of[0]; pack(first, kOutput)) {
       teams_.slot_step = first.stride;
       first = {first.extent / kSlots, times(first.stride, kSlots)};
     } else if (kept_.count > 0) {
-      // Each slot takes a quarter of the longest axis. The quarters may overlap a little.
-      Axis &longest = *std::ranges::max_element(kept_.used(), {}, &Axis::extent);
-      int64_t quarter = longest.extent / kSlots;
+      // Each slot takes a quarter of an axis. The quarters may overlap a little.
+      Axis &axis = axis_for_slots();
+      int64_t quarter = axis.extent / kSlots;
       if (quarter >= 32 * kSectorBytes) quarter -= quarter % kSectorBytes;
-      teams_.slot_step = times(longest.stride, quarter);
-      longest.extent -= (kSlots - 1) * quarter;
+      teams_.slot_step = times(axis.stride, quarter);
+      axis.extent -= (kSlots - 1) * quarter;
     }
   }
 
@@ -129,6 +155,8 @@ class Seater {
   // Neighbouring threads must read and write neighbouring elements. Two lanes nearly do, and boxes
   // are slow on two short axes.
   bool is_worth_it() const {
+    if (teams_.seating == Seating::kColumn) return true;
+    if (!settings_.normalizes && teams_.members > kMostMeasured) return false;
     if (teams_.members <= kShortGroup || (reduced_.count == 2 && teams_.lane_bits == 1))
       return true;
     return teams_.lane_bits <= kTeamThreadBits && holds_groups_together(kInput) &&
@@ -179,6 +207,13 @@ class Seater {
     return count > 0;
   }
 
+  // In bytes, from the first group to the last.
+  int64_t output_span() const {
+    int64_t span = 0;
+    for (const Axis &axis : kept_.used()) span += reach(axis, kOutput) * axis.extent;
+    return span;
+  }
+
   const Settings &settings_;
   Axes reduced_, kept_;
   Teams teams_{};
@@ -188,10 +223,7 @@ class Seater {
 
 std::optional<Teams> plan_teams(const Boxes &view, const Settings &settings) {
   int64_t members = view.group_size();
-  // Boxes sum larger groups faster, where that is all there is to do.
-  constexpr int kMostMeasured = 256;
-  int most = settings.normalizes ? kTeamThreads * kSlots * kTurns : kMostMeasured;
-  if (members < 1 || members > most || view.groups() < 1) return {};
+  if (members < 1 || members > kTeamThreads * kSlots * kTurns || view.groups() < 1) return {};
   return Seater(view, settings).seated();
 }
 

@@ -22,24 +22,31 @@ struct TeamAxis {
   }
 };
 
+enum class Seating {
+  kTeam,    // a group in the chunks of one or more threads
+  kSlot,    // a group of up to kTurns members in each slot of one thread
+  kColumn,  // a longer one in each slot, which the thread sums chunk after chunk
+};
+
 // A *team* is the neighbouring threads whose chunks hold one group, and its *lanes* are a power of
 // two. The group's *members* are numbered row by row: slots go along a row, and turns to other
 // rows.
-//
-// With up to kTurns members on one axis there are no rows: a team is one thread, with a group in
-// each slot.
 struct Teams {
   PerOperand start, slot_step, turn_step;
   PerOperand lane_step, row_step;
   TeamAxis axes[kTeamRank];
+  Seating seating;
+  int staged;  // a warp puts its results in order before it stores them
   int rank;
   uint32_t count;
   int members, row;
   int lane_bits, row_lane_bits;  // the latter of those that share a row
   unsigned packed, varying;      // as in `Boxes`
 
-  DN_SHARED bool has_a_group_in_each_slot() const { return row == 0; }
-  int room() const { return has_a_group_in_each_slot() ? kTurns : kSlots * kTurns << lane_bits; }
+  DN_SHARED bool has_a_group_in_each_slot() const { return seating != Seating::kTeam; }
+  int room() const {
+    return has_a_group_in_each_slot() ? round_up(members, kTurns) : kSlots * kTurns << lane_bits;
+  }
   DN_SHARED int in_block() const { return kTeamThreads >> lane_bits; }
 
   // Calls `advance(stride, elements)` for each axis on the way to a team.

@@ -1,4 +1,4 @@
-// The mean and the stddev of groups that a team holds in registers, in double.
+// The mean and the stddev of groups that a team holds in registers, or a thread sums alone.
 #include "gpu/box/work.h"
 #include "gpu/common/vector.cuh"
 #include "gpu/team/seat.cuh"
@@ -61,29 +61,69 @@ __device__ Statistics weighted_statistics(Seat<kGroups> &seat, const double (&x)
 }
 
 template <int kGroups>
-__device__ void store(const Spot &spot, const float (&values)[kGroups]) {
-  if constexpr (kGroups > 1) {
-    if (spot.packed) return store_vector(pointer_to<float>(spot.first), values);
-  }
+__device__ void store(Spot spot, int64_t copy_stride, const float (&values)[kGroups]) {
+#pragma unroll 1
+  for (int copy = int(Seat<kGroups>::work().copies); copy > 0; --copy, spot.first += copy_stride) {
+    if constexpr (kGroups > 1) {
+      if (spot.packed && spot.first % sizeof values == 0) {
+        store_vector(pointer_to<float>(spot.first), values);
+        continue;
+      }
+    }
 #pragma unroll
-  for (int group = 0; group < kGroups; ++group)
-    __stcs(pointer_to<float>(spot.first + group * spot.slot_step), values[group]);
+    for (int group = 0; group < kGroups; ++group)
+      __stcs(pointer_to<float>(spot.first + group * spot.slot_step), values[group]);
+  }
 }
 
-// `find(group, values, present)` gives a group's statistics.
+// `find(group)` gives the statistics of one of the thread's groups.
 template <int kGroups, typename Find>
-__device__ void write_groups(const Seat<kGroups> &seat, int team, const Words &input,
-                             const Find &find) {
-  Chunk<double> x;
-  input.decode(seat.settings.type[kInput], x);
+__device__ void write_groups(const Seat<kGroups> &seat, int team, const Find &find) {
   float means[kGroups], stddevs[kGroups];
-  for_each_group<kGroups>(x, seat.present(), [&](int group, auto &own, unsigned present) {
-    Statistics found = find(group, own, present);
+#pragma unroll
+  for (int group = 0; group < kGroups; ++group) {
+    Statistics found = find(group);
     means[group] = found.mean, stddevs[group] = found.stddev;
-  });
+  }
   if (seat.lane() > 0) return;
-  store(seat.spot(kOutput, team, 0), means);
-  if (seat.settings.writes_spread) store(seat.spot(kSpread, team, 0), stddevs);
+  store(seat.spot(kOutput, team, 0), seat.work().mean_copy_stride, means);
+  if (seat.settings.writes_spread)
+    store(seat.spot(kSpread, team, 0), seat.work().stddev_copy_stride, stddevs);
+}
+
+// Of integers of up to 16 bits, whose sums are exact.
+__global__ void __launch_bounds__(kTeamThreads, 4)
+    measure_columns(const __grid_constant__ Table<TeamWork> table,
+                    const __grid_constant__ Settings settings) {
+  Seat<kSlots> seat(table, settings);
+  Type type = settings.type[kInput];
+  const TeamWork &work = seat.work();
+  seat.for_each_team([&](int team) {
+    Spot at = seat.spot(kInput, team, 0);
+    int sums[kSlots] = {};
+    int64_t squares[kSlots] = {};
+    auto add = [&](unsigned present) {
+      Words input;
+      Chunk<int> x;
+      at.present = present;
+      input.fetch<Read::kLast>(at, size_of(type)), input.unpack(at, size_of(type));
+      input.decode(type, x);
+      for_each_value([&](int slot, int turn) { sums[slot] += x[slot][turn]; });
+      if (!settings.writes_spread) return;
+      for_each_value(
+          [&](int slot, int turn) { squares[slot] += int64_t{x[slot][turn]} * x[slot][turn]; });
+    };
+    int left = work.view.members;
+#pragma unroll 1
+    for (; left >= kTurns; left -= kTurns, at.first += kTurns * at.turn_step) add(kWholeChunk);
+    if (left > 0) add(kFirstTurn * bits_below(left));
+    write_groups(seat, team, [&](int slot) -> Statistics {
+      float mean = float(sums[slot] * work.per_member);
+      if (!settings.writes_spread) return {mean};
+      int64_t scaled_m2 = squares[slot] * work.view.members - int64_t{sums[slot]} * sums[slot];
+      return {mean, float(sqrt(scaled_m2 * work.per_member * work.per_degree))};
+    });
+  });
 }
 
 template <int kGroups>
@@ -96,8 +136,11 @@ __global__ void __launch_bounds__(kTeamThreads, 4)
     Words input;
     Spot at = seat.spot(kInput, team, seat.present());
     input.fetch<Read::kLast>(at, size), input.unpack(at, size);
-    write_groups(seat, team, input, [&](int, auto &own, unsigned present) {
-      return plain_statistics(seat, own, present);
+    Chunk<double> x;
+    input.decode(settings.type[kInput], x);
+    write_groups(seat, team, [&](int group) {
+      return plain_statistics(seat, share_of<kGroups>(x, group),
+                              seat.present() >> group * seat.kShare);
     });
   });
 }
@@ -119,8 +162,11 @@ __global__ void __launch_bounds__(kTeamThreads, std::is_same_v<Weight, float> ? 
         if (weights[slot][turn] == 0) input.of[slot][turn] = 0;
       });
     }
-    write_groups(seat, team, input, [&](int group, auto &own, unsigned) {
-      return weighted_statistics(seat, own, share_of<kGroups>(weights, group));
+    Chunk<double> x;
+    input.decode(settings.type[kInput], x);
+    write_groups(seat, team, [&](int group) {
+      return weighted_statistics(seat, share_of<kGroups>(x, group),
+                                 share_of<kGroups>(weights, group));
     });
   });
 }
@@ -135,8 +181,10 @@ auto kernel_for(const Settings &settings) {
 }  // namespace
 
 void launch_statistics(const TeamLaunch &teams, const Settings &settings, Context &context) {
-  launch(teams.group_in_each_slot ? kernel_for<kSlots>(settings) : kernel_for<1>(settings),
-         {teams.table.blocks, kTeamThreads}, context, teams.table, settings);
+  auto kernel = teams.seating == Seating::kTeam   ? kernel_for<1>(settings)
+                : teams.seating == Seating::kSlot ? kernel_for<kSlots>(settings)
+                                                  : measure_columns;
+  launch(kernel, {teams.table.blocks, kTeamThreads}, context, teams.table, settings);
 }
 
 }  // namespace dali_norm::gpu

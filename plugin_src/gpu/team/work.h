@@ -13,12 +13,15 @@ struct TeamWork {
   int64_t block_rounds;
   // Where all members count: 1 / members, and 1 / (members - ddof) or 0.
   double per_member, per_degree;
+  // A pool's statistics go to each of its samples.
+  int64_t copies, mean_copy_stride, stddev_copy_stride;
 };
 
-// Either all of its items have a group in each slot, or none has.
+// All of its items are seated alike.
 struct TeamLaunch {
   Table<TeamWork> table;
-  bool group_in_each_slot;
+  Seating seating;
+  bool staged;  // some are
 };
 
 void launch_normalize(const TeamLaunch &teams, const Settings &settings, Context &context);
