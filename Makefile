@@ -7,6 +7,9 @@ CXX_SOURCES := $(PLUGIN_SOURCES) $(wildcard tests/gpu/*.cc)
 # The suites that exercise the kernels' addressing, on inputs small enough for a sanitizer.
 SANITIZED_TESTS ?= $(patsubst %,tests/ops/test_%.py, \
 	normalize masks lrn means percentiles resample refusals properties batch_shapes small_groups)
+# Every use of shared memory. Tests that run a whole Loader do not finish in minutes under racecheck.
+RACE_TESTS := tests/gpu/test_gpu_kernels.py tests/ops/test_resample.py $(addprefix \
+	tests/pipelines/stages/test_augmentations.py::test_,every_operation_equals_its_reference a_large_image)
 SANITIZER := compute-sanitizer --error-exitcode 1 --kernel-name kns=dali_norm --tool
 GPU_PYTEST := $(BIN)/python -m pytest -q -m gpu --require-gpu
 
@@ -46,8 +49,7 @@ sanitize-cpu: $(VENV)/.tools
 # With DALI's memory pool off, each batch is an allocation of its own, whose ends are checked.
 sanitize-gpu: $(VENV)/.tools
 	DALI_USE_DEVICE_MEM_POOL=0 $(SANITIZER) memcheck $(GPU_PYTEST) $(SANITIZED_TESTS)
-	$(SANITIZER) racecheck $(GPU_PYTEST) tests/gpu/test_gpu_kernels.py tests/ops/test_resample.py \
-		tests/pipelines/stages/test_augmentations.py
+	$(SANITIZER) racecheck $(GPU_PYTEST) $(RACE_TESTS)
 
 benchmark: $(VENV)/.tools
 	$(BIN)/python benchmarks/gpu.py
