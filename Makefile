@@ -7,9 +7,11 @@ CXX_SOURCES := $(PLUGIN_SOURCES) $(wildcard tests/gpu/*.cc)
 # The suites that exercise the kernels' addressing, on inputs small enough for a sanitizer.
 SANITIZED_TESTS ?= $(patsubst %,tests/ops/test_%.py, \
 	normalize masks lrn means percentiles resample refusals properties batch_shapes small_groups)
-# Every use of shared memory. Tests that run a whole Loader do not finish in minutes under racecheck.
-RACE_TESTS := tests/gpu/test_gpu_kernels.py tests/ops/test_resample.py $(addprefix \
-	tests/pipelines/stages/test_augmentations.py::test_,every_operation_equals_its_reference a_large_image)
+AUGMENTATION_TESTS := tests/pipelines/stages/test_augmentations.py
+# The two that run a whole Loader do not finish in minutes under racecheck.
+RACE_TESTS := tests/gpu/test_gpu_kernels.py tests/ops/test_resample.py $(AUGMENTATION_TESTS) \
+	--deselect $(AUGMENTATION_TESTS)::test_train_strong_resumes_exactly \
+	--deselect $(AUGMENTATION_TESTS)::test_labels_say_what_the_images_hold_and_padding_is_left_out
 SANITIZER := compute-sanitizer --error-exitcode 1 --kernel-name kns=dali_norm --tool
 GPU_PYTEST := $(BIN)/python -m pytest -q -m gpu --require-gpu
 

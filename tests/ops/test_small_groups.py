@@ -8,7 +8,7 @@ from nvidia.dali import types
 
 from harness import PerSample, noise
 
-# On both sides of one value to a turn, one thread, one warp and one block.
+# From one slot of a thread, through one thread and one warp, up to a whole block.
 SIZES = [1, 2, 3, 4, 5, 16, 17, 48, 255, 256, 512, 900, 3001, 4096]
 
 
