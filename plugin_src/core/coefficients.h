@@ -58,31 +58,44 @@ DN_SHARED Standardizer standardizer_of(const Extrema &extrema, const Settings &,
 // `center` is the float nearest to the mean. What that rounding left is folded into `bias`; no
 // element is closer to the mean than `center`, so the fold cannot cancel. `prescale` is a power of
 // two, 1 for ordinary data, that keeps the other three within float32's range.
+//
+// Two floats multiply by 2^255 at most, and the least float32 may need 2^277. So a float32 input is
+// first multiplied by `boost()`. A narrower one need not be: it is zero, or overflows either way.
 struct alignas(16) Affine {
+  static constexpr float kBoostedPrescale = 0x1p127f, kBoost = 0x1p24f;
+
   float prescale, center, gain, bias;
 
+  DN_SHARED bool is_boosted() const { return prescale == kBoostedPrescale; }
+  DN_SHARED float boost() const { return is_boosted() ? kBoost : 1; }
   DN_SHARED float operator()(float x) const { return (x * prescale - center) * gain + bias; }
 };
+
+DN_SHARED double within_float(double value) { return clamp<double>(value, -FLT_MAX, FLT_MAX); }
 
 DN_SHARED Affine affine_of(const Standardizer &standardizer, double scale, double shift) {
   double gain = scale * standardizer.inverse_stddev;
   double center = static_cast<float>(standardizer.pivot + standardizer.offset);
   double rest = is_finite(center) ? (standardizer.pivot - center) + standardizer.offset : 0;
-  double bias = rest == 0 ? shift : shift - rest * gain;
-  double prescale = 1, size = fabs(gain);
-  auto move_to_prescale = [&](double power, double inverse) { prescale = power, gain *= inverse; };
+  // An infinite bias would give its own sign to the results on both sides of the mean.
+  double bias = rest == 0 ? shift : shift - within_float(rest * gain);
+  double size = fabs(gain);
+  float prescale = 1;
+  auto move_out_of_gain = [&](float to_prescale, double to_boost = 1) {
+    prescale = to_prescale, center *= to_prescale * to_boost, gain *= 1 / (to_prescale * to_boost);
+  };
   if (size != 0 && size < 0x1p-164) {
-    move_to_prescale(0x1p-126, 0x1p126);
+    move_out_of_gain(0x1p-126f);
   } else if (fabs(center) > 0x1p100 || (size != 0 && size < 0x1p-100)) {
-    move_to_prescale(0x1p-64, 0x1p64);
-  } else if (size > 0x1p164 && fabs(center) < 1) {
-    move_to_prescale(0x1p126, 0x1p-126);
-  } else if (size > 0x1p100 && fabs(center) < 0x1p60) {
-    move_to_prescale(0x1p64, 0x1p-64);
+    move_out_of_gain(0x1p-64f);
+  } else if (size > 0x1p220 && fabs(center) < 0x1p-64) {
+    move_out_of_gain(Affine::kBoostedPrescale, Affine::kBoost);
+  } else if (size > 0x1p110 && fabs(center) < 0x1p27) {
+    move_out_of_gain(0x1p100f);
   }
   // Where the gain is still too large, only x == center has a finite result: avoid 0 * infinity.
-  if (is_finite(gain)) gain = clamp<double>(gain, -FLT_MAX, FLT_MAX);
-  return {float(prescale), float(center * prescale), float(gain), float(bias)};
+  if (is_finite(gain)) gain = within_float(gain);
+  return {prescale, float(center), float(gain), float(bias)};
 }
 
 template <typename Partial, typename At>

@@ -189,8 +189,11 @@ void apply_rows(Instructions, const In *input, Out *output, int count, int lanes
                 float high, bool streams, AffineAt affine_at) {
   auto apply = [=](const In *__restrict from, Out *__restrict to, int64_t first_lane, int length) {
     auto fill = [=]<typename T>(T *__restrict results) {
-      for (int64_t i = 0; i < length; ++i)
-        results[i] = narrow<T>(clamp(affine_at(first_lane + i)(from[i]), low, high));
+      for (int64_t i = 0; i < length; ++i) {
+        Affine affine = affine_at(first_lane + i);
+        float x = std::is_same_v<In, float> ? from[i] * affine.boost() : from[i];
+        results[i] = narrow<T>(clamp(affine(x), low, high));
+      }
     };
     if constexpr (std::is_same_v<Out, Half>) {
       float floats[kMostLanes];

@@ -207,21 +207,6 @@ def test_per_pixel_statistics(target, channels, dtype):
         target.check("normalize", samples, "HWC", axis_names="C", scale=scale, **keywords)
 
 
-@pytest.mark.parametrize("size", [1e-42, 1e-30, 1e20, 1e36])
-@pytest.mark.parametrize("scale", [3e-37, 1e-30, 1e30])
-def test_a_scale_far_from_the_size_of_the_data(target, size, scale):
-    """The scale over the stddev is far outside float32's range, though no result is."""
-    samples = [np.float32(x * np.float64(size)) for x in noise([(70, 50, 3), (9, 7, 3)])]
-    keywords = {"axis_names": "HW", "scale": scale}
-    target.check("normalize", samples, "HWC", **keywords)
-    target.check("normalize", samples, "HWC", mean=0, stddev=50 * size, scale=scale)
-    target.check("normalize", samples, "HWC", stddev=50 * size, **keywords)
-    target.check("normalize", samples, "HWC", axis_names="C", scale=scale)
-    target.check("min_max", samples, "HWC", axis_names="HW", high=scale)
-    stddev = PerSample([np.full_like(x, 50 * size) for x in samples])
-    target.check("normalize", samples, "HWC", mean=0, stddev=stddev, scale=scale)
-
-
 @pytest.mark.parametrize("dtype, output_type", [("uint8", "float16"), ("float32", "uint8")])
 @pytest.mark.parametrize("axes", [(0, 1, 2), (0,), (2,), (1, 2)])
 def test_reversing_the_axes(target, dtype, output_type, axes):

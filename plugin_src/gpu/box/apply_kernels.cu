@@ -29,6 +29,9 @@ class Applier {
     for (int left = walk_.depth; left > 0; --left, box += step) {
       Chunk<Real> x;
       unsigned selected = walk_.read<Read::kLast>(box, x);
+      if constexpr (std::is_same_v<Real, float>) {
+        if (walk_.settings.type[kInput] == Type::kF32) boost(affines, x);
+      }
       for_each_value([&](int slot, int turn) { x[slot][turn] = affines[slot](x[slot][turn]); });
       if (scaled_) {
         Scaler(walk_).apply(box, x, selected);
@@ -49,6 +52,14 @@ class Applier {
     AffineIn<Real> affine;
     float shift;
   };
+
+  // So rare that a test costs less than the products.
+  __device__ static void boost(const Affine (&affines)[kSlots], Chunk<float> &x) {
+    bool any = false;
+#pragma unroll
+    for (const Affine &affine : affines) any |= affine.is_boosted();
+    if (any) for_each_value([&](int slot, int turn) { x[slot][turn] *= affines[slot].boost(); });
+  }
 
   __device__ const Formula &formula(int slot) const {
     return exchange<Formula>(0, walk_.group_of(slot));

@@ -84,14 +84,14 @@ template <typename Out>
 __device__ void apply_tile(const MaskedTile &tile, const Slabs &slabs, const Affine *affines,
                            const Parameters *parameters, const Settings &settings) {
   MaskedTile::Share share = tile.share(slabs.planar_output);
-  Formula<float, Out, /*kHasEdges=*/true> formula{
+  Formula<uint8_t, Out, /*kHasEdges=*/true> formula{
       affines[share.channel], float(settings.parameter(kShift, parameters[share.channel])),
       MaskedTile::kHole, settings.low, settings.high};
   Out *output = pointer_to<Out>(tile.output(slabs) + share.channel * slabs.channel_stride[kOutput]);
   int pitch = int(slabs.output_pixel_stride / sizeof(Out));
   tile.for_each_in(share, [&](int pixel, int value) {
     // The narrow conversion has a unit of its own, which is idle here.
-    auto bits = bits_as<BitsOf<Out>>(narrow<Out>(formula(float(int16_t(value)))));
+    auto bits = bits_as<BitsOf<Out>>(narrow<Out>(formula.of_widened(float(int16_t(value)))));
     __stcs(reinterpret_cast<decltype(bits) *>(output + pixel * pitch), bits);
   });
 }

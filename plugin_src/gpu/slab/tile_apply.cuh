@@ -35,10 +35,13 @@ struct Formula {
   AffineIn<RealFor<In>> affine;
   float shift, hole, low, high;  // an input equal to `hole` is masked out
 
-  __device__ Result operator()(In value) const {
-    Result y = affine(widen<RealFor<In>>(value));
-    if constexpr (kHasEdges)
-      return clamp<Result>(widen<float>(value) == hole ? shift : y, low, high);
+  __device__ Result operator()(In value) const { return of_widened(widen<RealFor<In>>(value)); }
+
+  __device__ Result of_widened(RealFor<In> x) const {
+    RealFor<In> boosted = x;
+    if constexpr (std::is_same_v<In, float>) boosted *= affine.boost();
+    Result y = affine(boosted);
+    if constexpr (kHasEdges) return clamp<Result>(float(x) == hole ? shift : y, low, high);
     return y;
   }
 };
