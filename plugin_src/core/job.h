@@ -97,6 +97,12 @@ struct Axis {
   int64_t extent;
   PerOperand stride;
 
+  // Whether no operand can tell this axis and `inner` from one longer axis.
+  bool continues(const Axis &inner) const {
+    PerOperand whole{};
+    whole.advance(inner.stride, inner.extent);
+    return stride == whole;
+  }
   bool operator==(const Axis &) const = default;
 };
 
@@ -121,14 +127,10 @@ struct Sample {
     return at;
   }
 
-  // Adds the next inner axis, joined to the previous one if no operand can tell them apart.
+  // Adds the next inner axis, joined to the previous one where it can be.
   void append(const Axis &axis, bool reduced) {
     if (axis.extent == 1) return;
-    bool joins = rank > 0 && is_reduced(rank - 1) == reduced;
-    for (int operand = 0; joins && operand < kOperands; ++operand) {
-      joins = axes[rank - 1].stride[operand] == axis.stride[operand] * axis.extent;
-    }
-    if (joins) {
+    if (rank > 0 && is_reduced(rank - 1) == reduced && axes[rank - 1].continues(axis)) {
       axes[rank - 1] = {axes[rank - 1].extent * axis.extent, axis.stride};
     } else {
       reduced_axes |= unsigned{reduced} << rank;

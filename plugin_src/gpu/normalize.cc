@@ -11,8 +11,11 @@ void run(std::span<const Sample> samples, const Settings &settings, Context &con
     if (!settings.normalizes) return;
   }
   if (context.limits.slabs && run_slabs(samples, settings, totals, context)) return;
-  if (context.limits.teams && !totals && run_teams(samples, settings, context)) return;
-  if (context.limits.tuned_kernels && run_boxes(samples, settings, totals, context)) return;
+  std::vector<Boxes> views = view_as_boxes(samples, settings);
+  if (context.limits.teams && !totals && run_teams(samples, views, settings, context)) return;
+  if (context.limits.tuned_kernels &&
+      run_boxes(samples, std::move(views), settings, totals, context))
+    return;
   run_groups(samples, settings, totals, context);
 }
 

@@ -92,8 +92,7 @@ class Shaper {
   bool has_vectors(int operand) const {
     int64_t offsets = view_.start[operand];
     for (const BoxAxis &axis : view_.used_axes().subspan(1)) offsets |= axis.stride[operand];
-    return view_.axes[0].stride[operand] == size(operand) && size(operand) <= 4 &&
-           offsets % (kSlots * size(operand)) == 0;
+    return slots_are_a_vector(view_.axes[0].stride[operand], size(operand), offsets);
   }
 
   void pack() {

@@ -14,7 +14,7 @@ __device__ void write_totals(const Walk &walk, int first) {
   constexpr bool kMayBeResult = std::is_same_v<Part, PivotedSums>;
   const Scratch &scratch = walk.work().scratch;
   if constexpr (kMayBeResult) {
-    // Short groups have nothing to merge.
+    // Groups that one thread has summed have nothing to merge.
     if (!scratch.partials && walk.view().lanes == 1 && walk.view().kept_slots > 1) {
       Spot numbers = walk.spot(kGroupTrack, first, walk.slots_with_groups(first));
 #pragma unroll 2

@@ -11,11 +11,9 @@ constexpr BoxNeeds kToApply{.writes = true, .may_transpose = true};
 
 class BoxRun {
  public:
-  BoxRun(std::span<const Sample> samples, const Settings &settings, Context &context)
-      : samples_(samples),
-        settings_(settings),
-        context_(context),
-        views_(view_as_boxes(samples, settings)) {
+  BoxRun(std::span<const Sample> samples, std::vector<Boxes> views, const Settings &settings,
+         Context &context)
+      : samples_(samples), settings_(settings), context_(context), views_(std::move(views)) {
     for (const Boxes &view : views_)
       scaled_ |= view.varies_within_groups(kScale) || view.varies_within_groups(kShift);
   }
@@ -111,9 +109,9 @@ class BoxRun {
 
 }  // namespace
 
-bool run_boxes(std::span<const Sample> samples, const Settings &settings, Address totals,
-               Context &context) {
-  BoxRun run(samples, settings, context);
+bool run_boxes(std::span<const Sample> samples, std::vector<Boxes> views, const Settings &settings,
+               Address totals, Context &context) {
+  BoxRun run(samples, std::move(views), settings, context);
   if (!run.is_worth_it()) return false;
   if (totals) {
     run.apply_totals(totals);

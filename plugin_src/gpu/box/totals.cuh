@@ -14,15 +14,6 @@ __device__ T &exchange(int lane, int group) {
   return *reinterpret_cast<T *>(slots + lane * Walk::view().groups_in_box() + group);
 }
 
-// Combines the values of `count` neighbouring threads, a power of two, for each of them.
-template <typename T, typename Combine>
-__device__ T combine_across(int count, T value, const Combine &combine) {
-#pragma unroll 1
-  for (int distance = 1; distance < count; distance *= 2)
-    value = combine(value, exchange_across(distance, value));
-  return value;
-}
-
 // Each joins what `for_each_part` visits in `threads` neighbouring threads.
 
 template <typename ForEachPart>

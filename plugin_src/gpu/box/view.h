@@ -19,6 +19,12 @@ constexpr int kExchangeBytes = 32;  // in shared memory, for each group of each 
 // Up to this size, a group fits in one chunk.
 constexpr int kShortGroup = kSlots * kTurns;
 
+// Whether slots that are `stride` apart make an aligned vector of `bytes`-sized elements. `offsets`
+// is the start and all other strides, or-ed together.
+inline bool slots_are_a_vector(int64_t stride, int bytes, int64_t offsets) {
+  return stride == bytes && bytes <= 4 && offsets % (kSlots * bytes) == 0;
+}
+
 struct BoxAxis : Axis {
   int64_t group_stride;  // 0 where the axis is reduced
   int threads;

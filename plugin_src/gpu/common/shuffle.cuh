@@ -16,4 +16,13 @@ __device__ T exchange_across(int distance, const T &part) {
   return bits_as<T>(other);
 }
 
+// Combines the values of `count` neighbouring threads, a power of two, for each of them.
+template <typename T, typename Combine>
+__device__ T combine_across(int count, T value, const Combine &combine) {
+#pragma unroll 1
+  for (int distance = 1; distance < count; distance *= 2)
+    value = combine(value, exchange_across(distance, value));
+  return value;
+}
+
 }  // namespace dali_norm::gpu

@@ -6,6 +6,7 @@
 #include <concepts>
 
 #include "gpu/common/affine.cuh"
+#include "gpu/common/extrema.cuh"
 #include "gpu/common/float_sums.cuh"
 #include "gpu/slab/tile_load.cuh"
 
@@ -26,15 +27,6 @@ struct DoubleSums {
 
   __device__ void add(const DoubleSums &other) {
     sum += other.sum, squares += other.squares, count += other.count;
-  }
-};
-
-template <typename Real>
-struct ExtremaIn {
-  Real lowest = HUGE_VALF, highest = -HUGE_VALF;
-
-  __device__ void add(const ExtremaIn &other) {
-    lowest = fmin(lowest, other.lowest), highest = greater_or_nan(highest, other.highest);
   }
 };
 

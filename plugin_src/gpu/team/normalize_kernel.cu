@@ -3,20 +3,12 @@
 
 #include "gpu/box/formula.cuh"
 #include "gpu/box/work.h"
+#include "gpu/common/extrema.cuh"
 #include "gpu/common/inverse_root.cuh"
 #include "gpu/team/staging.cuh"
 
 namespace dali_norm::gpu {
 namespace {
-
-template <typename Real>
-struct alignas(2 * sizeof(Real)) Range {
-  Real lowest = HUGE_VALF, highest = -HUGE_VALF;
-
-  __device__ void add(const Range &other) {
-    lowest = fmin(lowest, other.lowest), highest = greater_or_nan(highest, other.highest);
-  }
-};
 
 struct Peak {
   float magnitude;
@@ -40,7 +32,7 @@ __device__ double inverse_of(double value) { return 1 / value; }
 
 template <int kGroups, typename Real, int kShare>
 __device__ void stretch(Seat<kGroups> &seat, Real (&x)[kShare], unsigned selected) {
-  Range<Real> range;
+  ExtremaIn<Real> range;
 #pragma unroll
   for (int i = 0; i < kShare; ++i) {
     if (selected >> i & 1) range.add({x[i], x[i]});

@@ -96,8 +96,7 @@ class Seater {
         for (const Axis &other : axes->used())
           offsets |= &other == &axis ? 0 : other.stride[operand];
       }
-      if (axis.stride[operand] == bytes && bytes <= 4 && offsets % (kSlots * bytes) == 0)
-        packed |= 1u << operand;
+      packed |= unsigned{slots_are_a_vector(axis.stride[operand], bytes, offsets)} << operand;
     }
     if (packed >> wanted & 1) teams_.packed = packed;
     return teams_.packed;
@@ -110,7 +109,7 @@ class Seater {
            reach(kept_.of[0], kInput) == size(kInput);
   }
 
-  // An outer one that divides well, which leaves the runs whole, or else the axis.
+  // An outer one that divides well, which leaves the runs whole, or else the longest.
   Axis &axis_for_slots() {
     constexpr int kLong = 64;
     for (Axis &axis : kept_.used() | std::views::drop(1) | std::views::reverse) {
@@ -168,7 +167,7 @@ class Seater {
     Axes joined;
     for (const Axis &axis : kept_.used()) {
       Axis &last = joined.of[std::max(joined.count - 1, 0)];
-      if (joined.count > 0 && times(last.stride, last.extent) == axis.stride) {
+      if (joined.count > 0 && axis.continues(last)) {
         last.extent *= axis.extent;
       } else {
         joined.add(axis);

@@ -43,9 +43,9 @@ bool suits_teams(std::span<const TeamWork> items, const DeviceLimits &limits) {
 
 }  // namespace
 
-bool run_teams(std::span<const Sample> samples, const Settings &settings, Context &context) {
+bool run_teams(std::span<const Sample> samples, std::span<const Boxes> views,
+               const Settings &settings, Context &context) {
   if (!settings.reduces()) return false;
-  std::vector<Boxes> views = view_as_boxes(samples, settings);
   if (settings.pooled && views.size() > 1) return false;
   std::vector<TeamWork> items;
   items.reserve(views.size());

@@ -76,9 +76,10 @@ class Seat {
   __device__ Part join(Part part) {
     if constexpr (kGroups == 1) {
       int lanes = 1 << view().lane_bits;
-#pragma unroll 1
-      for (int step = lesser(lanes, 32) / 2; step > 0; step /= 2)
-        part.add(exchange_across(step, part));
+      part = combine_across(lesser(lanes, 32), part, [](Part sum, const Part &other) {
+        sum.add(other);
+        return sum;
+      });
       if (lanes > 32) return join_warps(part, lanes / 32);
     }
     return part;
