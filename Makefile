@@ -6,7 +6,8 @@ PROJECT := pyproject.toml CMakeLists.txt $(PLUGIN_SOURCES)
 CXX_SOURCES := $(PLUGIN_SOURCES) $(wildcard tests/gpu/*.cc)
 # The suites that exercise the kernels' addressing, on inputs small enough for a sanitizer.
 SANITIZED_TESTS ?= $(patsubst %,tests/ops/test_%.py, \
-	normalize masks lrn means percentiles resample refusals properties batch_shapes small_groups)
+	normalize masks lrn means percentiles resample refusals properties batch_shapes small_groups \
+	float_range)
 AUGMENTATION_TESTS := tests/pipelines/stages/test_augmentations.py
 # The two that run a whole Loader do not finish in minutes under racecheck.
 RACE_TESTS := tests/gpu/test_gpu_kernels.py tests/ops/test_resample.py $(AUGMENTATION_TESTS) \
