@@ -94,6 +94,32 @@ def test_columns_of_narrow_integers(team_target, dtype, shape):
     team_target.check("moments", [x, x[..., :3, :]], axes=-2, ddof=1)
 
 
+@pytest.mark.parametrize("size", [3, 17, 130, 256, 4096])
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16"])
+def test_rows_of_narrow_integers_at_their_limits(team_target, size, dtype):
+    x = rows(size, dtype)[0]
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x[0], x[1:4] = least, most
+    x[2, -1], x[3, ::2] = most - 1, least
+    team_target.check("mean", [x], axes=1)
+    team_target.check("moments", [x], axes=1, ddof=1)
+
+
+@pytest.mark.parametrize("shape", [(3, 2052), (17, 2300), (50, 2053), (4096, 2052)], ids=str)
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int32", "uint32"])
+def test_columns_of_wide_types(team_target, dtype, shape):
+    """The first row is the pivot, so it is the one that differs."""
+    (x,) = noise([shape], dtype)
+    most = np.iinfo(dtype).max if "int" in dtype else np.finfo(dtype).max * np.float16(0.9)
+    x[:, :2], x[0, 1:3], x[0, 3] = most, 0, most
+    x[:, 4], x[0, 4] = most, most - 1 if "int" in dtype else np.nextafter(most, x[0, 1])
+    if "float" in dtype:
+        x[0, 5:8] = x[-1, 8:11] = np.inf, -np.inf, np.nan
+        x[:, 11] *= np.finfo(dtype).tiny
+    team_target.check("mean", [x], axes=0)
+    team_target.check("moments", [x, x[:2]], axes=0, ddof=1)
+
+
 @pytest.mark.parametrize("samples", [2, 3, 21])
 @pytest.mark.parametrize("shape", [(1, 44, 52), (1, 45, 51), (3, 45, 51)], ids=str)
 def test_each_sample_gets_the_statistics_of_its_pool(team_target, samples, shape):

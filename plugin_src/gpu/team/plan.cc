@@ -41,7 +41,7 @@ class Seater {
     if (reduced_.count > 2) return {};
     if (reduced_.count < 2 && teams_.members <= kTurns) {
       spread_groups(Seating::kSlot);
-    } else if (has_narrow_columns()) {
+    } else if (has_columns()) {
       spread_groups(Seating::kColumn);
     } else {
       spread_members();
@@ -102,11 +102,10 @@ class Seater {
     return teams_.packed;
   }
 
-  // Statistics of such integers take so few instructions that what boxes spend on merging shows.
-  bool has_narrow_columns() const {
-    return !settings_.normalizes && !settings_.weighted && settings_.type[kInput] < Type::kU32 &&
-           reduced_.count == 1 && teams_.members > kShortGroup &&
-           reach(kept_.of[0], kInput) == size(kInput);
+  // Plain statistics take so few instructions that what boxes spend on merging shows.
+  bool has_columns() const {
+    return !settings_.normalizes && !settings_.weighted && reduced_.count == 1 &&
+           teams_.members > kShortGroup && reach(kept_.of[0], kInput) == size(kInput);
   }
 
   // An outer one that divides well, which leaves the runs whole, or else the longest.

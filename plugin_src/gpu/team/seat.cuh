@@ -85,9 +85,21 @@ class Seat {
     return part;
   }
 
+  template <typename Number>
+  __device__ Number sum(Number own) {
+    return join(Addend<Number>{own}).value;
+  }
+
   const Settings &settings;
 
  private:
+  template <typename Number>
+  struct Addend {
+    Number value;
+
+    __device__ void add(const Addend &other) { value += other.value; }
+  };
+
   __device__ static int in_block() { return kGroups > 1 ? kTeamThreads : view().in_block(); }
 
   // Two buffers take turns, so that one barrier is enough.

@@ -1,14 +1,10 @@
 // The mean and the stddev of groups that a team holds in registers, or a thread sums alone.
 #include "gpu/box/work.h"
 #include "gpu/common/vector.cuh"
-#include "gpu/team/seat.cuh"
+#include "gpu/team/running_sums.cuh"
 
 namespace dali_norm::gpu {
 namespace {
-
-struct Statistics {
-  float mean, stddev;
-};
 
 // The value of the input's type that is nearest to the mean. About it little can cancel, and a
 // flat group is exactly flat.
@@ -91,38 +87,50 @@ __device__ void write_groups(const Seat<kGroups> &seat, int team, const Find &fi
     store(seat.spot(kSpread, team, 0), seat.work().stddev_copy_stride, stddevs);
 }
 
-// Of integers of up to 16 bits, whose sums are exact.
-__global__ void __launch_bounds__(kTeamThreads, 4)
+// Adds the chunk `at` to the sums of the thread's groups.
+template <int kGroups, typename Sums>
+__device__ void add_chunk(const Spot &at, bool is_first, const Settings &settings,
+                          Sums (&sums)[kGroups]) {
+  using Value = typename Sums::Value;
+  Type type = settings.type[kInput];
+  Words input;
+  Chunk<Value> x;
+  input.fetch<Read::kLast>(at, size_of(type)), input.unpack(at, size_of(type));
+  input.decode(type, x);
+  for_each_value([&](int slot, int turn) { sums[slot % kGroups].sum += x[slot][turn]; });
+  if (!settings.writes_spread) return;
+  for_each_value([&](int slot, int turn) {
+    if (is_first && turn == 0) sums[slot % kGroups].start_at(x[slot][turn]);
+    sums[slot % kGroups].add_square(x[slot][turn], has(at.present, slot, turn));
+  });
+}
+
+template <typename Sums>
+__global__ void __launch_bounds__(kTeamThreads, std::is_same_v<Sums, IntegerSums> ? 4 : 3)
     measure_columns(const __grid_constant__ Table<TeamWork> table,
                     const __grid_constant__ Settings settings) {
   Seat<kSlots> seat(table, settings);
-  Type type = settings.type[kInput];
-  const TeamWork &work = seat.work();
   seat.for_each_team([&](int team) {
-    Spot at = seat.spot(kInput, team, 0);
-    int sums[kSlots] = {};
-    int64_t squares[kSlots] = {};
-    auto add = [&](unsigned present) {
-      Words input;
-      Chunk<int> x;
-      at.present = present;
-      input.fetch<Read::kLast>(at, size_of(type)), input.unpack(at, size_of(type));
-      input.decode(type, x);
-      for_each_value([&](int slot, int turn) { sums[slot] += x[slot][turn]; });
-      if (!settings.writes_spread) return;
-      for_each_value(
-          [&](int slot, int turn) { squares[slot] += int64_t{x[slot][turn]} * x[slot][turn]; });
-    };
-    int left = work.view.members;
+    Spot at = seat.spot(kInput, team, kWholeChunk);
+    Sums sums[kSlots];
+    int members = seat.view().members, left = members;
 #pragma unroll 1
-    for (; left >= kTurns; left -= kTurns, at.first += kTurns * at.turn_step) add(kWholeChunk);
-    if (left > 0) add(kFirstTurn * bits_below(left));
-    write_groups(seat, team, [&](int slot) -> Statistics {
-      float mean = float(sums[slot] * work.per_member);
-      if (!settings.writes_spread) return {mean};
-      int64_t scaled_m2 = squares[slot] * work.view.members - int64_t{sums[slot]} * sums[slot];
-      return {mean, float(sqrt(scaled_m2 * work.per_member * work.per_degree))};
-    });
+    for (; left >= kTurns; left -= kTurns, at.first += kTurns * at.turn_step)
+      add_chunk(at, left == members, settings, sums);
+    at.present = kFirstTurn * bits_below(left);
+    if (left > 0) add_chunk(at, left == members, settings, sums);
+    write_groups(seat, team, [&](int slot) { return sums[slot].finish(seat); });
+  });
+}
+
+__global__ void __launch_bounds__(kTeamThreads, 6)
+    measure_integer_teams(const __grid_constant__ Table<TeamWork> table,
+                          const __grid_constant__ Settings settings) {
+  Seat<1> seat(table, settings);
+  seat.for_each_team([&](int team) {
+    IntegerSums sums[1];
+    add_chunk(seat.spot(kInput, team, seat.present()), /*is_first=*/true, settings, sums);
+    write_groups(seat, team, [&](int) { return sums[0].finish(seat); });
   });
 }
 
@@ -172,18 +180,25 @@ __global__ void __launch_bounds__(kTeamThreads, std::is_same_v<Weight, float> ? 
 }
 
 template <int kGroups>
-auto kernel_for(const Settings &settings) {
-  if (!settings.weighted) return measure_teams<kGroups>;
-  return fits_float(settings.type[kWeights]) ? weigh_teams<kGroups, float>
-                                             : weigh_teams<kGroups, double>;
+auto weighing_kernel(Type weights) {
+  return fits_float(weights) ? weigh_teams<kGroups, float> : weigh_teams<kGroups, double>;
+}
+
+auto kernel_for(Seating seating, const Settings &settings) {
+  bool is_team = seating == Seating::kTeam;
+  if (settings.weighted) {
+    return (is_team ? weighing_kernel<1> : weighing_kernel<kSlots>)(settings.type[kWeights]);
+  }
+  if (settings.type[kInput] < Type::kU32)
+    return is_team ? measure_integer_teams : measure_columns<IntegerSums>;
+  if (seating == Seating::kColumn) return measure_columns<PivotedDoubles>;
+  return is_team ? measure_teams<1> : measure_teams<kSlots>;
 }
 
 }  // namespace
 
 void launch_statistics(const TeamLaunch &teams, const Settings &settings, Context &context) {
-  auto kernel = teams.seating == Seating::kTeam   ? kernel_for<1>(settings)
-                : teams.seating == Seating::kSlot ? kernel_for<kSlots>(settings)
-                                                  : measure_columns;
+  auto kernel = kernel_for(teams.seating, settings);
   launch(kernel, {teams.table.blocks, kTeamThreads}, context, teams.table, settings);
 }
 
