@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from folders import PHOTOS, assert_refused, cli, environment
+from folders import PHOTOS, assert_refused, cli, environment, write
 
 ROCKET = PHOTOS / "rocket.jpg"
 
@@ -68,3 +68,35 @@ def test_a_closed_pipe():
     process = start("check", ROCKET, "--device", "cpu", stdout=writing)
     os.close(writing)
     assert_fails_with(process, "Broken pipe")
+
+
+@pytest.mark.parametrize("name", [".dali-norm-results", ".dali-norm-draft-mine"])
+def test_a_folder_of_the_user_s_is_never_taken_for_a_draft(tmp_path, name):
+    write(tmp_path, {f"{name}/notes.txt": b"mine"})
+    assert_refused(cli("augment", ROCKET, "--out", tmp_path), "already exists")
+    assert cli("stats", ROCKET, "--out", tmp_path / "stats.json").exit_code == 0
+    assert cli("augment", ROCKET, "--out", tmp_path / "out").exit_code == 0
+    assert (tmp_path / name / "notes.txt").read_bytes() == b"mine"
+
+
+# The command, which gets a signal as it moves its third output into place.
+SIGNALLED = """
+import os, pathlib, sys
+from dali_norm.pipelines.cli import main
+number, rename, count = int(sys.argv.pop(1)), pathlib.Path.rename, iter(range(99))
+pathlib.Path.rename = lambda *paths: (
+    next(count) == 2 and os.kill(os.getpid(), number), rename(*paths)
+)
+main()
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=lambda n: n.name)
+def test_a_signal_while_an_existing_folder_is_filled(tmp_path, number):
+    command = "augment", ROCKET, "--out", tmp_path, "--size", 8, "--variants", 9, "--device", "cpu"
+    program = sys.executable, "-c", SIGNALLED, str(number.value), *map(str, command)
+    assert subprocess.run(program, env=environment()).returncode in (143, -9)
+    if number == signal.SIGKILL:
+        assert cli(*command).exit_code == 0
+    expected = ["contact_sheet.png", *(f"rocket.jpg.{n}.npy" for n in range(1, 10))]
+    assert sorted(os.listdir(tmp_path)) == expected
