@@ -125,6 +125,8 @@ def parameter(name: str, value: Any, *, negative: bool = True) -> Any:
     array = to_float32(_numeric(name, value, "a number, an array of numbers or a DataNode"))
     if array.size == 0:
         raise ValueError(f"`{name}` has shape {array.shape}; expected at least one element.")
+    if np.isnan(array).any():
+        raise ValueError(f"`{name}` has nan; expected numbers.")
     if not negative and (array < 0).any():
         raise ValueError(f"`{name}` has {array[array < 0][0]:g}; expected no negative values.")
     return array

@@ -82,6 +82,16 @@ def _check_poolable(shapes: dict[int, Shape], axes: Shape) -> None:
                 )
 
 
+def check_not_per_frame(call: Call, layouts: Sequence[np.ndarray], rank: int) -> None:
+    """Given the per-sample operands' layouts. Such a vector would pass for one per channel."""
+    for name, layout in zip(call.per_sample, layouts, strict=True):
+        if layout.tobytes() == b"F" and rank > 1 and name not in ("mask", "weights"):
+            raise ValueError(
+                f"`{name}` comes from fn.per_frame; expected one value for each sample. To vary a "
+                "statistic by frame, give it the sample's rank, as in shape (frames, 1, 1, 1)."
+            )
+
+
 def _broadcasts(shape: Shape, data: Shape) -> bool:
     return len(shape) == len(data) and all(a in (1, b) for a, b in zip(shape, data, strict=True))
 

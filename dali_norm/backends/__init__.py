@@ -1,6 +1,5 @@
 """Sends a checked call to the backend that was asked for."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -45,9 +44,8 @@ def _constant(x: np.ndarray, device: str) -> DataNode:
     if x.dtype.kind in "iu" and x.itemsize == 8 and (x != x.astype(f"{x.dtype.kind}4")).any():
         raise ValueError(f"`x` has type {x.dtype}; expected values that 32 bits hold.")
     if x.dtype.kind == "f" and loses_detail_in_float32(x):
-        warnings.warn(
-            f"`x` has type {x.dtype}, and loses detail as float32. Subtract its offset first.",
-            stacklevel=4,
+        raise ValueError(
+            f"`x` has type {x.dtype}, and loses detail as float32. Subtract its offset first."
         )
     return types.Constant(x, device=device)
 

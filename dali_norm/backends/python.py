@@ -36,7 +36,9 @@ def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
     warn_once = functools.cache(call.warn_of_unit_scale)
     drops_axes = not call.options.get("keep_dims", True)
 
-    def compute(batch: Batch, layouts: Batch, *operands: Batch) -> tuple[Batch, ...]:
+    def compute(batch: Batch, layouts: Batch, *rest: Batch) -> tuple[Batch, ...]:
+        operands, their_layouts = rest[: len(names)], [own[0] for own in rest[len(names) :]]
+        geometry.check_not_per_frame(call, their_layouts, batch[0].ndim)
         geometry.check_rank(batch[0].ndim)
         geometry.check_type(batch[0].dtype)
         warn_once(batch[0].dtype)
@@ -51,6 +53,7 @@ def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
         x,
         fn.get_property(x, key="layout"),
         *call.per_sample.values(),
+        *(fn.get_property(operand, key="layout") for operand in call.per_sample.values()),
         function=compute,
         num_outputs=call.outputs + 1,
         batch_processing=True,

@@ -31,6 +31,8 @@ AT_DEFINITION = [
     bad(["`axis_mask` is -1"], axis_mask=-1),
     bad(["`axes` is 0.5"], error=TypeError, axes=[0.5]),
     bad(["`stddev` has -2"], stddev=[1, -2, 3]),
+    bad(["`stddev` has nan"], stddev=np.nan),
+    bad(["`mean` has nan"], mean=[1, np.nan, 3]),
     bad(["`epsilon` is -1"], epsilon=-1),
     bad(["`epsilon` is nan"], epsilon=np.nan),
     bad(["`mean` is 'imagenet'"], error=TypeError, mean="imagenet"),
@@ -228,3 +230,17 @@ def test_the_plugin_checks_raw_arguments(plugin_target, operator, extra_inputs, 
 
     with pytest.raises(ValueError, match=words):
         plugin_target.pipeline(graph, len(SHAPES)).run()
+
+
+@pytest.mark.parametrize(("operator", "name"), [("normalize", "mean"), ("instance_norm", "gamma")])
+def test_a_value_for_each_frame_is_not_taken_for_one_for_each_channel(
+    backend_target, operator, name
+):
+    def graph():
+        video = source(noise([(3, 4, 5, 3)], "uint8"), "FHWC", backend_target.device)
+        by_frame = fn.per_frame(source([np.float32([1, 2, 3])]))
+        backend = backend_target.backend_for("uint8", "FHWC")
+        return getattr(dn, operator)(video, backend=backend, **{name: by_frame})
+
+    with pytest.raises((ValueError, RuntimeError), match=f"`{name}` comes from fn.per_frame"):
+        backend_target.pipeline(graph, 1).run()

@@ -61,12 +61,17 @@ class Graph:
 
         def on_batch(shapes: Batch, layouts: Batch, empties: Batch, *rest: Batch) -> Any:
             self._check_declaration(len(shapes[0]), layouts[0].tobytes().decode(), empties[0].dtype)
+            if binds:
+                their_layouts = [own[0] for own in rest[len(names) : 2 * len(names)]]
+                geometry.check_not_per_frame(self.call, their_layouts, len(shapes[0]))
             call = self.call.with_operands(dict(zip(names, map(PerSample, rest), strict=False)))
             with np.errstate(all="ignore"):
-                results = function(call, [tuple(s.tolist()) for s in shapes], *rest[len(names) :])
+                sides = [tuple(shape.tolist()) for shape in shapes]
+                results = function(call, sides, *rest[2 * len(names) :])
             return results[0] if outputs == 1 else results
 
-        inputs = *self.description, *operands.values(), *extra
+        layouts = [fn.get_property(operand, key="layout") for operand in operands.values()]
+        inputs = *self.description, *operands.values(), *layouts, *extra
         nodes = fn.python_function(
             *inputs, function=on_batch, num_outputs=outputs, batch_processing=True
         )

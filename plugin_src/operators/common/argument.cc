@@ -115,6 +115,12 @@ void Argument::bind(const dali::Workspace &workspace) {
   if (!per_sample()) return;
   batch_ = Batch::input(workspace, input_);
   type_ = numeric_type(batch_.type(), name_);
+  // Such a vector would pass for one per channel. A mask has the shape of its sample instead.
+  bool is_per_frame = batch_.layout() == "F" && Batch::input(workspace, 0).rank() > 1;
+  if (is_per_frame && name_ != "mask" && name_ != "weights") {
+    refuse("`", name_, "` comes from fn.per_frame; expected one value for each sample. To vary a ",
+           "statistic by frame, give it the sample's rank, as in shape (frames, 1, 1, 1).");
+  }
 }
 
 Address Argument::address(int sample) const {
