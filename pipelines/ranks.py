@@ -1,9 +1,10 @@
 """This process's place among a job's ranks, without importing PyTorch for it."""
 
 import os
+import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 # Each launcher's variables for the rank and the world size. An inner launcher comes first.
@@ -39,13 +40,20 @@ def _number(name: str) -> int | None:
     return int(value) if value and int(value) >= 0 else None
 
 
+def _is_under_lightning() -> bool:
+    """It tells the processes that it starts their node and their place in it, but no rank."""
+    return _number("RANK") is None and None not in (_number("WORLD_SIZE"), _number("NODE_RANK"))
+
+
 def _launched_rank() -> tuple[int | None, int | None]:
+    # Its first process learns of the others only in `fit`. Until then all must see the same.
+    if _is_under_lightning():
+        return None, None
+    # `srun --pty` gives its shell the variables of task 0. An mpirun in that shell sets its own.
+    is_shell = "SLURM_PTY_PORT" in os.environ and "MPI_LOCALNRANKS" not in os.environ
     for names in _LAUNCHERS:
         rank, world_size = map(_number, names)
-        # Lightning tells the processes that it starts only their node and their place in it.
-        if names[0] == "RANK" and rank is None and world_size and _number("NODE_RANK") == 0:
-            rank = _number("LOCAL_RANK")
-        if rank or world_size:
+        if (rank or world_size) and not (names[0] == "PMI_RANK" and rank == 0 and is_shell):
             return rank, world_size
     rank, in_step = _number("SLURM_PROCID"), _number("SLURM_STEP_NUM_TASKS")
     # A batch script and an interactive shell are alone, but see the whole job's tasks.
@@ -78,6 +86,34 @@ def own_gpu(gpus: int) -> int:
         return torch.cuda.current_device()
     named = (_number(name) for name in _LOCAL_RANKS)
     return next((rank for rank in named if rank is not None), 0) % gpus
+
+
+def _slurm_tasks_here() -> int | None:
+    """From a list by node, such as 4(x2),3."""
+    text = os.environ.get("SLURM_STEP_TASKS_PER_NODE") or os.environ.get("SLURM_TASKS_PER_NODE", "")
+    parts = re.findall(r"(\d+)(?:\(x(\d+)\))?", text)
+    counts = [int(count) for count, nodes in parts for _ in range(int(nodes or 1))]
+    node = _number("SLURM_NODEID") or 0
+    return counts[node] if node < len(counts) else _number("SLURM_NTASKS_PER_NODE")
+
+
+def own_cores(count_gpus: Callable[[], int]) -> int:
+    """This process's share of the cores that the ranks of its host have."""
+    allowed, world_size = len(os.sched_getaffinity(0)), 1
+    if ranks := _number("LOCAL_WORLD_SIZE"):
+        return allowed // ranks
+    with suppress(UnknownRankError):
+        _, world_size = launch_rank() or (0, _number("WORLD_SIZE") or 1)
+    if world_size == 1:
+        return allowed
+    ranks = _number("OMPI_COMM_WORLD_LOCAL_SIZE") or _number("MPI_LOCALNRANKS")
+    if ranks := ranks or (None if _number("WORLD_SIZE") else _slurm_tasks_here()):
+        # These launchers may have bound the process to its share already.
+        on_host = _number("SLURM_CPUS_ON_NODE") or os.cpu_count() or 1
+        return min(allowed, max(on_host, allowed) // ranks)
+    # Nothing says how many hosts there are, but a host's ranks seldom outnumber its GPUs.
+    gpus = count_gpus()
+    return allowed // (gpus if gpus > 1 and world_size % gpus == 0 else world_size)
 
 
 def gather(value: Any) -> list[Any]:

@@ -10,9 +10,17 @@ from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
 from dali_norm.backends import BACKENDS
 
-from .ranks import own_gpu
+from .ranks import own_cores, own_gpu
 
 _PIXELS_PER_BATCH = 100_000_000
+# Past these, DALI or NumPy would abort, wrap around or take all the memory.
+_MOST = {
+    "batch_size": 2**20,
+    "num_threads": 256,
+    "variants": 10**6,
+    "seed": 2**63 - 1,
+    "epoch": 2**32 - 1,
+}
 
 
 @functools.cache
@@ -23,16 +31,20 @@ def gpu_count() -> int:
         return 0
 
 
-def choose_device(device: str | None, backend: str) -> str:
-    """The GPU by default, where there is one and the backend runs on it."""
+def require_device(device: str, backend: str) -> None:
     if backend not in BACKENDS:
         raise ValueError(f"`backend` is {backend!r}; expected one of {', '.join(BACKENDS)}.")
-    if device is None:
-        return "gpu" if backend == "plugin" and gpu_count() else "cpu"
     if device not in ("cpu", "gpu"):
         raise ValueError(f"`device` is {device!r}; expected 'cpu' or 'gpu'.")
     if device == "gpu" and backend != "plugin":
         raise ValueError(f"`device` is 'gpu', but backend {backend!r} runs only on the CPU.")
+
+
+def choose_device(device: str | None, backend: str) -> str:
+    """The GPU by default, where there is one and the backend runs on it."""
+    if device is None:
+        device = "gpu" if backend == "plugin" and gpu_count() else "cpu"
+    require_device(device, backend)
     if device == "gpu" and not gpu_count():
         raise ValueError("`device` is 'gpu', but DALI finds no GPU; see `dali-norm doctor`.")
     return device
@@ -44,8 +56,7 @@ def device_id_for(device: str) -> int | None:
 
 def default_threads() -> int:
     """This process's share of the cores."""
-    share = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    return min(max(share, 1), 16)
+    return min(max(own_cores(gpu_count), 1), 16)
 
 
 def batch_size_for(pixels_per_file: int, at_most: int) -> int:
@@ -54,10 +65,12 @@ def batch_size_for(pixels_per_file: int, at_most: int) -> int:
 
 
 def require_at_least(lowest: int, **values: int) -> list[int]:
-    """Returns the values as Python's own integers."""
+    """Returns the values as Python's own integers. Some names have an upper limit too."""
     for name, value in values.items():
         if not isinstance(value, int | np.integer) or value < lowest:
             raise ValueError(f"`{name}` is {value!r}; expected an integer, {lowest} or more.")
+        if value > _MOST.get(name, value):
+            raise ValueError(f"`{name}` is {value}; expected at most {_MOST[name]:,}.")
     return [int(value) for value in values.values()]
 
 

@@ -1,6 +1,8 @@
-"""Progress bars, and text that is safe to print."""
+"""Progress bars, warnings, and text that is safe to print."""
 
 import re
+import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -11,6 +13,20 @@ from rich.progress import MofNCompleteColumn, Progress
 def printable(text: object) -> str:
     """Escapes control characters, and the bytes of a file name that are not text."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def described(value: object) -> str:
+    """A bad argument for a message: as it is if that is short, or else by its type."""
+    text = repr(value)
+    return text if len(text) <= 80 and text.isprintable() else f"a {type(value).__name__}"
+
+
+def warn(text: str, category: type[Warning] = UserWarning) -> None:
+    """Points at the user's own line, however deep in the package it is called."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("dali_norm."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, category, level)
 
 
 @contextmanager

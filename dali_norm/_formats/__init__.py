@@ -14,6 +14,7 @@ from .picture import Picture
 from .png import Png
 from .pnm import Pnm
 from .tiff import Tiff
+from .unread import unread_format
 
 __all__ = ["Format", "UnusableFileError", "open_format"]
 
@@ -25,4 +26,7 @@ def open_format(file: BinaryIO) -> Format:
     """Goes by the content, since names lie. Pillow is left to recognize the rest."""
     start = file.read(_SIGNATURE_BYTES)
     file.seek(0)
-    return next((format for format in _FORMATS if format.signature.match(start)), Picture)(file)
+    known = next((format for format in _FORMATS if format.signature.match(start)), None)
+    if known is None and (reason := unread_format(start)):
+        raise UnusableFileError(reason)
+    return (known or Picture)(file)

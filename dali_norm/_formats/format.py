@@ -1,7 +1,7 @@
 """What every format can be asked, and the conversions that they share."""
 
 import re
-from typing import BinaryIO, ClassVar
+from typing import BinaryIO, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,15 @@ from .._limits import MAX_RANK
 
 class UnusableFileError(ValueError):
     """Its message is the reason."""
+
+
+class StoredMask(NamedTuple):
+    """A mask file's values. A picture's are upright, in HWC."""
+
+    values: np.ndarray
+    is_picture: bool = False
+    palette: np.ndarray | None = None  # a colour for each value
+    is_lossy: bool = False
 
 
 class Format:
@@ -33,6 +42,16 @@ class Format:
     def plain_shape(self) -> tuple[int, ...]:
         return self.extents
 
+    @property
+    def orientation(self) -> int:
+        """EXIF's number for the turn that made the stored pixels upright."""
+        return 1
+
+    @property
+    def affine(self) -> np.ndarray | None:
+        """From a voxel's indices to its place in the world, if the file says."""
+        return None
+
     def image(self) -> np.ndarray:
         """Upright RGB in HWC, over the whole range of uint8 or uint16."""
         raise UnusableFileError('an array, not an image; kind="arrays" reads it')
@@ -44,9 +63,8 @@ class Format:
     def array(self) -> np.ndarray:
         raise UnusableFileError('a picture, not an array; kind="images" reads it')
 
-    def ids(self) -> np.ndarray:
-        """A mask's values as they are stored."""
-        return self.array()
+    def mask(self) -> StoredMask:
+        return StoredMask(self.array())
 
     def channels(self) -> int | None:
         """How many channels `array` has, if the format says."""
@@ -84,17 +102,14 @@ def as_rgb(pixels: np.ndarray) -> np.ndarray:
     return pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., :1].repeat(3, axis=2)
 
 
-def upright(pixels: np.ndarray, orientation: object) -> np.ndarray:
+def known_orientation(tag: object) -> int:
+    return next((number for number in range(2, 9) if tag in (number,)), 1)
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """Turns the first two axes as an EXIF orientation says."""
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
     rows = -1 if orientation in (3, 4, 7, 8) else 1
     columns = -1 if orientation in (2, 3, 6, 7) else 1
     return pixels[::rows, ::columns]
-
-
-def only_band(pixels: np.ndarray) -> np.ndarray:
-    """A mask's ids, from grey levels that may have alpha or be repeated as RGB."""
-    if pixels.shape[2] > 4 or (pixels.shape[2] > 2 and (pixels[..., 1:3] != pixels[..., :1]).any()):
-        raise UnusableFileError("in colour; expected ids as grey levels or palette indices")
-    return pixels[..., 0]

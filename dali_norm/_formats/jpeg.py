@@ -1,7 +1,9 @@
 """JPEG."""
 
+import contextlib
 import re
 import struct
+from collections.abc import Iterator
 
 from .picture import Picture
 
@@ -16,6 +18,22 @@ _COMPONENTS = {
 }
 # Decoders disagree on how to interpolate the colour of narrower images.
 _LEAST_SIDE = 16
+_FRAMES = {
+    **dict.fromkeys([0xC0, 0xC1, 0xC2, 0xC9, 0xCA], "JPEG"),
+    **dict.fromkeys([0xC3, 0xCB], "lossless JPEG"),
+    0xF7: "JPEG-LS",
+}
+
+
+def _segments(data: bytes) -> Iterator[tuple[int, bytes, int]]:
+    """Each one's marker, body and end, as far as they are well formed."""
+    place = 2
+    while True:
+        lead, marker, length = struct.unpack_from(">BBH", data, place)
+        body, place = data[place + 4 : place + 2 + length], place + 2 + length
+        if lead != 0xFF or length <= 2:
+            return
+        yield marker, body, place
 
 
 def _is_plain_frame(body: bytes) -> bool:
@@ -44,12 +62,8 @@ def _is_plain_exif(tiff: bytes) -> bool:
 
 
 def _is_plain(data: bytes) -> bool:
-    place, seen, frames, exifs = 2, set[int](), 0, 0
-    while True:
-        lead, marker, length = struct.unpack_from(">BBH", data, place)
-        body, place = data[place + 4 : place + 2 + length], place + 2 + length
-        if lead != 0xFF or length <= 2:
-            return False
+    seen, frames, exifs = set[int](), 0, 0
+    for marker, body, place in _segments(data):
         if marker == _SCAN:
             has_tables = {_HUFFMAN, _QUANTIZATION} <= seen
             return has_tables and frames == 1 and exifs <= 1 and data.rfind(b"\xff\xd9") > place
@@ -66,11 +80,24 @@ def _is_plain(data: bytes) -> bool:
             is_plain = marker in _HARMLESS
         if not is_plain:
             return False
+    return False
 
 
 class Jpeg(Picture):
     signature = re.compile(b"\xff\xd8\xff")
     plain_view = "image"
+
+    def _why_unknown(self) -> str | None:
+        self.file.seek(0)
+        with contextlib.suppress(struct.error):
+            for marker, body, _ in _segments(self.file.read()):
+                if marker in _FRAMES and body and (body[0] != 8 or marker == 0xF7):
+                    name = f"{body[0]}-bit {_FRAMES[marker]}"
+                    return f"it is {name}, which is not read; convert it to PNG"
+        return None
+
+    def _is_lossy(self) -> bool:
+        return True
 
     def plain_form(self) -> tuple[str, int] | None:
         self.file.seek(0)

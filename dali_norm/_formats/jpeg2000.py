@@ -9,6 +9,7 @@ from .format import UnusableFileError
 from .picture import Picture
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
+_CODING_STYLE = b"\xff\x52"
 _END = b"\xff\xd9"
 
 
@@ -24,6 +25,13 @@ class Jpeg2000(Picture):
     def _depth(self) -> int:
         """One less than the number of bits, plus 128 if signed."""
         return self._data[self._data.index(_CODESTREAM) + 42]
+
+    def _is_lossy(self) -> bool:
+        """Whether it uses the irreversible wavelet, which the coding style's segment says."""
+        place = self._data.index(_CODESTREAM) + 2
+        while place < len(self._data) and self._data[place : place + 2] != _CODING_STYLE:
+            place += 2 + int.from_bytes(self._data[place + 2 : place + 4], "big")
+        return self._data[place + 13 : place + 14] == b"\0"
 
     def _maximum(self, stored: np.ndarray) -> int:
         return 2 ** (self._depth + 1) - 1

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .format import Format, UnusableFileError, refuse_unless_numbers
+from .format import Format, StoredMask, UnusableFileError, refuse_unless_numbers
 
 _GZIP = b"\x1f\x8b"
 
@@ -40,6 +40,12 @@ class Nifti(Format):
     def extents(self) -> tuple[int, ...]:
         return self._volume.shape
 
+    @property
+    def affine(self) -> np.ndarray | None:
+        header, affine = self._volume.header, self._volume.affine
+        is_given = (header["sform_code"] or header["qform_code"]) and np.isfinite(affine).all()
+        return affine if is_given and np.linalg.matrix_rank(affine[:3, :3]) == 3 else None
+
     def array(self) -> np.ndarray:
         values = np.asarray(self._volume.dataobj)
         self._stream.read(1)  # gzip verifies its checksum at the end
@@ -48,9 +54,9 @@ class Nifti(Format):
         # A vector for each voxel is stored on the fifth axis, after a fourth of extent 1.
         return np.moveaxis(values.reshape(*values.shape[:3], -1), 3, 0)
 
-    def ids(self) -> np.ndarray:
+    def mask(self) -> StoredMask:
         values = self.array()
-        return values[0] if values.ndim == 4 and len(values) == 1 else values
+        return StoredMask(values[0] if values.ndim == 4 and len(values) == 1 else values)
 
     def channels(self) -> int | None:
         return int(np.prod(self.extents[3:]))

@@ -10,9 +10,10 @@ from PIL import Image, UnidentifiedImageError
 
 from .format import (
     Format,
+    StoredMask,
     UnusableFileError,
     as_rgb,
-    only_band,
+    known_orientation,
     refuse_unless_pixels,
     stretched,
     upright,
@@ -40,9 +41,13 @@ class Picture(Format):
         try:
             return Image.open(self.file, formats=_pillow_formats())
         except UnidentifiedImageError as error:
-            if type(self) is not Picture:  # its signature is known
-                raise
-            raise UnusableFileError("not an image in a known format") from error
+            if reason := self._why_unknown():
+                raise UnusableFileError(reason) from error
+            raise
+
+    def _why_unknown(self) -> str | None:
+        """What a file is that Pillow does not recognize. None, if it can only be damaged."""
+        return "not an image in a known format" if type(self) is Picture else None
 
     @functools.cached_property
     def _image(self) -> Any:
@@ -80,14 +85,18 @@ class Picture(Format):
             high, low = low[..., ::2], low[..., 1::2]
         return high.astype(np.uint16) << 8 | low
 
-    def _upright(self, pixels: np.ndarray) -> np.ndarray:
+    @property
+    def orientation(self) -> int:
         # A bare image, since the real one would also take an orientation from XMP.
         carrier, info = Image.new("L", (1, 1)), self._image.info
         carrier.info = {key: info[key] for key in ("exif", "Raw profile type exif") if key in info}
         try:
-            return upright(pixels, carrier.getexif().get(_ORIENTATION))
+            return known_orientation(carrier.getexif().get(_ORIENTATION))
         except (SyntaxError, ValueError, struct.error):  # viewers, too, ignore a broken EXIF
-            return pixels
+            return 1
+
+    def _upright(self, pixels: np.ndarray) -> np.ndarray:
+        return upright(pixels, self.orientation)
 
     def _colours(self) -> np.ndarray:
         has_alpha = self._image.has_transparency_data
@@ -103,5 +112,18 @@ class Picture(Format):
     def bands(self) -> np.ndarray:
         return self._upright(self._colours() if self._image.mode in ("P", "PA") else self._stored())
 
-    def ids(self) -> np.ndarray:
-        return only_band(self._upright(self._stored()))
+    def _is_lossy(self) -> bool:
+        if self._image.format != "WEBP":
+            return self._image.format == "AVIF"
+        self.file.seek(0)
+        data, place = self.file.read(), 12
+        while place < len(data) and data[place : place + 4] not in (b"VP8 ", b"VP8L"):
+            place += 8 + (int.from_bytes(data[place + 4 : place + 8], "little") + 1) // 2 * 2
+        return data[place : place + 4] == b"VP8 "
+
+    def mask(self) -> StoredMask:
+        mode, palette = self._image.mode.partition(";")[0], None
+        values = self._stored() if mode in (*_GREY_OR_RGB, "P", "PA") else self._colours()
+        if mode in ("P", "PA"):
+            palette = np.resize(np.array(self._image.getpalette() or [0], np.uint8), (256, 3))
+        return StoredMask(self._upright(values), True, palette, self._is_lossy())

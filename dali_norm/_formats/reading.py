@@ -4,6 +4,7 @@ import errno
 import math
 import os
 import stat
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -13,7 +14,9 @@ from PIL import Image, UnidentifiedImageError
 
 from .._limits import loses_detail_in_float32
 from . import Format, UnusableFileError, open_format
+from .mask_ids import MaskIds, ids_of
 
+MASK_VIEW = "mask"
 OUT_OF_HANDLES = (errno.EMFILE, errno.ENFILE)
 # Generously, what decoding takes for each pixel.
 _BYTES_PER_PIXEL = 24
@@ -27,10 +30,12 @@ class Facts(NamedTuple):
     channels: int | None
     is_plain: bool  # DALI may decode it
     loses_detail: bool  # in float32
+    orientation: int
+    affine: tuple[float, ...] | None  # row by row
 
 
-def stamp_of(path: str) -> tuple[int, int]:
-    """The file's size and time."""
+def stamp_of(path: str) -> bytes:
+    """The file's size and time as two int64, which is how the plugin's reader takes them."""
     try:
         status = os.stat(path)
     except (OSError, ValueError) as error:
@@ -39,7 +44,7 @@ def stamp_of(path: str) -> tuple[int, int]:
         raise UnusableFileError("not a regular file")
     if status.st_size == 0:
         raise UnusableFileError("empty file")
-    return status.st_size, status.st_mtime_ns
+    return struct.pack("=QQ", status.st_size, status.st_mtime_ns % 2**64)
 
 
 class UnreadableFileError(UnusableFileError):
@@ -75,16 +80,17 @@ def _reason_for(error: Exception, path: str, pixels: int) -> Exception:
 
 
 @contextmanager
-def _opened(path: str, max_pixels: int | None) -> Iterator[Format]:
+def _opened(path: str, max_pixels: int) -> Iterator[Format]:
     pixels = 0
     try:
         with open(path, "rb") as file:
             format = open_format(file)
-            if max_pixels is not None:
-                if math.prod(format.extents) > max_pixels:
-                    size = " x ".join(map(str, format.extents))
-                    raise UnusableFileError(f"{size}, over the limit of {max_pixels:,} pixels")
-                pixels = math.prod(format.extents)
+            if math.prod(format.extents) > max_pixels:
+                size = " x ".join(map(str, format.extents))
+                raise UnusableFileError(
+                    f"{size}, over the limit of {max_pixels:,} pixels, which max_pixels raises"
+                )
+            pixels = math.prod(format.extents)
             yield format
     except UnusableFileError:
         raise
@@ -93,43 +99,38 @@ def _opened(path: str, max_pixels: int | None) -> Iterator[Format]:
         raise _reason_for(error, path, pixels) from error
 
 
-def _viewed(format: Format, view: str) -> np.ndarray:
-    values = getattr(format, view)()
-    if values.size == 0:
+def _viewed(format: Format, view: str, mask_ids: MaskIds) -> np.ndarray:
+    viewed = getattr(format, view)()
+    if (viewed.values if view == MASK_VIEW else viewed).size == 0:
         raise UnusableFileError("it holds no pixels")
-    if view == "ids":
-        with np.errstate(invalid="ignore"):
-            ids = values.astype(np.int32)
-        if (ids != values).any():
-            raise UnusableFileError("its values are not all ids; expected whole numbers of 32 bits")
-        return ids
-    return values
+    return ids_of(viewed, mask_ids) if view == MASK_VIEW else viewed
 
 
-def read(path: str, view: str, max_pixels: int) -> np.ndarray:
+def read(path: str, view: str, max_pixels: int, mask_ids: MaskIds = ()) -> np.ndarray:
     """`view` names a method of `Format`."""
     with _opened(path, max_pixels) as format:
-        return _viewed(format, view)
+        return _viewed(format, view, mask_ids)
 
 
-def plain_form(path: str, view: str) -> tuple[str, int] | None:
-    """Looks at the file's structure alone, which is quick and runs no decoder."""
-    with _opened(path, None) as format:
-        return format.plain_form() if view == format.plain_view else None
+def plain_facts(path: str, view: str, max_pixels: int) -> Facts | None:
+    """Of a file that DALI may decode. It looks at the structure alone, and runs no decoder."""
+    with _opened(path, max_pixels) as format:
+        form = format.plain_form() if view == format.plain_view else None
+        if form is None:
+            return None
+        return Facts(form[0], format.plain_shape(), None, True, False, format.orientation, None)
 
 
-def plain_shape(path: str) -> tuple[int, ...]:
-    """What a plain file decodes to, from its header."""
-    with _opened(path, None) as format:
-        return format.plain_shape()
-
-
-def examine(path: str, view: str, max_pixels: int) -> Facts:
+def examine(path: str, view: str, max_pixels: int, mask_ids: MaskIds = ()) -> Facts:
     """Decodes the whole file. A damaged one may crash the decoder, so workers call this."""
     with _opened(path, max_pixels) as format:
-        values = _viewed(format, view)
-        channels = {"bands": values.shape[-1], "array": format.channels()}.get(view)
-        is_plain = view == format.plain_view and format.plain_form() is not None
+        values, affine = _viewed(format, view, mask_ids), format.affine
         return Facts(
-            values.dtype.name, values.shape, channels, is_plain, loses_detail_in_float32(values)
+            values.dtype.name,
+            values.shape,
+            channels={"bands": values.shape[-1], "array": format.channels()}.get(view),
+            is_plain=view == format.plain_view and format.plain_form() is not None,
+            loses_detail=view != MASK_VIEW and loses_detail_in_float32(values),
+            orientation=format.orientation,
+            affine=None if affine is None else tuple(affine.ravel().tolist()),
         )

@@ -3,34 +3,49 @@
 import functools
 import math
 import re
-import struct
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from .format import (
     Format,
+    StoredMask,
     UnusableFileError,
     as_rgb,
-    only_band,
+    known_orientation,
     refuse_unless_numbers,
     refuse_unless_pixels,
     stretched,
     upright,
 )
 from .picture import Picture
+from .tiff_pages import full_size_series, refuse_truncation, refusing_damage
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK = 0, 1, 2, 3, 5
 _COLOURS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _PALETTE: 1, _CMYK: 4}  # the others have 3
 _PREMULTIPLIED, _ALPHA = 1, 2
 _INTERLEAVED = 1
 _JPEG = (6, 7)
+_LOSSY = (*_JPEG, 33007, 34892)
 _ORIENTATION = 274
 
 
 class _ByPillow(Picture):
+    def __init__(self, file: BinaryIO, page: Any) -> None:
+        super().__init__(file)
+        self._page = page
+
+    def _why_unknown(self) -> str | None:
+        page = self._page
+        colours = "CMYK" if page.photometric == _CMYK else getattr(page.photometric, "name", "?")
+        alpha = " with alpha" * bool(page.extrasamples)
+        return f'it is {page.bitspersample}-bit {colours}{alpha}; kind="bands" reads its channels'
+
     def _open(self) -> Any:
         image = super()._open()
+        image.seek(self._page.treeindex[0])
+        if image.tag_v2.offset != self._page.offset:
+            raise UnusableFileError("its full-size page is nested in a thumbnail; save it alone")
         # Pillow turns a TIFF upright as it loads, and must not go by XMP.
         image.info.pop("xmp", None)
         return image
@@ -49,19 +64,15 @@ class Tiff(Format):
         import tifffile
 
         self.file.seek(0)
-        tiff = tifffile.TiffFile(self.file, name="file.tif", _multifile=False)
+        with refusing_damage():
+            tiff = tifffile.TiffFile(self.file, name="file.tif", _multifile=False)
         if not tiff.pages:
             raise UnusableFileError("damaged: it has no page")
         return tiff
 
     @functools.cached_property
     def _parts(self) -> list[Any]:
-        """The series of full size. Thumbnails, overviews and transparency masks are left out."""
-        first, *others = self._tiff.series
-        return [
-            first,
-            *(s for s in others if s.shape == first.shape and not s.keyframe.subfiletype & 5),
-        ]
+        return full_size_series(self._tiff)
 
     @property
     def _page(self) -> Any:
@@ -84,31 +95,22 @@ class Tiff(Format):
         photos = math.ceil(self._page.samplesperpixel / 4)
         return self._page.imagewidth, self._page.imagelength, *stack, *[photos] * (photos > 1)
 
+    @property
+    def orientation(self) -> int:
+        return known_orientation(self._page.tags.valueof(_ORIENTATION))
+
+    @property
+    def _stack_size(self) -> int:
+        return math.prod(self._axes[axis][1] for axis in self._stack)
+
     def _refuse_truncation(self) -> None:
-        """tifffile would fill in zeros, or return the pages that are left."""
-        tiff, size = self._tiff, self._tiff.filehandle.size
-        pages = [page for series in self._parts for page in series.pages]
-        if any(page is None for page in pages):
-            raise UnusableFileError("some of its pages are missing, or are in other files")
-        self.file.seek(tiff.pages.next_page_offset)
-        link = self.file.read(tiff.tiff.offsetsize).ljust(tiff.tiff.offsetsize, b"\0")
-        count = math.prod(self._axes[axis][1] for axis in self._stack)
-        if (
-            (self._stack and struct.unpack(tiff.tiff.offsetformat, link)[0])
-            or (tiff.imagej_metadata or {}).get("images", 1) > count * self._page.samplesperpixel
-            or any(
-                a + n > size
-                for p in pages
-                for a, n in zip(p.dataoffsets, p.databytecounts, strict=True)
-            )
-        ):
-            raise UnusableFileError("damaged: the file is truncated")
+        refuse_truncation(self._tiff, self._parts, self._stack_size)
 
     def _values(self) -> np.ndarray:
         """Upright, with the stack's axes first and then Y, X and the samples of a pixel."""
         refuse_unless_numbers(self._page.shape, np.dtype(self._page.dtype or "V"))
-        self._refuse_truncation()
-        parts = [series.asarray(maxworkers=1) for series in self._parts]
+        with refusing_damage():
+            parts = [series.asarray(maxworkers=1) for series in self._parts]
         values = parts[0][None] if len(parts) == 1 else np.stack(parts)
         names = "".join(name for name, _ in self._axes)
         values = np.moveaxis(
@@ -118,9 +120,7 @@ class Tiff(Format):
         )
         rows, columns = self._page.imagelength, self._page.imagewidth
         values = values.reshape(*(self._axes[axis][1] for axis in self._stack), rows, columns, -1)
-        turned = upright(
-            np.moveaxis(values, (-3, -2), (0, 1)), self._page.tags.valueof(_ORIENTATION)
-        )
+        turned = upright(np.moveaxis(values, (-3, -2), (0, 1)), self.orientation)
         values = np.moveaxis(turned, (0, 1), (-3, -2))
         return values.astype(np.uint8) if values.dtype == bool else values
 
@@ -138,9 +138,8 @@ class Tiff(Format):
     def _refuse_stack(self, allowed: str = "") -> None:
         names = "".join(self._stack.values())
         if names not in ("", allowed):
-            count = math.prod(self._axes[axis][1] for axis in self._stack)
             what, kind = ("channels", "bands") if names == "C" else ("pages", "arrays")
-            raise UnusableFileError(f'a stack of {count} {what}; kind="{kind}" reads it')
+            raise UnusableFileError(f'a stack of {self._stack_size} {what}; kind="{kind}" reads it')
 
     def _refuse_other_bands(self) -> None:
         page = self._page
@@ -152,19 +151,23 @@ class Tiff(Format):
                 f'{page.samplesperpixel} bands, more than colour and alpha; kind="bands" reads them'
             )
 
+    @property
+    def _palette(self) -> np.ndarray:
+        colours = self._page.colormap.T
+        # The table has 16 bits, but some writers put bytes in it.
+        return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+
     def image(self) -> np.ndarray:
         page = self._page
+        self._refuse_truncation()
         self._refuse_stack()
         self._refuse_other_bands()
         refuse_unless_pixels(np.dtype(page.dtype or "V"))
         if page.photometric > _PALETTE or page.compression in _JPEG or self._only_pillow_reads:
-            self._refuse_truncation()
-            return _ByPillow(self.file).image()
+            return _ByPillow(self.file, page).image()
         values = self._values()
         if page.photometric == _PALETTE:
-            colours = page.colormap.T[values[..., 0]]
-            # The table has 16 bits, but some writers put bytes in it.
-            return (colours >> 8 if page.colormap.max() > 255 else colours).astype(np.uint8)
+            return self._palette[values[..., 0]]
         values = stretched(values, 2**page.bitspersample - 1)
         white = np.iinfo(values.dtype).max
         if page.extrasamples == (_PREMULTIPLIED,):
@@ -174,16 +177,17 @@ class Tiff(Format):
         return as_rgb(white - values if page.photometric == _WHITE_IS_ZERO else values)
 
     def bands(self) -> np.ndarray:
+        self._refuse_truncation()
         self._refuse_stack(allowed="C")
         if self._only_pillow_reads:
-            self._refuse_truncation()
-            return _ByPillow(self.file)._stored()
+            return _ByPillow(self.file, self._page)._stored()
         values = self._values()
         return np.concatenate(values, axis=-1) if self._stack else values
 
     def array(self) -> np.ndarray:
         if not self._stack and self._page.samplesperpixel == 1:
             return self.bands()[..., 0]
+        self._refuse_truncation()
         if not self._stack:
             raise UnusableFileError('one page of several bands; kind="bands" reads it')
         values, names = self._values(), "".join(self._stack.values())
@@ -191,8 +195,16 @@ class Tiff(Format):
         has_both = "C" in names and self._page.samplesperpixel == 1
         return np.moveaxis(values, names.index("C"), 0) if has_both else values
 
-    def ids(self) -> np.ndarray:
-        return self.array() if self._stack else only_band(self.bands())
+    def mask(self) -> StoredMask:
+        page = self._page
+        is_lossy = page.compression in _LOSSY
+        if self._stack and is_lossy:
+            raise UnusableFileError("JPEG compression has blurred its ids; save the stack without")
+        if self._stack:
+            return StoredMask(self.array())
+        values = self.image() if page.photometric > _PALETTE else self.bands()
+        palette = self._palette if page.photometric == _PALETTE else None
+        return StoredMask(values, True, palette, is_lossy)
 
     def channels(self) -> int | None:
         own = dict(self._axes).get("C", 1) if len(self._stack) > 1 else 1

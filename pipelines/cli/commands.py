@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ from ..checking.report import StageResult
 from ..previews import augmenting, pictures
 from ..recipes.ready import READY
 from ..sources.folder import Folder
+from ..sources.skipping import SkippedFilesWarning
 from ..statistics.measuring import compute_statistics
 from ..statistics.percentiles import checked_percentiles
 from ..statistics.values import Statistics
@@ -87,7 +89,9 @@ def _options(
 
 
 def _open_folder(path: str, **options: Any) -> Folder:
-    folder = Folder(path, progress=True, **options)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SkippedFilesWarning)  # all of them are listed instead
+        folder = Folder(path, progress=True, **options)
     for file in folder.skipped if ranks.group_rank()[0] == 0 else []:
         say(f"Skipped {file.path}: {file.reason}", error=True)
     return folder

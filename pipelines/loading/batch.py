@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
 from nvidia.dali.tensors import TensorListCPU, TensorListGPU
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 class Batch:
     """A pair of ``images, labels``, or of ``images, masks`` where there are masks.
 
-    `indices`, on the CPU, point into the data's `files`. `fills_up` is `padding` on the CPU.
+    `indices` point into the data's `files`, and `rows` into the list as it was given, before any
+    file was skipped. Both are on the CPU, as is `fills_up`, which `padding` copies.
     """
 
     images: torch.Tensor
@@ -31,15 +33,13 @@ class Batch:
     indices: torch.Tensor
     masks: torch.Tensor | None = None
     fills_up: torch.Tensor | None = None
+    rows: torch.Tensor | None = None
 
     @property
     def padding(self) -> torch.Tensor:
         """True for a sample that only fills up the batch."""
-        if self.fills_up is not None:  # a mixed label does not tell
-            return self.fills_up.to(self.labels.device)
-        if self.labels.is_floating_point():
-            return self.labels.isnan().reshape(len(self.labels), -1).any(dim=1)
-        return self.labels == PADDING_LABEL
+        flags = self.indices < 0 if self.fills_up is None else self.fills_up
+        return flags.to(self.labels.device)
 
     def _pair(self) -> tuple[torch.Tensor, torch.Tensor]:
         return self.images, self.labels if self.masks is None else self.masks
@@ -80,13 +80,24 @@ def _tensor(samples: TensorListCPU | TensorListGPU) -> torch.Tensor:
     return torch.from_dlpack(samples.as_tensor())
 
 
-def to_batch(delivery: Delivery, channels_last: bool) -> Batch:
+def to_batch(delivery: Delivery, rows: np.ndarray, channels_last: bool) -> Batch:
     import torch
 
     images, labels, *masks = map(_tensor, delivery.outputs)
-    indices, padding = map(torch.from_numpy, delivery.load.order)
+    indices, padding = delivery.load.order
     if channels_last:
         images = images.movedim(1, -1).contiguous().movedim(-1, 1)
-    if masks and padding.any():
-        masks[0][padding] = PADDING_LABEL
-    return Batch(images, labels, indices, masks[0] if masks else None, padding)
+    on_cpu = map(torch.from_numpy, (indices, padding, rows[indices]))
+    return Batch(images, labels, next(on_cpu), masks[0] if masks else None, *on_cpu)
+
+
+def ignore_padding(batch: Batch, mask_fill: int) -> None:
+    """So that an evaluation counts no sample twice. A mean loss over nothing would be NaN."""
+    padding = batch.fills_up
+    assert padding is not None
+    if not padding.any() or padding.all():
+        return
+    if not batch.labels.is_floating_point():
+        batch.labels[padding] = PADDING_LABEL
+    if batch.masks is not None and mask_fill == PADDING_LABEL:
+        batch.masks[padding] = PADDING_LABEL

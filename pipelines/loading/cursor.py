@@ -33,9 +33,11 @@ class Cursor:
         is_there = epoch == self.place.epoch and not self.is_abandoned
         return self if is_there or self._skips_a_loop else Cursor(Place(epoch))
 
-    def for_a_loop(self) -> tuple["Cursor", bool]:
+    def for_a_loop(self, forgets_a_look: bool) -> tuple["Cursor", bool]:
         """The loop's cursor, and whether the loop has any batch."""
         place = Place(self.place.epoch + 1) if self.is_abandoned else self.place
+        if forgets_a_look and self.is_abandoned and self.place[:2] == (0, 1):
+            place = self._first
         return Cursor(place), not self._skips_a_loop
 
     def for_another_share(self) -> "Cursor":

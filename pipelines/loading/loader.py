@@ -4,7 +4,6 @@ import contextlib
 import functools
 import importlib.util
 import os
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Literal
@@ -15,15 +14,15 @@ from .. import ranks
 from ..recipes.ready import find_recipe
 from ..recipes.recipe import Recipe
 from ..recipes.stream import Job, Stream
-from ..runtime import choose_device, default_threads, device_id_for, require_at_least
+from ..runtime import choose_device, default_threads, device_id_for, gpu_count, require_at_least
 from ..sources.folder import Data, as_source
 from ..sources.image_cache import ImageCache, bytes_in
 from ..sources.labels import PADDING_LABEL
 from ..sources.scan import Skipped
 from ..stages.stage import IMAGE
-from ..terminal import printable
-from .agreement import agreed_source, identity
-from .batch import Batch, batch_nodes, to_batch
+from ..terminal import printable, warn
+from .agreement import agreed_source, identity, require_same_epoch
+from .batch import Batch, batch_nodes, ignore_padding, to_batch
 from .cursor import Cursor, Place
 from .schedule import Schedule
 from .state import State, restored, settings_of, stored
@@ -85,6 +84,8 @@ class Loader:
         self._cache: ImageCache | None = None
         self._given_share, self._given_gpu = _share(rank, world_size), device_id
         self.recipe, self.device = find_recipe(pipeline), choose_device(device, backend)
+        if self.device == "gpu" and device_id is not None and device_id not in range(gpu_count()):
+            raise ValueError(f"`device_id` is {device_id!r}; expected 0 to {gpu_count() - 1}.")
         self._backend, self._pads, self._channels_last = backend, on_error == "pad", channels_last
         share = self._given_share or (0, 1)
         with contextlib.suppress(ranks.UnknownRankError):  # a process group may yet be made
@@ -99,6 +100,7 @@ class Loader:
         self._plan(*share)
         self._identity = identity(repr(self.recipe), bool(shuffle)) if is_shared else None
         self._cursor, self._has_agreed, self._process = Cursor(Place(0)), False, os.getpid()
+        self._loops, self._finished_loops, self._is_told_its_epoch = 0, 0, False
         self._stream: Stream | None = self._new_stream()
         self._stream_place: Place | None = self._cursor.place  # what the stream would go on from
 
@@ -128,7 +130,7 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Makes the next loop run that epoch, or the rest of it after `load_state_dict`."""
         (epoch,) = require_at_least(0, epoch=epoch)
-        self._cursor = self._cursor.in_epoch(epoch)
+        self._cursor, self._is_told_its_epoch = self._cursor.in_epoch(epoch), True
 
     def __iter__(self) -> Iterator[Batch]:
         return _Loop(self)
@@ -145,7 +147,7 @@ class Loader:
         """
         self._find_share()
         place = restored(state, self._schedule, self._settings, self._graph(), strict)
-        self._cursor = Cursor(place, is_loaded=True)
+        self._cursor, self._is_told_its_epoch = Cursor(place, is_loaded=True), True
 
     def close(self) -> None:
         """Frees the threads, memory and cache. The place is kept, and a loop starts them anew."""
@@ -184,6 +186,7 @@ class Loader:
                 f"{schedule.batch_size} on {world_size} rank(s)."
             )
         self._schedule, self._settings = schedule, settings_of(schedule, self.folder)
+        self._rows = np.array(self.folder.rows, np.int64)
 
     def _find_share(self) -> None:
         """Frameworks start their ranks after the program has built its loaders."""
@@ -191,8 +194,8 @@ class Loader:
         old = schedule.rank, schedule.world_size
         share = self._given_share or ranks.launch_rank() or old
         if not self._has_agreed and share[1] == ranks.group_rank()[1] > 1:
-            is_random = schedule.shuffle or schedule.chances is not None
-            source = agreed_source(self._identity, source, schedule.seed if is_random else None)
+            seed = schedule.seed if schedule.is_random else None
+            source = agreed_source(self._identity, source, seed)
         if share != old or source is not self.folder:
             cursor = self._cursor.for_another_share()
             if cursor.place.step and (share[1] != old[1] or source is not self.folder):
@@ -245,7 +248,15 @@ class Loader:
         self._find_share()
         if self._stream is not None and self._stream.job.device_id != self.device_id:
             self.close()
-        self._cursor, has_batches = self._cursor.for_a_loop()
+        # One rank may loop more often than the others, as when it alone looks at a first batch.
+        may_drift = self._given_share is None and self._schedule.world_size > 1
+        may_drift &= self._schedule.is_random and not self._is_told_its_epoch
+        has_just_finished = self._loops > 0 and not self._cursor.is_abandoned
+        self._cursor, has_batches = self._cursor.for_a_loop(may_drift and self._loops == 1)
+        if may_drift and has_just_finished and self._has_agreed and ranks.process_group():
+            self._finished_loops += 1
+            require_same_epoch(self._identity, self._finished_loops, self.epoch)
+        self._loops += 1
         return self._cursor, has_batches
 
     def _refuse_fork(self) -> None:
@@ -269,7 +280,9 @@ class Loader:
         gpu = stream.job.device_id
         delivery = stream.next(None if gpu is None else torch.cuda.current_stream(gpu))
         assert delivery is not None
-        batch = to_batch(delivery, self._channels_last)
+        batch = to_batch(delivery, self._rows, self._channels_last)
+        if not self._schedule.is_random:
+            ignore_padding(batch, self.folder.mask_fill)
         # A pipeline that changes nothing may pass a cached image on as it is.
         if self._cache and self._cache.has_at(delivery.load.files[0], batch.images.data_ptr()):
             batch.images = batch.images.clone()
@@ -282,7 +295,7 @@ class Loader:
         if all(file.path != known.path for known in self.failed):
             self.failed.append(file)
             text = printable(f"{file.path} is unusable ({file.reason})")
-            warnings.warn(f"{text}, and becomes padding.", stacklevel=4)
+            warn(f"{text}, and becomes padding.")
 
 
 class _Loop:

@@ -26,6 +26,10 @@ class Schedule:
         whole, rest = divmod(self.files, self.batch_size * self.world_size)
         return whole + (rest > 0 and not self.drop_last)
 
+    @property
+    def is_random(self) -> bool:
+        return self.shuffle or self.chances is not None
+
     def batch(self, epoch: int, step: int) -> Order:
         """The last batch is short. Padding only makes it equally long on all ranks."""
         per_rank = -(-self.files // self.world_size)

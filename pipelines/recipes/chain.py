@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from nvidia.dali.data_node import DataNode
 
 from ..sources.feed import Feed
-from ..sources.labels import PADDING_LABEL
 from ..sources.source import Source
 from ..stages.conditionals import call_with_conditionals
 from ..stages.inputs import Decoding, Read
-from ..stages.stage import IMAGE, LABEL, MASK, DataSpec, Stage
+from ..stages.stage import IMAGE, LABEL, MASK, DataSpec, Stage, follower_of, is_built_in, output_of
 from .fusion import fold, fuse, unless_unused
 from .steps import Field, Step
 
@@ -32,12 +31,11 @@ def _step(stage: Stage, field: Field, drawn: dict[str, DataNode]) -> Step:
     return Step(stage, field.spec, field.node, drawn, output)
 
 
-def _require_one_decoding(stage: Stage, spec: DataSpec) -> None:
-    is_ours = type(stage).__module__.startswith(Stage.__module__.rpartition(".")[0])
-    if is_ours and spec.feed is not None and not isinstance(stage, Read | Decoding):
+def _require_one_decoding(stage: Stage, spec: DataSpec, is_encoded: bool) -> None:
+    if is_built_in(type(stage)) and is_encoded and not isinstance(stage, Read | Decoding):
         raise ValueError(
             f"Stage {stage.name} is given the bytes of a file; expected Decode, DecodeBands or "
-            "DecodeArray before it."
+            "DecodeArray before it." + " Recipe.apply takes encoded files." * (spec.feed is None)
         )
     if isinstance(stage, Decoding) and spec.layout:
         raise ValueError(f"Stage {stage.name} is given decoded data; expected only one decoder.")
@@ -47,15 +45,16 @@ def add_stages(stages: Sequence[Stage], fields: dict[str, Field]) -> Chain:
     steps, fields = list[Step](), dict(fields)
     for stage in stages:
         image = fields[IMAGE]
-        _require_one_decoding(stage, image.spec)
-        spec = stage.output(image.spec)
+        is_encoded = not image.spec.layout and all(isinstance(s.stage, Read) for s in steps)
+        _require_one_decoding(stage, image.spec, is_encoded)
+        spec = output_of(stage, image.spec)
         with unless_unused(stage):
             step = _step(stage, image, call_with_conditionals(stage.draw, *image))
             steps.append(step)
             step.folded = fold(steps)
             step.fused = fuse(steps)
         for name, field in fields.items():
-            if name != IMAGE and (own := stage.for_field(name, image.spec)):
+            if name != IMAGE and (own := follower_of(stage, name, image.spec)):
                 step.others[name] = _step(own, field, step.drawn)
                 fields[name] = Field(step.others[name].output, own.output(field.spec))
         node = step.fused.output if step.fused else step.output
@@ -72,7 +71,7 @@ def add_stages(stages: Sequence[Stage], fields: dict[str, Field]) -> Chain:
 
 
 def first_fields(source: Source, feed: Feed, device: str, backend: str) -> dict[str, Field]:
-    """Images and masks start as file names. Masks and labels stay on the CPU."""
+    """Images start as file names, and masks as indices. Masks and labels stay on the CPU."""
     spec = DataSpec(backend=backend, feed=feed)
     image = replace(
         spec, device=device, stored_dtype=source.dtype, stored_rank=source.rank,
@@ -81,8 +80,8 @@ def first_fields(source: Source, feed: Feed, device: str, backend: str) -> dict[
     # Data without labels is all of class 0.
     classes = len(source.classes) or int(not any(source.labels))
     label = replace(spec, dtype=feed.label_type, classes=classes)
-    fields = {IMAGE: Field(feed.paths(source.files), image), LABEL: Field(feed.labels(), label)}
+    fields = {IMAGE: Field(feed.paths(), image), LABEL: Field(feed.labels(), label)}
     if source.masks is not None:
-        mask = replace(spec, stored_rank=source.mask_rank, padding=PADDING_LABEL)
-        fields[MASK] = Field(feed.paths(source.masks), mask)
+        mask = replace(spec, stored_rank=source.mask_rank, padding=source.mask_fill)
+        fields[MASK] = Field(feed.indices(), mask)
     return fields

@@ -12,7 +12,7 @@ from nvidia.dali import Pipeline, types
 
 from ..stages.crops import CenterCrop, RandomCrop
 from ..stages.flips import RandomFlip
-from ..stages.operators import Normalize, OperatorStage
+from ..stages.operators import Normalize
 from ..stages.resampling import LAYOUTS, Resampling
 from ..stages.resizing import RandomResizedCrop, Resize, ResizeKeepingRatio
 from ..stages.stage import Stage
@@ -78,8 +78,7 @@ def _flip_and_normalize(steps: Sequence[Step]) -> Fused | None:
     )
     if flip.stage.axis != "W" or normalize.drawn or depends_on_place:
         return None
-    # Only the operator, as the stage has given its warnings.
-    output = OperatorStage.apply(normalize.stage, flip.input, flip.spec, mirror=flip.drawn["flip"])
+    output = normalize.stage.apply(flip.input, flip.spec, mirror=flip.drawn["flip"])
     return Fused(2, output)
 
 

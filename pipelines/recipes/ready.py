@@ -28,6 +28,7 @@ from ..stages.resizing import RandomResizedCrop, Resize
 from ..stages.sizes import Size, sides_of
 from ..stages.stage import Stage
 from ..statistics.values import Statistics
+from ..terminal import described
 from .recipe import Recipe
 
 Supplied = Statistics | str | os.PathLike | None
@@ -189,7 +190,8 @@ def find_recipe(pipeline: Recipe | str) -> Recipe:
         return _imported(pipeline)
     if not isinstance(pipeline, str) or pipeline.replace("-", "_") not in READY:
         raise ValueError(
-            f"`pipeline` is {pipeline!r}; expected one of {', '.join(READY)}, or module:name."
+            f"`pipeline` is {described(pipeline)}; expected one of {', '.join(READY)}; "
+            "module:name; or a Recipe."
         )
     return READY[pipeline.replace("-", "_")]()
 

@@ -3,18 +3,32 @@
 from collections.abc import Iterator
 
 import numpy as np
-from nvidia.dali import types
+from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
 from nvidia.dali.pipeline import do_not_convert
 
-from ..runtime import choose_device, to_arrays
+from ..runtime import choose_device, require_device, to_arrays
 from ..sources.folder import Data, as_source
 from ..sources.kinds import IMAGES
-from ..stages.inputs import Decoding, Read
+from ..stages.inputs import DecodeArray, Decoding, Read
+from ..stages.refusals import refused_unless
 from ..stages.stage import IMAGE, DataSpec, Stage
+from ..terminal import described
 from .chain import add_stages
 from .run import Run
 from .steps import Field
+
+
+def _files_only(encoded: DataNode) -> DataNode:
+    """DALI seldom knows a node's rank before it runs, so the graph asks too."""
+    reason = "Recipe.apply is given decoded data; expected the bytes of files, as a reader gives."
+    if not isinstance(encoded, DataNode):
+        raise TypeError(f"`encoded` is {described(encoded)}; expected a DataNode of files' bytes.")
+    made_by = getattr(getattr(encoded.source, "_op", None), "schema_name", "")
+    if encoded.device == "gpu" or encoded.ndim not in (None, 1) or "decoders" in made_by:
+        raise ValueError(reason)
+    shape = encoded.shape()
+    return fn.reshape(encoded, shape=refused_unless(shape.shape()[0] == 1, shape, reason))
 
 
 class Recipe:
@@ -23,7 +37,9 @@ class Recipe:
     def __init__(self, *stages: Stage) -> None:
         for stage in stages:
             if not isinstance(stage, Stage):
-                raise TypeError(f"A recipe was given {stage!r}; expected an instance of Stage.")
+                raise TypeError(
+                    f"A recipe was given {described(stage)}; expected an instance of Stage."
+                )
         self.stages = stages if stages and isinstance(stages[0], Read) else (Read(), *stages)
 
     def __repr__(self) -> str:
@@ -48,6 +64,14 @@ class Recipe:
         Files other than 8-bit images need `stored_dtype`, and arrays `stored_rank`. DALI decodes
         all of them, unless `needs_numpy` is true.
         """
+        require_device(device, backend)
+        if "stored_dtype" not in stored and any(isinstance(s, DecodeArray) for s in self.stages):
+            raise ValueError(
+                "Recipe.apply cannot see the arrays' type; expected it, as in "
+                "stored_dtype=types.FLOAT."
+            )
+        if isinstance(next(iter(self.stages[1:]), None), Decoding):
+            encoded = _files_only(encoded)
         image = Field(encoded, DataSpec(device=device, backend=backend, **stored))  # type: ignore[arg-type]
         return add_stages(self.stages[1:], {IMAGE: image}).fields[IMAGE].node
 

@@ -60,5 +60,5 @@ class Run:
         """Yields each batch's paths, and DALI's batch for each of the outputs."""
         with contextlib.closing(self._stream):
             while delivery := self._stream.next():
-                files = [self._source.files[index] for index in delivery.load.order.indices]
+                files = [self._source.files[index] for index in delivery.load.files]
                 yield files, delivery.outputs

@@ -24,7 +24,8 @@ from .random_state import carry_over
 _FILE_OPERATORS = re.compile(
     r"operator `nvidia\.dali\.fn\.(io\.file\.read|.*read_files|decoders\.|peek_image)"
 )
-_LACK_OF_MEMORY = re.compile("alloc|out of memory", re.IGNORECASE)
+_OWN_OPERATORS = re.compile(r"operator `nvidia\.dali\.fn\.plugin\.norm")
+_LACK_OF_MEMORY = re.compile(r"bad_alloc|(can't|cannot|failed to) allocate|out of memory", re.I)
 # So that the GPU's two decoders overlap.
 _SIDE_BY_SIDE = {
     "concurrency": OperatorConcurrency.FULL,
@@ -129,7 +130,7 @@ class Stream:
                 raise load.error
             try:
                 delivery = Delivery(load, self._pipeline.outputs(cuda_stream))
-            except (RuntimeError, ValueError, IndexError) as error:
+            except (RuntimeError, ValueError, IndexError, MemoryError) as error:
                 attempt += 1
                 self._recover(load, error, attempt)
         if self.job.checkpoints:
@@ -151,13 +152,21 @@ class Stream:
         """Takes the batch's bad files from DALI. The feed then reads them, or says why not."""
         source = self.job.source
         files = [source.files[file] for file in load.files]
-        if reason := reason_in(error):
-            more = f" and {len(files) - 3} more" * (len(files) > 3)
-            raise ValueError(f"{reason} The batch has {printable(', '.join(files[:3]))}{more}.")
-        is_about_a_file = _FILE_OPERATORS.search(str(error)) is not None
-        if is_about_a_file and _LACK_OF_MEMORY.search(cause_of(error)):
-            raise MemoryError(f"There is not enough memory to decode: {cause_of(error)}") from error
         paths = [source.absolute(file) for file in files]
-        if attempt > len(files) + 1 or not source.catalog.reconsider(paths, is_about_a_file):
+        more = f" and {len(files) - 3} more" * (len(files) > 3)
+        where = f"The batch has {printable(', '.join(files[:3]))}{more}."
+        if reason := reason_in(error):
+            raise ValueError(f"{reason} {where}")
+        is_about_a_file = _FILE_OPERATORS.search(str(error)) is not None
+        cause = words = cause_of(error)
+        for path in paths:  # a name may say anything
+            words = words.replace(" ".join(printable(path).split()), "")
+        if isinstance(error, MemoryError) or _LACK_OF_MEMORY.search(words):
+            what = "to decode" if is_about_a_file else "for so large a batch, or so large a size"
+            raise MemoryError(f"There is not enough memory {what}: {cause}") from error
+        if attempt <= len(files) + 1 and source.catalog.reconsider(paths, is_about_a_file):
+            self._restart()
+        elif _OWN_OPERATORS.search(str(error)):  # DALI's traceback would show only our insides
+            raise type(error)(f"{cause} {where}") from None
+        else:
             raise error
-        self._restart()

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import sqlite3
+import threading
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
@@ -16,10 +17,13 @@ from dali_norm._formats.reading import Facts, UnreadableFileError
 from .workers import Answer
 
 # Raise it when a change to the formats alters any file's answer.
-_RULES = 1
+_RULES = 2
 _READERS = ("pillow", "tifffile", "imagecodecs", "nibabel")
+_LOCK_SECONDS = 2
 
-Stamp = tuple[int, int]
+Stamp = bytes
+# From a wait in vain until the next write that succeeds, nobody waits again.
+_is_busy = threading.Event()
 
 
 @functools.cache
@@ -32,14 +36,18 @@ def _database() -> Iterator[sqlite3.Connection]:
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dali-norm")
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "scans.sqlite"
+    timeout = 0 if _is_busy.is_set() else _LOCK_SECONDS
     try:
-        with contextlib.closing(sqlite3.connect(path, timeout=2)) as database, database:
+        with contextlib.closing(sqlite3.connect(path, timeout=timeout)) as database, database:
             database.execute("PRAGMA synchronous = OFF")
             database.execute(
                 "CREATE TABLE IF NOT EXISTS files"
                 " (view, path, answer, seal, PRIMARY KEY (view, path)) WITHOUT ROWID"
             )
             yield database
+    except sqlite3.OperationalError:
+        _is_busy.set()
+        raise
     except sqlite3.DatabaseError as error:
         # Its subclasses are for a database that is busy or read-only, not damaged.
         if type(error) is sqlite3.DatabaseError:
@@ -53,11 +61,11 @@ _TROUBLE = (sqlite3.Error, OSError, RuntimeError, ValueError)
 class ScanCache:
     """An answer holds while the file's path, size and time, and the readers, are the same."""
 
-    def __init__(self, view: str, *limits: int | None) -> None:
-        self._view, self._context = view, repr((_RULES, _readers(), view, limits))
+    def __init__(self, view: str, *settings: object) -> None:
+        self._view, self._context = view, repr((_RULES, _readers(), view, settings))
 
     def _seal(self, path: str, stamp: Stamp, answer: bytes) -> bytes:
-        text = f"{self._context}{path!a}{stamp}{answer!r}"
+        text = f"{self._context}{path!a}{stamp!r}{answer!r}"
         return hashlib.blake2b(text.encode(), digest_size=8).digest()
 
     def recall(self, stamps: dict[str, Stamp]) -> dict[str, Answer]:
@@ -80,8 +88,12 @@ class ScanCache:
                 rows.append(
                     (self._view, os.fsencode(path), saved, self._seal(path, stamps[path], saved))
                 )
-        with contextlib.suppress(*_TROUBLE), _database() as database:
-            database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", rows)
+        if not rows:
+            return
+        with contextlib.suppress(*_TROUBLE):
+            with _database() as database:
+                database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", rows)
+            _is_busy.clear()
 
 
 # Most files of a data set share a few answers.
@@ -90,5 +102,4 @@ def _loaded(saved: bytes) -> Answer:
     fields = json.loads(saved)
     if isinstance(fields, str):
         return UnusableFileError(fields)
-    dtype, shape, *rest = fields
-    return Facts(dtype, tuple(shape), *rest)
+    return Facts._make(tuple(field) if isinstance(field, list) else field for field in fields)

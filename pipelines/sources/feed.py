@@ -1,7 +1,7 @@
 """Gives a graph its inputs: paths, labels, and the values of the files that DALI cannot decode."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,15 +11,17 @@ from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
 
 from dali_norm._formats import UnusableFileError
+from dali_norm._formats.reading import MASK_VIEW
 
 from ..runtime import file_names
+from ..terminal import printable
 from .image_cache import ImageCache
-from .kinds import JPEG_EXTENSIONS
-from .labels import padding_for
-from .scan import Skipped, mask_mismatch
+from .kinds import IMAGES, JPEG_EXTENSIONS
+from .scan import Skipped
 from .source import Source, unusable_now
 
 _MOST_STAND_INS = 64
+_ANY_STAMP = bytes(16)  # for a file that a thread has just looked at
 
 
 class Order(NamedTuple):
@@ -42,12 +44,16 @@ class Load:
     """
 
     order: Order
-    files: np.ndarray  # indices into the source
     is_cached: np.ndarray
+    stamps: list[bytes]  # that the files must still have when DALI reads them
     samples: dict[int, _Sample] = field(default_factory=dict)  # those that the threads looked at
     failed: dict[int, Skipped] = field(default_factory=dict)
     error: Exception | None = None
     work: list[Future[None]] | None = None  # until it is done
+
+    @property
+    def files(self) -> np.ndarray:
+        return self.order.indices
 
     def decoded(self) -> dict[int, np.ndarray]:
         return {place: x for place, (x, _) in self.samples.items() if x is not None}
@@ -77,7 +83,8 @@ class Feed:
         self.label_type = types.to_dali_type(self._labels.dtype)
         self._loads: dict[int, Load | None] = {}
         self._convert: Callable[[np.ndarray], np.ndarray] | None = None
-        self._reads_masks = False
+        self._reader_has_stamps = False
+        self._mask_axes: list[int] | None = None  # those of the image, if masks are read
         self._cache = cache
         self._cache_holds = np.zeros(len(source), bool) if cache is None else cache.holds
         self.fresh_images: DataNode | None = None
@@ -86,6 +93,10 @@ class Feed:
     def has_jpegs(self) -> bool:
         """By their names, which is enough for a choice that only changes the speed."""
         return any(file.lower().endswith(JPEG_EXTENSIONS) for file in self._source.files)
+
+    @property
+    def has_images(self) -> bool:
+        return self._source.kind == IMAGES.name
 
     def _node(self, values_of: Callable[[Load], Any], **form: Any) -> DataNode:
         def batch(iteration: int) -> Any:
@@ -96,8 +107,8 @@ class Feed:
 
         return fn.external_source(batch, **form)
 
-    def paths(self, files: Sequence[str]) -> DataNode:
-        """Each sample's item of `files`, such as the source's files or its masks."""
+    def paths(self) -> DataNode:
+        files = self._source.files
 
         def paths_of(load: Load) -> Any:
             if load.is_cached.all():
@@ -106,22 +117,33 @@ class Feed:
 
         return self._node(paths_of, dtype=types.UINT8, ndim=1)
 
-    def labels(self) -> DataNode:
-        def labels_of(load: Load) -> np.ndarray:
-            labels = self._labels[load.order.indices]
-            labels[load.order.padding] = padding_for(labels)
-            return labels
+    def stamps(self) -> DataNode:
+        """For a reader that fails on a changed file, which spares the threads a look at each."""
 
-        return self._node(labels_of, dtype=self.label_type)
+        def stamps_of(load: Load) -> np.ndarray:
+            return np.frombuffer(bytearray().join(load.stamps), np.int64).reshape(-1, 2)
+
+        self._reader_has_stamps = True
+        return self.uncached(self._node(stamps_of, dtype=types.INT64, ndim=1))
+
+    def indices(self) -> DataNode:
+        return self._node(lambda load: load.files)
+
+    def read_mask(self, index: int) -> np.ndarray:
+        return self._source.read_mask(index)
+
+    def labels(self) -> DataNode:
+        return self._node(lambda load: self._labels[load.files], dtype=self.label_type)
 
     def is_padding(self) -> DataNode:
         return self._node(lambda load: load.order.padding)
 
-    def masks(self, layout: str) -> DataNode:
+    def masks(self, layout: str, image_layout: str) -> DataNode:
         def masks_of(load: Load) -> list[np.ndarray | None]:
             return [load.samples[place].mask for place in range(len(load.files))]
 
-        self._reads_masks = True
+        has_all_axes = layout == image_layout
+        self._mask_axes = [n for n, name in enumerate(image_layout) if has_all_axes or name != "C"]
         return self._node(masks_of, dtype=types.INT32, layout=layout)
 
     def is_plain(self) -> DataNode:
@@ -191,14 +213,16 @@ class Feed:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _begin(self, order: Order) -> Load:
-        source, plain = self._source, self._source.catalog.findings.plain
-        load = Load(order, order.indices.copy(), self._cache_holds[order.indices])
-        files = load.files.tolist()
-        places = [
-            place
-            for place in np.flatnonzero(~load.is_cached | self._reads_masks).tolist()
-            if self._reads_masks or source.absolute(source.files[files[place]]) not in plain
-        ]
+        source, is_cached = self._source, self._cache_holds[order.indices]
+        has_masks = self._mask_axes is not None
+        load = Load(order, is_cached, [_ANY_STAMP] * len(is_cached))
+        trusted = source.catalog.findings.plain if self._reader_has_stamps and not has_masks else {}
+        files, places = order.indices.tolist(), []
+        for place in np.flatnonzero(~is_cached | has_masks).tolist():
+            if stamp := trusted.get(source.absolute(source.files[files[place]])):
+                load.stamps[place] = stamp
+            else:
+                places.append(place)
         load.work = [
             self._pool.submit(self._fill, load, places[first :: self._threads])
             for first in range(min(self._threads, len(places)))
@@ -215,18 +239,26 @@ class Feed:
 
     def _sample(self, index: int) -> _Sample:
         source, catalog = self._source, self._source.catalog
-        path, values, mask, shape = source.absolute(source.files[index]), None, None, None
-        if self._cache is not None and self._cache.holds[index]:
-            shape = self._cache.shape_of(index)
-        elif not catalog.is_plain(path) and self._convert is not None:
+        path, values = source.absolute(source.files[index]), None
+        is_cached = self._cache_holds[index]
+        if not is_cached and not catalog.is_plain(path) and self._convert is not None:
             values = np.ascontiguousarray(self._convert(catalog.read(path)))
-            shape = values.shape
-        if self._reads_masks and source.masks is not None:
-            mask_path = source.absolute(source.masks[index])
-            mask = np.ascontiguousarray(catalog.read_mask(mask_path))
-            if reason := mask_mismatch(catalog.kind, shape or catalog.shape_of(path), mask.shape):
-                raise UnusableFileError(f"its mask {mask_path}: {reason}")
-        return _Sample(values, mask)
+        return _Sample(values, None if self._mask_axes is None else self._mask(index, is_cached))
+
+    def _mask(self, index: int, is_cached: bool) -> np.ndarray:
+        source, catalog = self._source, self._source.catalog
+        assert source.masks is not None and self._mask_axes is not None
+        image, path = source.absolute(source.files[index]), source.absolute(source.masks[index])
+        pair = (path, MASK_VIEW), (image, catalog.kind.view)
+        if is_cached and all(catalog.has_changed(*file) for file in pair):
+            raise UnusableFileError("it and its mask are newer than the cache, which close() drops")
+        mask, shape = np.ascontiguousarray(source.read_mask(index)), catalog.shape_of(image)
+        if mask.shape != tuple(shape[axis] for axis in self._mask_axes):
+            raise ValueError(
+                f"{printable(image)} has shape {shape} and its mask {mask.shape}, so its channels "
+                "are not where the layout has them; name its axes, as in DecodeArray('DHWC')."
+            )
+        return mask
 
     def _finish(self, load: Load, work: list[Future[None]]) -> None:
         """An error waits until its batch is due, so that the earlier ones are delivered."""

@@ -1,12 +1,14 @@
 """A data set that is a list of files."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from numpy.typing import ArrayLike
 
-from .labels import Label, class_names, read_labels, warn_of_odd_classes
-from .listing import Listing, pair_with_masks
+from ..terminal import described
+from .labels import PADDING_LABEL, Label, class_names, read_labels, warn_of_text_order
+from .listing import Listing, as_path, pair_with_masks
+from .masks import mask_options
 from .source import Source
 
 Path = str | os.PathLike
@@ -35,9 +37,12 @@ class Files(Source):
         root: Path | None = None,
         classes: Iterable[str] | None = None,
         masks: Iterable[Path] | Path | None = None,
+        mask_ids: Mapping | None = None,
+        mask_fill: int = PADDING_LABEL,
+        mask_orientation: str | None = None,
         kind: str = "images",
         scan: bool = True,
-        strict: bool = False,
+        strict: bool | None = None,
         max_pixels: int | None = None,
         distributed: bool = False,
         progress: bool = False,
@@ -45,6 +50,7 @@ class Files(Source):
         root = "" if root is None else os.fsdecode(root)
         if root and not os.path.isdir(root):
             raise FileNotFoundError(f"`root` is {root}, which is not a folder.")
+        options = mask_options(masks is not None, mask_ids, mask_fill, mask_orientation)
         listing = Listing(_paths("files", files, root))
         if not listing.files:
             raise ValueError("`files` is empty; expected at least one path.")
@@ -69,19 +75,19 @@ class Files(Source):
                     f"{len(listing.files)} files."
                 )
         super().__init__(
-            root, listing, kind=kind, scan=scan, strict=strict, max_pixels=max_pixels,
-            distributed=distributed, progress=progress,
+            root, listing, kind=kind, masks=options, scan=scan, strict=strict,
+            max_pixels=max_pixels, distributed=distributed, progress=progress,
         )  # fmt: skip
         if names is None:
-            warn_of_odd_classes(self.classes, are_folders=False)
+            warn_of_text_order(self.classes)
 
 
 def _paths(name: str, values: Iterable[Path], root: str) -> list[str]:
-    if isinstance(values, Path | set) or getattr(values, "ndim", 1) != 1:
+    if isinstance(values, Path | bytes | set) or getattr(values, "ndim", 1) != 1:
         raise TypeError(f"`{name}` is a {type(values).__name__}; expected a sequence of paths.")
     paths = []
     for row, value in enumerate(values):
         if not isinstance(value, str | bytes | os.PathLike):
-            raise TypeError(f"`{name}` has {value!r} in row {row}; expected a path.")
-        paths.append(os.path.join(root, os.fsdecode(value)))
+            raise TypeError(f"`{name}` has {described(value)} in row {row}; expected a path.")
+        paths.append(os.path.join(root, as_path(f"`{name}` has, in row {row},", value)))
     return paths

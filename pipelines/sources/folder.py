@@ -1,17 +1,16 @@
 """A data set that is a folder."""
 
 import os
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..sharing import shared_work
 from ..terminal import printable
-from .catalog import Catalog
+from .class_folders import refuse_other_folders
 from .kinds import ARRAYS, Kind, find_kind
-from .labels import class_names, warn_of_odd_classes
-from .listing import Listing, list_files, pair_with_masks
-from .scan import Findings
+from .labels import PADDING_LABEL, class_names, warn_of_text_order
+from .listing import Listing, as_path, list_files, pair_with_masks
+from .masks import mask_options
 from .source import Source
 
 
@@ -22,9 +21,14 @@ class Folder(Source):
         kind: "images" for RGB, "bands" for the files' own channels, or "arrays" for volumes.
         classes: The names and order of the classes. By default the class folders', sorted.
         masks: A folder with a mask of the same relative path for each file, in any format.
+        mask_ids: Maps a mask's stored numbers or RGB tuples to ids. Unlisted numbers stay.
+        mask_fill: What a crop or a warp adds to a mask.
+        mask_orientation: "upright" or "stored": the pixels that masks were drawn on, where EXIF
+            leaves that open. "stored" also pairs NIfTI files by index.
         scan: Reads every file once, to skip those that cannot be used. Without it, all are taken
             to be good and of the first one's type.
-        strict: Refuses the folder instead of skipping a file.
+        strict: True refuses any unusable file, and False skips any number. By default the folder
+            is refused if more than 2 and more than 5% are unusable, or all of a class.
         max_pixels: Larger files are skipped, from their header.
         distributed: Shares the listing and the scan with torch.distributed's other ranks.
         progress: Shows a progress bar.
@@ -37,27 +41,32 @@ class Folder(Source):
         kind: str = "images",
         classes: Iterable[str] | None = None,
         masks: str | os.PathLike | None = None,
+        mask_ids: Mapping | None = None,
+        mask_fill: int = PADDING_LABEL,
+        mask_orientation: str | None = None,
         scan: bool = True,
-        strict: bool = False,
+        strict: bool | None = None,
         max_pixels: int | None = None,
         distributed: bool = False,
         progress: bool = False,
     ) -> None:
         path, masks = _one_path("path", path), None if masks is None else _one_path("masks", masks)
         names = None if classes is None else class_names(classes)
+        options = mask_options(masks is not None, mask_ids, mask_fill, mask_orientation)
         request = path, kind, names, masks
 
         def listed(_: int) -> Listing:
             return _listing(path, find_kind(kind), names, masks)
 
-        (listing,) = shared_work((os.getcwd(), request), 1, listed) if distributed else [listed(0)]
+        what, topic = f"the listing of {path}", (os.getcwd(), request)
+        (listing,) = shared_work(what, topic, 1, listed) if distributed else [listed(0)]
         super().__init__(
-            path, listing, kind=kind, scan=scan, strict=strict, max_pixels=max_pixels,
-            distributed=distributed, progress=progress,
+            path, listing, kind=kind, masks=options, scan=scan, strict=strict,
+            max_pixels=max_pixels, distributed=distributed, progress=progress,
         )  # fmt: skip
-        self._request, self._as_listed = (request, scan, max_pixels), self.fingerprint()
+        self._request, self._as_listed = (request, options, scan, max_pixels), self.fingerprint()
         if names is None:
-            warn_of_odd_classes(self.classes, are_folders=True)
+            warn_of_text_order(self.classes)
 
     def is_another_look_at(self, other: Source) -> bool:
         """Whether both are whole listings of one folder, which may have changed in between."""
@@ -68,19 +77,6 @@ class Folder(Source):
             and all(folder.fingerprint() == folder._as_listed for folder in (self, other))
         )
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "catalog" not in state:  # pickled by the first release
-            findings = Findings(state.pop("examples"), most_values=state.pop("most_pixels"))
-            del state["needs_numpy"]
-            state |= {
-                "catalog": Catalog(findings, state["kind"], state.pop("_max_pixels")),
-                "rows": list(range(len(state["files"]))),
-                "listed": len(state["files"]),
-                "_base": os.path.join(os.getcwd(), ""),
-                **dict.fromkeys(["masks", "_request", "_as_listed"]),
-            }
-        self.__dict__.update(state)
-
 
 def _one_path(name: str, value: str | os.PathLike) -> str:
     if not isinstance(value, str | bytes | os.PathLike):
@@ -88,7 +84,7 @@ def _one_path(name: str, value: str | os.PathLike) -> str:
             f"`{name}` is a {type(value).__name__}; expected one path. For a list of files, "
             "use Files."
         )
-    return os.fsdecode(value)
+    return as_path(f"`{name}` is", value)
 
 
 def _listing(path: str, kind: Kind, classes: list[str] | None, masks: str | None) -> Listing:
@@ -99,12 +95,23 @@ def _listing(path: str, kind: Kind, classes: list[str] | None, masks: str | None
         raise ValueError(f"{printable(path)} holds no {kind.noun}{hint}.")
     if classes is not None:
         _relabel(listing, path, classes)
+    else:
+        refuse_other_folders(listing.classes)
     if masks is not None:
+        _refuse_masks_among_images(path, masks)
         names = [
             file[len(path) :].lstrip(os.sep) or os.path.basename(file) for file in listing.files
         ]
         pair_with_masks(listing, names, masks)
     return listing
+
+
+def _refuse_masks_among_images(path: str, masks: str) -> None:
+    if os.path.isdir(masks) and os.path.samefile(path, masks):
+        raise ValueError(
+            f"`masks` is {printable(masks)}, the folder of the images, so each file would be its "
+            "own mask. Keep the masks in another folder, or list both in Files(images, masks=...)."
+        )
 
 
 def _relabel(listing: Listing, path: str, classes: list[str]) -> None:
@@ -124,13 +131,9 @@ Data = Source | str | os.PathLike
 
 
 def as_source(data: Data, kind: str, **options: Any) -> Source:
-    """Opens a path, warning of the files skipped. A source's owner has `skipped` to look at."""
     if isinstance(data, Source):
         if data.kind != kind:
             name = type(data).__name__
             raise ValueError(f"The {name} lists {data.kind}; expected {name}(..., kind={kind!r}).")
         return data
-    folder = Folder(_one_path("data", data), kind=kind, **options)
-    if folder.skipped:
-        warnings.warn(f"Skipping: {folder.describe_skipped()}", stacklevel=3)
-    return folder
+    return Folder(_one_path("data", data), kind=kind, **options)

@@ -42,9 +42,6 @@ class ImageCache:
     def is_complete(self) -> bool:
         return len(self._images) == len(self.holds)
 
-    def shape_of(self, file: int) -> tuple[int, ...]:
-        return tuple(self._places[file, 1:].tolist())
-
     def has_at(self, file: int, address: int) -> bool:
         return self._places[file, 0] == address
 

@@ -1,17 +1,17 @@
 """The kinds of data set: which files each lists, and what it reads from them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nvidia.dali import types
 
 from dali_norm._arguments import DATA_TYPES
+from dali_norm._formats.unread import UNREAD_ARRAYS, UNREAD_PICTURES
 
 JPEG_EXTENSIONS = (".jpg", ".jpeg", ".jpe", ".jfif")
-# The last two cannot be decoded. They are listed so that the scan reports them.
 _PICTURES = (
     *JPEG_EXTENSIONS, ".png", ".bmp", ".tif", ".tiff", ".webp", ".jp2", ".j2k", ".pnm", ".ppm",
-    ".pgm", ".pbm", ".gif", ".avif", ".heic", ".heif",
+    ".pgm", ".pbm", ".gif", ".avif",
 )  # fmt: skip
 _ARRAYS, _TIFF = (".npy", ".nii", ".nii.gz"), (".tif", ".tiff")
 MASK_EXTENSIONS = _PICTURES + _ARRAYS
@@ -25,6 +25,7 @@ class Kind:
     name: str
     view: str  # the method of `Format` that reads a file
     extensions: tuple[tuple[str, ...], ...]  # the first group that a folder has is listed
+    unread: tuple[str, ...]  # listed beside it, so that the scan reports them
     noun: str
     max_pixels: int
     values_per_pixel: int
@@ -49,11 +50,13 @@ def _of_an_array(shape: Shape) -> list[Shape]:
     return [shape, shape[1:], shape[:-1]] if len(shape) > 2 else [shape]
 
 
-IMAGES = Kind("images", "image", (_PICTURES,), "images", 10**8, 3, _deepest, _of_a_picture)
-BANDS = Kind("bands", "bands", (_PICTURES,), "images", 10**8, 3, _shared_or_float, _of_a_picture)
+IMAGES = Kind(
+    "images", "image", (_PICTURES,), UNREAD_PICTURES, "images", 10**8, 3, _deepest, _of_a_picture
+)
+BANDS = replace(IMAGES, name="bands", view="bands", dtype_for=_shared_or_float)
 ARRAYS = Kind(
-    "arrays", "array", (_ARRAYS, _TIFF), ".npy files, NIfTI volumes or TIFF stacks", 10**9, 1,
-    _shared_or_float, _of_an_array,
+    "arrays", "array", (_ARRAYS, _TIFF), UNREAD_ARRAYS, ".npy files, NIfTI volumes or TIFF stacks",
+    10**9, 1, _shared_or_float, _of_an_array,
 )  # fmt: skip
 KINDS = {kind.name: kind for kind in (IMAGES, BANDS, ARRAYS)}
 

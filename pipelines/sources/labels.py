@@ -1,27 +1,21 @@
 """Labels and the names of classes."""
 
 import numbers
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..terminal import printable
+from dali_norm._limits import loses_detail_in_float32
+
+from ..terminal import described, printable, warn
 
 # What PyTorch's losses ignore by default.
 PADDING_LABEL = -100
-_SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing", "eval"}
-_IMAGES = {"images", "image", "imgs", "img"}
-_MASKS = {"masks", "mask", "labels", "annotations", "segmentations"}
 _MOST_NUMBERED_CLASSES = 1_000_000
 
 Label = int | float | list[float]
-
-
-def padding_for(labels: np.ndarray) -> float:
-    return np.nan if labels.dtype.kind == "f" else PADDING_LABEL
 
 
 def class_names(classes: Iterable[object]) -> list[str]:
@@ -34,30 +28,17 @@ def class_names(classes: Iterable[object]) -> list[str]:
     return names
 
 
-def _numeric_order_differs(classes: Sequence[str]) -> bool:
-    return all(name.isdecimal() for name in classes) and sorted(classes, key=int) != list(classes)
-
-
-def warn_of_odd_classes(classes: Sequence[str], are_folders: bool) -> None:
-    lowered = {name.lower() for name in classes} if are_folders else set()
-    if len(lowered & _SPLITS) > 1 or (lowered and lowered <= _SPLITS):
-        advice = "look like splits. Give the path of one of them"
-    elif lowered & _IMAGES and lowered & _MASKS:
-        advice = "look like images and their masks. Give Folder(the images, masks=the masks)"
-    elif _numeric_order_differs(classes):
-        advice = (
-            "are numbers in text order. For their numeric order give classes=sorted(names, key=int)"
+def warn_of_text_order(classes: Sequence[str]) -> None:
+    if all(name.isdecimal() for name in classes) and sorted(classes, key=int) != list(classes):
+        shown = printable(", ".join(classes[:4]) + ", ..." * (len(classes) > 4))
+        warn(
+            f"The classes ({shown}) are numbers in text order, as in ImageFolder. For their "
+            "numeric order give classes=sorted(names, key=int); classes= can also keep this one."
         )
-    else:
-        return
-    shown = printable(", ".join(classes[:4]) + ", ..." * (len(classes) > 4))
-    warnings.warn(
-        f"The classes ({shown}) {advice}; classes= also keeps them as they are.", stacklevel=3
-    )
 
 
 def _refuse(row: int, value: object, expected: str) -> ValueError:
-    return ValueError(f"`labels` has {value!r} in row {row}; expected {expected}.")
+    return ValueError(f"`labels` has {described(value)} in row {row}; expected {expected}.")
 
 
 def _named(rows: list[Any], classes: list[str] | None) -> tuple[list[Label], list[str]]:
@@ -79,7 +60,7 @@ def _numbered(values: np.ndarray, classes: list[str] | None) -> tuple[list[Label
     if classes is None:
         are_indices = values.min() >= 0 and values.max() < _MOST_NUMBERED_CLASSES
         classes = [str(label) for label in range(values.max() + 1)] if are_indices else []
-    return values.tolist(), classes
+    return values.astype(np.int64).tolist(), classes
 
 
 def read_labels(labels: ArrayLike, classes: list[str] | None) -> tuple[list[Label], list[str]]:
@@ -92,6 +73,8 @@ def read_labels(labels: ArrayLike, classes: list[str] | None) -> tuple[list[Labe
         is_numeric = isinstance(value, numbers.Real) or np.asarray(value).dtype.kind in "buifO"
         if not is_numeric or np.ndim(value) > 1 or np.shape(value) != np.shape(rows[0]):
             raise _refuse(row, value, "a name, a number, or a row as long as the first")
+        if isinstance(value, numbers.Integral) and not -(2**63) <= int(value) < 2**63:
+            raise _refuse(row, int(value), "an integer that int64 holds")
     values = np.array([np.asarray(value).tolist() for value in rows])
     if values.ndim == 1 and values.dtype.kind in "bui":
         return _numbered(values.astype(np.int64), classes)
@@ -102,7 +85,16 @@ def read_labels(labels: ArrayLike, classes: list[str] | None) -> tuple[list[Labe
                 floats[row] = value
         except (TypeError, ValueError):
             floats[row] = np.nan
-    # NaN marks padding, and is how tables mark a missing value.
+    # NaN is how tables mark a missing value.
     for row in np.flatnonzero(~np.isfinite(floats).reshape(len(rows), -1).all(axis=1)).tolist():
         raise _refuse(row, rows[row], "finite numbers")
+    # A column of integers becomes floats in pandas, once it has had a missing value.
+    if classes and floats.ndim == 1 and (floats == np.rint(floats)).all():
+        return _numbered(floats.astype(np.float64), classes)
+    for column in np.atleast_2d(values.astype(np.float64).T):
+        if loses_detail_in_float32(column):
+            raise ValueError(
+                f"`labels` has values near {column[0]:.6g} that lose their detail as float32; "
+                "subtract their offset first."
+            )
     return floats.tolist(), classes or []  # type: ignore[return-value]

@@ -11,6 +11,8 @@ from .labels import Label
 from .scan import Skipped
 
 _SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN")
+_LONGEST_PATH = 4096
+_LOOSE = "beside the class folders, not in one; move it into one"
 Extensions = tuple[str, ...]
 
 
@@ -24,6 +26,17 @@ class Listing:
     skipped: list[Skipped] = field(default_factory=list)  # what is not among `files`
     masks: list[str] | None = None
     reasons: dict[int, str] = field(default_factory=dict)
+
+
+def as_path(whose: str, value: str | bytes | os.PathLike) -> str:
+    """`whose` begins the message, if the value is a file's content and not its name."""
+    path = os.fsdecode(value)
+    if len(path) > _LONGEST_PATH or (isinstance(value, bytes) and "\0" in path):
+        raise ValueError(
+            f"{whose} {len(value if isinstance(value, bytes) else path):,} bytes of data; expected "
+            "the path of a file. Save images that are in memory to files first."
+        )
+    return path
 
 
 def _entries(folder: str, extensions: Extensions) -> tuple[list[str], list[str]]:
@@ -69,7 +82,7 @@ def _list(path: str, extensions: Extensions) -> Listing:
             listing.labels += [label] * len(files)
     if not listing.files:
         return Listing(loose, [0] * len(loose), skipped=listing.skipped)
-    listing.skipped += [Skipped(file, "beside the class folders, not in one") for file in loose]
+    listing.skipped += [Skipped(file, _LOOSE) for file in loose]
     return listing
 
 
@@ -79,8 +92,8 @@ def list_files(path: str, kind: Kind) -> Listing:
     if not os.path.isdir(path):
         return Listing([path], [0])
     for extensions in kind.extensions:
-        listing = _list(path, extensions)
-        if listing.files:
+        listing = _list(path, extensions + kind.unread)
+        if any(file.lower().endswith(extensions) for file in listing.files):
             break
     return listing
 
@@ -102,6 +115,9 @@ def pair_with_masks(listing: Listing, names: list[str], folder: str) -> None:
         masks = by_stem.get(_stem(name), [])
         listing.masks.append(masks[0] if masks else "")
         if not masks:
-            listing.reasons[index] = f"it has no mask {os.path.join(folder, _stem(name))}.*"
+            listing.reasons[index] = (
+                f"it has no mask {os.path.join(folder, _stem(name))}.*; give a mask its image's "
+                "name, or list both in Files"
+            )
         elif len(masks) > 1:
-            listing.reasons[index] = f"it has several masks: {', '.join(masks)}"
+            listing.reasons[index] = f"it has several masks: {', '.join(masks)}; keep one"

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -12,10 +12,12 @@ from nvidia.dali import types
 
 from ..runtime import require_at_least
 from ..terminal import printable
-from .catalog import Catalog, warn_of_lost_detail
+from .catalog import Catalog, flattened
 from .kinds import find_kind
 from .listing import Listing
-from .scan import Skipped, scan_files
+from .masks import MaskOptions
+from .scan import Rules, Skipped, scan_files
+from .skipping import commonest_reasons, first_skipped, refuse_or_warn
 from .splitting import held_out
 
 _Source = TypeVar("_Source", bound="Source")
@@ -45,8 +47,9 @@ class Source:
         listing: Listing,
         *,
         kind: str,
+        masks: MaskOptions,
         scan: bool,
-        strict: bool,
+        strict: bool | None,
         max_pixels: int | None,
         distributed: bool,
         progress: bool,
@@ -56,23 +59,26 @@ class Source:
         self._base = os.path.join(os.getcwd(), "")
         max_pixels = find_kind(kind).max_pixels if max_pixels is None else max_pixels
         (max_pixels,) = require_at_least(1, max_pixels=max_pixels)
+        rules = Rules(find_kind(kind).name, max_pixels, masks)
         rows = [row for row in range(len(listing.files)) if row not in listing.reasons]
         scanned = rows if scan else rows[:1]
+        paths = [self.absolute(listing.files[row]) for row in scanned]
         findings = scan_files(
-            [self.absolute(listing.files[row]) for row in scanned],
-            [self.absolute(listing.masks[row]) for row in scanned] if listing.masks else [],
-            find_kind(kind), max_pixels, distributed=distributed, progress=progress,
+            paths, [self.absolute(listing.masks[row]) for row in scanned] if listing.masks else [],
+            rules, distributed=distributed, progress=progress,
         )  # fmt: skip
-        self.catalog = Catalog(findings, kind, max_pixels)
-        reasons = listing.reasons | {scanned[i]: reason for i, reason in findings.reasons.items()}
+        self.catalog = Catalog(findings, rules)
+        found = findings.reasons | self._flattened(paths, strict)
+        reasons = listing.reasons | {scanned[index]: reason for index, reason in found.items()}
         unusable = [Skipped(listing.files[row], reason) for row, reason in reasons.items()]
         self.skipped = sorted(listing.skipped + unusable)
-        self._refuse_unusable(strict, scan)
-        for dtype, file in findings.lose_detail.items():
-            warn_of_lost_detail(file, dtype)
         self.files, self.labels, self.masks = listing.files, listing.labels, listing.masks
         self.rows, self.listed = list(range(len(self.files))), len(self.files)
         self._keep([row for row in rows if row not in reasons])
+        if len(found) == len(scanned):
+            raise self._nothing_usable(scan or not scanned)
+        refuse_or_warn(self.skipped, len(self), self._lost_classes(listing, reasons), strict)
+        self._refuse_mixtures()
 
     def __len__(self) -> int:
         return len(self.files)
@@ -83,17 +89,35 @@ class Source:
         self.rows = [self.rows[index] for index in indices]
         self.masks = None if self.masks is None else [self.masks[index] for index in indices]
 
-    def _refuse_unusable(self, strict: bool, scan: bool) -> None:
+    def _flattened(self, paths: Sequence[str], strict: bool | None) -> dict[int, str]:
+        """The reasons, by index. Unlike damage, such files are refused however few they are."""
+        lose_detail = self.catalog.findings.lose_detail
+        if not lose_detail or self.dtype != types.FLOAT:
+            return {}
+        reasons = {i: flattened(lose_detail[p]) for i, p in enumerate(paths) if p in lose_detail}
+        if strict is not False:
+            raise ValueError(first_skipped([Skipped(paths[i], why) for i, why in reasons.items()]))
+        return reasons
+
+    def _nothing_usable(self, is_scanned: bool) -> ValueError:
+        reasons = commonest_reasons(self.skipped)
+        if not is_scanned:
+            return ValueError(f"The scan is off, but {reasons}")
+        hint = " The percentiles pipeline reads bands, and volumes arrays." * ("kind=" in reasons)
+        where = printable(self.path) or "the list"
+        return ValueError(f"Nothing in {where} can be used: {reasons}{hint}")
+
+    def _lost_classes(self, listing: Listing, unusable: Iterable[int]) -> list[str]:
+        """Those that had samples, or a folder that cannot be read, and now have none."""
+        labels = {label for row in unusable if isinstance(label := listing.labels[row], int)}
+        unread = {file.path for file in listing.skipped}
+        folders = (os.path.join(self.path, name) for name in self.classes if unread)
+        labels |= {label for label, folder in enumerate(folders) if folder in unread}
+        lost = sorted(labels.difference(self.labels)) if labels else []
+        return [self.classes[label] if self.classes else str(label) for label in lost]
+
+    def _refuse_mixtures(self) -> None:
         found = self.catalog.findings
-        if not found.forms and not scan:
-            raise ValueError(f"The scan is off, but {self.describe_skipped()}")
-        if not found.forms:
-            where = printable(self.path) or "the list"
-            is_another_kind = any("kind=" in file.reason for file in self.skipped)
-            hint = " The percentiles pipeline reads bands, and volumes arrays." * is_another_kind
-            raise ValueError(f"Nothing in {where} can be used: {self.describe_skipped()}{hint}")
-        if strict and self.skipped:
-            raise ValueError(f"Refused in strict mode: {self.describe_skipped()}")
         for what, examples in (
             ("arrays differ in their number of axes", {r: f for (_, r), f in found.forms.items()}),
             ("files differ in their number of bands", found.channels),
@@ -129,12 +153,6 @@ class Source:
         names = "".join(f"{file.removeprefix(self.path).lstrip(os.sep)}\0" for file in self.files)
         return hashlib.sha256(os.fsencode(names)).hexdigest()
 
-    def describe_skipped(self, most: int = 3) -> str:
-        count = len(self.skipped)
-        listed = [printable(f"{file.path} ({file.reason})") for file in self.skipped[:most]]
-        listed += [f"and {count - most} more"] if count > most else []
-        return f"{count} {'file is' if count == 1 else 'files are'} unusable: {', '.join(listed)}."
-
     @property
     def examples(self) -> dict[tuple[str, int], str]:
         """A file of each type and rank."""
@@ -143,7 +161,7 @@ class Source:
     @property
     def dtype(self) -> types.DALIDataType:
         """The type to decode to: the deepest of the images', or else the files' own or float32."""
-        return self.catalog.kind.dtype_for({dtype for dtype, _ in self.examples})
+        return self.catalog.dtype
 
     @property
     def rank(self) -> int:
@@ -153,6 +171,10 @@ class Source:
     @property
     def mask_rank(self) -> int:
         return next(iter(self.catalog.findings.mask_ranks))
+
+    @property
+    def mask_fill(self) -> int:
+        return self.catalog.rules.masks.fill
 
     @property
     def label_array(self) -> np.ndarray:
@@ -180,12 +202,10 @@ class Source:
         is_outside = name.startswith(os.pardir + os.sep)
         return os.path.normpath(self.absolute(file)).lstrip(os.sep) if is_outside else name
 
-    def name_the_culprit(self, batch: Sequence[str], error: Exception) -> None:
-        """After a batch has failed, raises if one of its files is to blame. DALI names none."""
-        paths = [self.absolute(file) for file in batch]
-        found = scan_files(paths, [], self.catalog.kind, self.catalog.max_pixels)
-        for index, reason in found.reasons.items():
-            raise unusable_now(Skipped(batch[index], reason)) from error
+    def read_mask(self, index: int) -> np.ndarray:
+        assert self.masks is not None
+        paths = self.absolute(self.masks[index]), self.absolute(self.files[index])
+        return self.catalog.read_mask(*paths)
 
     def refuse_overwriting(self, output: str | os.PathLike) -> None:
         if not os.path.exists(output):

@@ -14,6 +14,7 @@ from PIL import Image
 
 import dali_norm
 from dali_norm._formats import UnusableFileError
+from dali_norm._formats.mask_ids import MaskIds
 from dali_norm._formats.reading import Facts
 
 # A stand-in for the package, whose own __init__ would import DALI. multiprocessing is no use here:
@@ -28,6 +29,7 @@ serve()
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 _MOST_FILES_PER_REQUEST = 16
 
+Question = tuple[str, int, MaskIds]  # the arguments of `examine` after the path
 Answer = Facts | UnusableFileError
 _idle: list["subprocess.Popen[bytes]"] = []
 os.register_at_fork(after_in_child=_idle.clear)
@@ -57,8 +59,8 @@ def _exchange(worker: Any, request: object) -> list[Any] | int:
     return answers
 
 
-def _ask(paths: Sequence[str], view: str, max_pixels: int) -> list[Answer]:
-    request = paths, view, max_pixels, Image.MAX_IMAGE_PIXELS
+def _ask(paths: Sequence[str], question: Question) -> list[Answer]:
+    request = paths, question, Image.MAX_IMAGE_PIXELS
     answers: list[Any] | int = 0
     with contextlib.suppress(IndexError):
         answers = _exchange(_idle.pop(), request)
@@ -71,7 +73,7 @@ def _ask(paths: Sequence[str], view: str, max_pixels: int) -> list[Answer]:
                 raise answer
         return answers
     if len(paths) > 1:
-        return [answer for path in paths for answer in _ask([path], view, max_pixels)]
+        return [answer for path in paths for answer in _ask([path], question)]
     if -answers in _CRASHES:
         return [UnusableFileError("damaged: it crashes the decoder")]
     if -answers == signal.SIGKILL:
@@ -79,13 +81,11 @@ def _ask(paths: Sequence[str], view: str, max_pixels: int) -> list[Answer]:
     raise RuntimeError(f"The process that was to decode {paths[0]} ended with status {answers}.")
 
 
-def examine_in_workers(
-    paths: Sequence[str], view: str, max_pixels: int, workers: int
-) -> list[Answer]:
+def examine_in_workers(paths: Sequence[str], question: Question, workers: int) -> list[Answer]:
     size = min(max(len(paths) // (4 * workers), 4), _MOST_FILES_PER_REQUEST)
     groups = [paths[start : start + size] for start in range(0, len(paths), size)]
     if len(groups) == 1:
-        return _ask(paths, view, max_pixels)
+        return _ask(paths, question)
     with ThreadPoolExecutor(workers) as pool:
-        answers = pool.map(lambda group: _ask(group, view, max_pixels), groups)
+        answers = pool.map(lambda group: _ask(group, question), groups)
         return [answer for group in answers for answer in group]

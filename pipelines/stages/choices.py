@@ -1,17 +1,29 @@
 """Stages that choose whether to run another, or which."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 from nvidia.dali import fn
 from nvidia.dali.data_node import DataNode
 
+from ..terminal import described
 from .arguments import require_probability
+from .colours import Grayscale
 from .conditionals import call_with_conditionals
 from .inputs import Decoding, Read
 from .mixing import Mixing
-from .stage import DataSpec, ExactStage, Samples, Stage, Tolerances
+from .stage import (
+    DataSpec,
+    ExactStage,
+    Samples,
+    Stage,
+    Tolerances,
+    follower_of,
+    is_built_in,
+    output_of,
+)
 
 _Value = TypeVar("_Value")
 
@@ -36,14 +48,15 @@ class _ForEachSample(Stage):
         self._stages, self._chances = stages, chances
 
     def output(self, spec: DataSpec) -> DataSpec:
-        first, *others = (stage.output(spec) for stage in self._stages)
+        first, *others = (output_of(stage, spec) for stage in self._stages)
         if any(other != first for other in others):
             names = ", ".join(s.name for s in self._stages if s.output(spec) != spec)
             raise ValueError(
                 f"A choice with {names} would give the samples of a batch different types, layouts "
                 "or scales; expected the same from every option."
             )
-        return first
+        is_known = all(other.channels == first.channels for other in others)
+        return first if is_known else replace(first, channels=None)
 
     def runs_its_reference(self, spec: DataSpec) -> bool:
         return any(stage.runs_its_reference(spec) for stage in self._stages)
@@ -78,15 +91,32 @@ class _ForEachSample(Stage):
         return [y for y, _ in chosen], [allowed for _, allowed in chosen]
 
     def for_field(self, field: str, image: DataSpec) -> Stage | None:
-        own = [stage.for_field(field, image) for stage in self._stages]
+        own = [follower_of(stage, field, image) for stage in self._stages]
         return _ForEachSample([s or _Keep() for s in own], self._chances) if any(own) else None
+
+
+def _refuse_mixed_channels(stages: Sequence[Stage]) -> None:
+    """Of the options whose channels are known. A nested choice has passed this itself."""
+
+    def gives_one(stage: Stage) -> bool:
+        if isinstance(stage, _Choice):
+            return any(map(gives_one, stage.options))
+        return isinstance(stage, Grayscale) and stage.channels == 1
+
+    if len({gives_one(stage) for stage in stages if is_built_in(type(stage))}) > 1:
+        raise ValueError(
+            "A choice with Grayscale() would give some images one channel and others three; "
+            "expected Grayscale(3), which repeats the grey."
+        )
 
 
 def _combined(stages: Sequence[Stage], chances: Sequence[float]) -> Stage:
     """The mixers choose for each batch, and all others for each sample."""
     for stage in stages:
         if not isinstance(stage, Stage) or isinstance(stage, Read | Decoding):
-            raise TypeError(f"A choice was given {stage!r}; expected a Stage for decoded data.")
+            raise TypeError(
+                f"A choice was given {described(stage)}; expected a Stage for decoded data."
+            )
     inner = [stage._combined if isinstance(stage, _Choice) else stage for stage in stages]
     if not any(isinstance(stage, Mixing) for stage in inner):
         return _ForEachSample(stages, chances)
@@ -106,6 +136,8 @@ def _combined(stages: Sequence[Stage], chances: Sequence[float]) -> Stage:
 class _Choice(Stage):
     def __init__(self, stages: Sequence[Stage], chances: Sequence[float]) -> None:
         self._combined = _combined(stages, chances)
+        self.options = [stage for stage, chance in zip(stages, chances, strict=True) if chance]
+        _refuse_mixed_channels(self.options)
 
     def output(self, spec: DataSpec) -> DataSpec:
         return self._combined.output(spec)

@@ -2,7 +2,7 @@
 
 import itertools
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,7 +38,7 @@ class Grayscale(Stage):
     def output(self, spec: DataSpec) -> DataSpec:
         if spec.layout != "HWC":
             raise ValueError(f"Stage {self.name} is given layout {spec.layout!r}; expected 'HWC'.")
-        return spec
+        return replace(spec, channels=self.channels)
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         shape, reason = x.shape(), f"Stage {self.name} is given an image that is not RGB."

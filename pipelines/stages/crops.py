@@ -15,6 +15,8 @@ from .resampling import LAYOUTS, Resampling
 from .sizes import Size, sides_of
 from .stage import DataSpec, MovingStage, Samples, Stage
 
+_MOST_PADDING = 10**8  # so that a corner fits in int32
+
 
 @dataclass
 class _Crop(MovingStage):
@@ -146,11 +148,11 @@ class RandomCrop(_Crop):
         """A row for before the data and one for after it, with a column for each side."""
         given = list(self.padding) if isinstance(self.padding, Sequence) else [self.padding]
         sides = len(self._sides())
-        are_whole = all(isinstance(n, numbers.Integral) and n >= 0 for n in given)
+        are_whole = all(isinstance(n, numbers.Integral) and 0 <= n <= _MOST_PADDING for n in given)
         if not are_whole or len(given) not in (1, sides, 2 * sides):
             raise ValueError(
-                f"`padding` is {self.padding!r}; expected 1, {sides} or {2 * sides} integers, none "
-                "negative."
+                f"`padding` is {self.padding!r}; expected 1, {sides} or {2 * sides} integers, each "
+                f"from 0 to {_MOST_PADDING:,}."
             )
         return np.resize(np.array(given, np.int64), (2, sides))[:, ::-1].copy()
 

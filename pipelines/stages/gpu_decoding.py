@@ -14,7 +14,6 @@ from .refusals import with_parsable_headers
 # Outside the hardware decoder, nvJPEG rounds differently in the inverse DCT and the colours.
 JPEG_LEVELS = 4
 TWO_DECODERS_FROM = 64  # samples in a batch. Each decoder takes a second to start.
-_FEW_THREADS = 4
 _COMPUTE_CAPABILITY_MAJOR = 75  # CUDA's number for that attribute
 
 
@@ -25,14 +24,6 @@ def _best_hardware_share() -> float:
     gpu = Pipeline.current().device_id or 0
     driver.cuDeviceGetAttribute(ctypes.byref(major), _COMPUTE_CAPABILITY_MAJOR, gpu)
     return 1.0 if major.value >= 9 else 0.75
-
-
-def read_for_gpu(paths: DataNode) -> DataNode:
-    if Pipeline.current().num_threads <= _FEW_THREADS:
-        # Mapping the files makes the threads wait for each other.
-        return fn.io.file.read(paths, dont_use_mmap=True)
-    require_plugin()
-    return fn.plugin.norm_stages.read_files(paths, few_threads=_FEW_THREADS)
 
 
 def decoded_on_gpu(

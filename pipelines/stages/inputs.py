@@ -7,18 +7,21 @@ from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
-from nvidia.dali import fn, types
+from nvidia.dali import Pipeline, fn, types
 from nvidia.dali.data_node import DataNode
 
 from dali_norm._arguments import flag, number
 from dali_norm._formats import Format, UnusableFileError, open_format
 from dali_norm._formats.format import rescaled
 from dali_norm._formats.jpeg import Jpeg
+from dali_norm.backends.library import has_plugin
 
 from ..sources.kinds import ARRAYS, BANDS, IMAGES, Kind
-from .gpu_decoding import JPEG_LEVELS, chroma_allowance, decoded_on_gpu, read_for_gpu
+from .gpu_decoding import JPEG_LEVELS, chroma_allowance, decoded_on_gpu
 from .refusals import with_parsable_headers
 from .stage import MASK, DataSpec, ExactStage, Samples, Stage, Tolerances
+
+_FEW_THREADS = 4  # that read from the page cache
 
 
 def _opened(encoded: np.ndarray) -> Format:
@@ -34,8 +37,13 @@ class Read(ExactStage):
     """File names to their bytes. Every recipe starts with it."""
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        paths = x if spec.feed is None else spec.feed.uncached(x)
-        return read_for_gpu(paths) if _decodes_on_gpu(spec) else fn.io.file.read(paths)
+        if spec.feed is None:
+            return fn.io.file.read(x)
+        paths = spec.feed.uncached(x)
+        if spec.backend == "plugin" and has_plugin() and spec.feed.has_images:
+            few = min(Pipeline.current().num_threads, _FEW_THREADS)
+            return fn.plugin.norm_stages.read_files(paths, spec.feed.stamps(), few_threads=few)
+        return fn.io.file.read(paths)
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         paths = (Path(os.fsdecode(name.tobytes())) for name in samples)
@@ -130,7 +138,7 @@ class Decode(Decoding):
     def output(self, spec: DataSpec) -> DataSpec:
         bits = self._bits(spec)
         dtype = types.UINT8 if bits == 8 else types.UINT16
-        return replace(spec, dtype=dtype, layout="HWC", value_range=(0, 2**bits - 1))
+        return replace(spec, dtype=dtype, layout="HWC", value_range=(0, 2**bits - 1), channels=3)
 
     def _by_dali(self, encoded: DataNode, spec: DataSpec) -> DataNode:
         dtype = self.output(spec).dtype
@@ -202,7 +210,7 @@ class DecodeArray(Decoding):
 
 @dataclass
 class _DecodeMask(ExactStage):
-    """A mask's file name to its ids."""
+    """A sample's index to its mask's ids."""
 
     image_layout: str
 
@@ -218,7 +226,8 @@ class _DecodeMask(ExactStage):
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         assert spec.feed is not None
-        return spec.feed.masks(self.output(spec).layout)
+        return spec.feed.masks(self.output(spec).layout, self.image_layout)
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
-        return [_opened(encoded).ids() for encoded in Read().reference(samples, spec)]
+        assert spec.feed is not None
+        return [spec.feed.read_mask(int(index)) for index in samples]

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import warnings
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -104,7 +103,7 @@ class Normalize(_AffineStage):
         self.flip_probability = flip_probability
 
     def _keywords(self, spec: DataSpec) -> dict[str, Any]:
-        # The stage warns instead: it knows the data's scale, and may be two operators in `check`.
+        # The stage refuses instead, since it knows the data's scale.
         keywords = self.keywords | {"unit_scale_warning": False}
         if self.statistics is None:
             return keywords
@@ -123,10 +122,17 @@ class Normalize(_AffineStage):
             return {}
         return {"mirror": coin_flip(self.flip_probability, spec.backend)}
 
-    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        normalized = super().apply(x, spec, **drawn)
-        _warn_of_unit_scale(self.keywords, spec)
-        return normalized
+    def output(self, spec: DataSpec) -> DataSpec:
+        _refuse_unit_scale(self.keywords, spec)
+        for name, values in self._keywords(spec).items():
+            is_by_channel = name in ("mean", "stddev") and np.ndim(values) == 1
+            if is_by_channel and spec.channels and np.size(values) not in (1, spec.channels):
+                raise ValueError(
+                    f"Stage {self.name} has a {name} for {np.size(values)} channels, but the "
+                    f"images have {spec.channels}; expected one for each"
+                    + (", or Grayscale(3) to keep three." if spec.channels == 1 else ".")
+                )
+        return super().output(spec)
 
     def inverse(self, spec: DataSpec) -> tuple[np.ndarray, np.ndarray] | None:
         """The gain and offset that undo it, if its statistics are supplied for whole channels."""
@@ -164,18 +170,17 @@ class _MirrorMask(ExactStage):
         return RandomFlip().reference(samples, spec, flip=drawn["mirror"])
 
 
-def _warn_of_unit_scale(keywords: dict[str, Any], spec: DataSpec) -> None:
+def _refuse_unit_scale(keywords: dict[str, Any], spec: DataSpec) -> None:
     given = [keywords[name] for name in ("mean", "stddev") if keywords.get(name) is not None]
-    is_pixels = spec.dtype in (types.UINT8, types.UINT16)
-    low, high = spec.value_range or (0, np.iinfo(spec.numpy_dtype).max if is_pixels else 1)
+    dtype = spec.numpy_dtype
+    low, high = spec.value_range or (0, np.iinfo(dtype).max if dtype.kind in "iu" else 1)
     is_wanted = keywords.get("unit_scale_warning", True)
     if is_wanted and given and high > 1 and all(0 < np.max(values) < 1 for values in given):
-        warnings.warn(
-            f"`mean` and `stddev` seem to be on the 0-1 scale, but the data is {spec.numpy_dtype} "
+        raise ValueError(
+            f"`mean` and `stddev` seem to be on the 0-1 scale, but the data is {dtype} "
             f"on the {low:g}-{high:g} scale. Pass statistics='imagenet', or "
             "Statistics(mean, stddev, value_range=(0, 1)), to have them converted, or else "
-            "unit_scale_warning=False.",
-            stacklevel=2,
+            "unit_scale_warning=False."
         )
 
 

@@ -13,6 +13,7 @@ from .retouching import Retouching, WarpMask, operations_at
 from .stage import MASK, DataSpec, Stage
 
 _STRONGEST = 30  # magnitudes count from 0
+_MOST_OPERATIONS = 100
 
 
 def _between(first: float, last: float, magnitude: int) -> float:
@@ -82,8 +83,11 @@ class RandAugment(_Policy):
     magnitude: int = 9
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.operations, numbers.Integral) and self.operations >= 0):
-            raise ValueError(f"`operations` is {self.operations!r}; expected an integer from 0.")
+        count = self.operations
+        if not (isinstance(count, numbers.Integral) and 0 <= count <= _MOST_OPERATIONS):
+            raise ValueError(
+                f"`operations` is {count!r}; expected an integer from 0 to {_MOST_OPERATIONS}."
+            )
         if not (isinstance(self.magnitude, numbers.Integral) and 0 <= self.magnitude <= _STRONGEST):
             raise ValueError(f"`magnitude` is {self.magnitude!r}; expected an integer, 0 to 30.")
 

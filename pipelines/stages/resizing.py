@@ -15,11 +15,8 @@ from .arguments import require_box_ranges
 from .boxes import random_box
 from .refusals import refused_unless
 from .resampling import LAYOUTS, Resampling
-from .sizes import Size, sides_of
+from .sizes import MOST_PIXELS, Size, sides_of
 from .stage import MASK, DataSpec, Samples, Stage, Tolerances
-
-# Resizing the shorter side of a thin image can ask for any amount of memory.
-_MOST_PIXELS = 100_000_000
 
 
 @dataclass
@@ -72,10 +69,10 @@ class Resize(Stage):
         assert run is not None
         if isinstance(size := run.keywords["size"], DataNode):
             reason = (
-                f"Stage {self.name} would make an image of over {_MOST_PIXELS:,} pixels. With a "
+                f"Stage {self.name} would make an image of over {MOST_PIXELS:,} pixels. With a "
                 "crop right after it only the crop is made, except by check."
             )
-            run = run.extended(size=refused_unless(size[0] * size[1] <= _MOST_PIXELS, size, reason))
+            run = run.extended(size=refused_unless(size[0] * size[1] <= MOST_PIXELS, size, reason))
         return run.node()
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -39,6 +39,7 @@ class DataSpec:
     a crop adds. `feed` can decode the files ahead of the graph, while their bytes are unchanged.
     `known_sides` pairs the input with a way to its sides, where a fusion may never compute it.
     `classes` is their number, and `is_padding` flags the samples that only fill up a batch.
+    `channels` is the extent of C, as far as the built-in stages know it.
     """
 
     dtype: types.DALIDataType = types.UINT8
@@ -56,6 +57,7 @@ class DataSpec:
     )
     classes: int = 0
     is_padding: Callable[[], DataNode] | None = field(default=None, compare=False, repr=False)
+    channels: int | None = field(default=None, compare=False)
 
     @property
     def numpy_dtype(self) -> np.dtype:
@@ -75,7 +77,12 @@ class DataSpec:
 
 
 class Stage:
-    """One step of a recipe. Subclasses define `apply` and `reference`, and the rest as needed."""
+    """One step of a recipe. Subclasses define `apply` and `reference`, and the rest as needed.
+
+    With masks, a stage defines `for_field`, or sets `moves_pixels` to False.
+    """
+
+    moves_pixels = True
 
     @property
     def name(self) -> str:
@@ -145,6 +152,29 @@ class Stage:
                 f"Stage {self.name} is given layout {spec.layout!r}; expected one with HW in it."
             )
         return spec.layout.index("HW")
+
+
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith(f"{__package__}.")
+
+
+def output_of(stage: Stage, spec: DataSpec) -> DataSpec:
+    """A user's stage need not say that it changes the channels."""
+    output = stage.output(spec)
+    return output if is_built_in(type(stage)) else replace(output, channels=None)
+
+
+def follower_of(stage: Stage, field: str, image: DataSpec) -> Stage | None:
+    """`for_field`, unless a user's `apply` might move the image and leave its mask behind."""
+    follower = stage.for_field(field, image)
+    own = {name for kind in type(stage).__mro__ if not is_built_in(kind) for name in vars(kind)}
+    has_said = not stage.moves_pixels or "for_field" in own | set(vars(stage)) or follower is stage
+    if field == MASK and "apply" in own and not has_said:
+        raise ValueError(
+            f"The data has masks, but stage {stage.name} does not say what becomes of them. Define "
+            "its for_field() if it moves pixels, or else set moves_pixels = False in its class."
+        )
+    return follower
 
 
 class ExactStage(Stage):

@@ -4,7 +4,6 @@ python tests/released/store.py NAME, from the top folder. Never rewrite a stored
 """
 
 import json
-import pickle
 import sys
 from pathlib import Path
 
@@ -74,12 +73,7 @@ def store(name):
     states = {place: loader_state(*arguments) for place, arguments in PLACES.items()}
     write_json(STORED / f"{name}.loaders.json", states)
     write_json(STORED / f"{name}.draws.json", {"train_strong": strong_state()})
-    statistics = dp.compute_statistics(PHOTOS)
-    statistics.save(STORED / f"{name}.statistics.json")
-    # Lightning's save_hyperparameters, for one, puts such objects in checkpoints.
-    objects = dp.Folder(PHOTOS), dp.train(8), dp.validation(8), dp.volumes(), statistics
-    with open(STORED / f"{name}.pickle", "xb") as file:
-        pickle.dump(objects, file)
+    dp.compute_statistics(PHOTOS).save(STORED / f"{name}.statistics.json")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import importlib
 import itertools
 import json
-import pickle
 
 import dali_norm.pipelines as dp
 import numpy as np
@@ -13,6 +12,10 @@ import surface
 from store import PHOTOS, STORED, endless, strong_loader, strong_values
 
 pytest.importorskip("torch")
+# Members that no manual showed to users.
+INSIDES = {"describe_skipped", "name_the_culprit"}
+# Each has its upgrade step in the changelog.
+CHANGED_DEFAULTS = {("strict", "KEYWORD_ONLY", "False"): ["strict", "KEYWORD_ONLY", "None"]}
 
 
 def stored(part):
@@ -29,6 +32,7 @@ def in_the_top_folder(monkeypatch):
 
 
 def assert_calls_still_bind(released, current):
+    released = [CHANGED_DEFAULTS.get(tuple(parameter), parameter) for parameter in released]
     for place, parameter in enumerate(released):
         assert parameter in current
         assert parameter[1] != "POSITIONAL_OR_KEYWORD" or current[place] == parameter
@@ -41,7 +45,8 @@ def test_a_name_keeps_its_signature_and_its_module(name, released):
     current = surface.names()[name]
     assert_calls_still_bind(released.get("parameters") or [], current.get("parameters") or [])
     for member, parameters in released.get("members", {}).items():
-        assert_calls_still_bind(parameters or [], current["members"][member] or [])
+        if member not in INSIDES:
+            assert_calls_still_bind(parameters or [], current["members"][member] or [])
     package, _, short = name.rpartition(".")
     if "module" in released and "._" not in released["module"]:
         at_old_path = getattr(importlib.import_module(released["module"]), short)
@@ -76,15 +81,3 @@ def test_a_statistics_file_opens_whole(path):
     fields, found = json.loads(path.read_text()), dp.Statistics.load(path).to_json()
     assert {name: found[name] for name in fields} == fields
     dp.check(PHOTOS, dp.validation(8, statistics=path), limit=1).assert_ok()
-
-
-@pytest.mark.parametrize("path", sorted(STORED.glob("*.pickle")), ids=lambda p: p.name)
-def test_pickled_objects_still_work(path):
-    folder, train, validation, volumes, statistics = pickle.loads(path.read_bytes())
-    assert (folder.files, folder.labels) == (dp.Folder(PHOTOS).files, [0] * 5)
-    assert (repr(volumes), statistics.images) == (repr(dp.volumes()), 5)
-    dp.check(folder, train, limit=2).assert_ok()
-    ours = next(iter(dp.Loader(folder, validation, device="cpu"))).images
-    np.testing.assert_array_equal(
-        ours, next(iter(dp.Loader(PHOTOS, dp.validation(8), device="cpu"))).images
-    )

@@ -2,6 +2,7 @@
 
 import io
 import os
+import socket
 import struct
 import subprocess
 import sys
@@ -98,6 +99,12 @@ def python(*arguments, cwd=ROOT, **variables):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
 
 
 def two_ranks(*arguments, **variables):

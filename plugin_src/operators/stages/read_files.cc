@@ -1,5 +1,6 @@
-// Serves the pipelines' Read, on the GPU. DALI's own operator reads on all the threads. That hides
-// a network's latency, but from the page cache 16 threads can be half as fast as 4.
+// Serves the pipelines' Read. DALI's own operator cannot tell that a file has changed, and reads on
+// all the threads. That hides a network's latency, but from the page cache 16 threads can be half
+// as fast as 4.
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -30,7 +31,26 @@ class ThreadChoice {
 
 namespace {
 
-void read_whole(const std::string &path, std::vector<uint8_t> &bytes) {
+// What a file must still be. With a size of 0, any file will do.
+struct Stamp {
+  int64_t size, nanoseconds;
+
+  bool fits(const struct stat &status) const {
+    __int128 time = __int128(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec;
+    return size == 0 || (size == status.st_size && nanoseconds == int64_t(time));
+  }
+};
+
+Stamp stamp_of(const dali::Workspace &workspace, int sample) {
+  if (workspace.NumInput() < 2) return {};
+  Batch stamps = Batch::input(workspace, 1);
+  if (stamps.type() != DALI_INT64 || volume(stamps.shape(sample)) != 2)
+    refuse("Expected each file's size and time, as two int64.");
+  const int64_t *values = pointer_to<const int64_t>(stamps.address(sample));
+  return {values[0], values[1]};
+}
+
+void read_whole(const std::string &path, Stamp stamp, std::vector<uint8_t> &bytes) {
   // Opening a pipe would otherwise wait.
   int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) throw std::system_error(errno, std::generic_category(), "Cannot open a file");
@@ -38,6 +58,7 @@ void read_whole(const std::string &path, std::vector<uint8_t> &bytes) {
   struct stat status;
   if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode))
     throw std::runtime_error("A path is not that of a regular file.");
+  if (!stamp.fits(status)) throw std::runtime_error("A file has changed since it was scanned.");
   bytes.resize(status.st_size);
   for (size_t done = 0; done < bytes.size();) {
     ssize_t count = read(file, bytes.data() + done, bytes.size() - done);
@@ -66,7 +87,8 @@ class ReadFiles : public dali::StatelessOperator<dali::CPUBackend> {
     int threads = choice_.takes_all() ? workspace.GetThreadPool().NumThreads() : few_threads_;
     for_each_file(workspace, threads, [&](int sample) {
       const char *path = pointer_to<const char>(paths.address(sample));
-      read_whole({path, path + volume(paths.shape(sample))}, files_[sample]);
+      read_whole({path, path + volume(paths.shape(sample))}, stamp_of(workspace, sample),
+                 files_[sample]);
     });
     std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
     choice_.record(time.count() / paths.size());
@@ -109,8 +131,10 @@ class ReadFiles : public dali::StatelessOperator<dali::CPUBackend> {
 namespace dali {
 
 DALI_SCHEMA(plugin__norm_stages__ReadFiles)
-    .DocStr("The bytes of the files at the given paths.")
-    .NumInput(1)
+    .DocStr(
+        "The bytes of the files at the given paths. A second input has the size and the time, in "
+        "nanoseconds, that each must have.")
+    .NumInput(1, 2)
     .NumOutput(1)
     .AddArg("few_threads", "How many threads read, unless all of them are faster.", DALI_INT32);
 

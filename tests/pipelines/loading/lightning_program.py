@@ -46,6 +46,7 @@ def main():
     ranks = 1 if STRATEGY == "auto" else 2
     train = dp.Loader(DATA, dp.train(8), batch_size=2, device=DEVICE)
     validation = dp.Loader(DATA, dp.validation(8), shuffle=False, device=DEVICE)
+    assert len(train) == 9  # on every rank, until the group exists
     steps = -(-17 // (2 * ranks))
     runs = {
         "whole": None,

@@ -1,7 +1,10 @@
 """python ranked_program.py NAME DATA: each rank writes what it got beside the data."""
 
+import datetime
 import json
+import os
 import sys
+import time
 from pathlib import Path
 
 import dali_norm.pipelines as dp
@@ -87,6 +90,69 @@ def disagreements():
     found["subset"] = refusal(loader_of(folder.subset(range(5 + rank))))
     found["seed"] = refusal(loader_of(folder, seed=rank))
     report(found | {"examined": files_examined(rank, content)})
+
+
+def epochs_apart(loader, rank):
+    try:
+        for loop in range(3):
+            list(loader)
+            if rank == loop == 0:
+                next(iter(loader))
+                list(loader)
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
+def alone():
+    distributed.init_process_group("gloo")
+    rank = distributed.get_rank()
+    if rank == 0:
+        next(iter(loader_of(dp.Folder(DATA).subset([0, 1]))))
+    loader = loader_of(DATA)
+    if rank == 0:
+        next(iter(loader))
+    found = {"share": share(loader)}
+    found["classes"] = refusal(loader_of(dp.Folder(DATA, classes=list(["abc", "cba"][rank]))))
+    report(found | {"epochs": epochs_apart(loader_of(DATA), rank)})
+
+
+def slow_or_dead(rank):
+    store = f"file://{DATA.parent / 'store'}"
+    timeout, began = datetime.timedelta(seconds=30), DATA.parent / "began"
+    distributed.init_process_group("gloo", store, timeout, rank=rank, world_size=2)
+    distributed.distributed_c10d._get_default_store().set_timeout(datetime.timedelta(seconds=1))
+
+    def after_the_other():
+        while not began.exists():
+            time.sleep(0.05)
+        began.unlink()
+        return dp.Folder(DATA, distributed=True)
+
+    if rank == 0:
+        found = {"files": len(after_the_other())}
+        try:
+            after_the_other()
+        except RuntimeError as error:
+            found["error"] = str(error)
+        (DATA.parent / "rank0.json").write_text(json.dumps(found))
+        os._exit(0)
+    scandir, stat = os.scandir, os.stat
+    os.scandir = lambda path: (
+        path == str(DATA) and (began.touch(), time.sleep(4)),
+        scandir(path),
+    )[1]
+    dp.Folder(DATA, distributed=True)
+    os.scandir = scandir
+    os.stat = lambda path, **options: (
+        str(path).endswith(".png") and (began.touch(), os._exit(0)),
+        stat(path, **options),
+    )[1]
+    dp.Folder(DATA, distributed=True)
+
+
+def slow_then_dead():
+    torch.multiprocessing.spawn(slow_or_dead, nprocs=2)
 
 
 if __name__ == "__main__":

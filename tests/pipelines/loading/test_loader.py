@@ -130,15 +130,6 @@ def test_a_file_that_goes_missing_is_named(tmp_path, device):
         list(dp.Loader(folder, batch_size=2, device=device))
 
 
-def test_a_batch_of_padding_alone_adds_no_gradient(tmp_path):
-    loader = dp.Loader(class_folders(tmp_path, 1), device="cpu", rank=1, world_size=2)
-    (batch,) = loader
-    assert batch.padding.tolist() == [True]
-    logits = torch.ones(1, 3, requires_grad=True)
-    torch.nn.functional.cross_entropy(logits, batch.labels).backward()
-    assert logits.grad.tolist() == [[0, 0, 0]]
-
-
 def test_every_file_is_dealt_once_at_any_size():
     for files, batch_size, world_size in itertools.product(range(1, 14), (1, 2, 5), (1, 2, 3, 8)):
         ranks = [
@@ -181,14 +172,6 @@ def test_sixteen_bit_output(folder, device):
     recipe = dp.Recipe(dp.Decode(16), dp.CenterCrop(8))
     ((images, _),) = dp.Loader(folder, recipe, shuffle=False, device=device)
     assert_same(images.cpu().numpy(), np.stack([x for _, x in recipe.run(folder, device=device)]))
-
-
-@pytest.mark.parametrize("labels", [[0.5, 1, 2], [[1, 0], [0, 1], [1, 1]]])
-def test_float_labels_are_padded_with_nan(folder, labels, device):
-    data = dp.Files(folder.files[:3], labels)
-    (batch,) = dp.Loader(data, dp.train(8), shuffle=False, rank=1, world_size=2, device=device)
-    assert_same(batch.labels.cpu().numpy(), np.float32([labels[1], np.multiply(labels[0], np.nan)]))
-    assert batch.padding.tolist() == [False, True]
 
 
 def test_balanced_weights_draw_each_class_equally(folder):

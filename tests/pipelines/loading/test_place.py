@@ -299,7 +299,7 @@ def test_a_file_that_goes_bad_becomes_padding(tmp_path, format, content, device)
         epochs = [list(loader) for _ in range(3)]
     assert len(warned) == 2 and [file.path for file in loader.failed] == list(map(str, bad))
     for batches in epochs:
-        assert order(batches) == list(range(9))
+        assert np.delete(order(batches), [5, 8]).tolist() == [0, 1, 2, 3, 4, 6, 7]
         assert torch.cat([b.padding for b in batches]).nonzero().flatten().tolist() == [5, 8]
         good = torch.cat([b.images[~b.padding] for b in batches]).cpu()
         np.testing.assert_allclose(

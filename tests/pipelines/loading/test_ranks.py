@@ -1,14 +1,15 @@
 """Shares and GPUs under each launcher. `ranked_program.py` is what the ranks run."""
 
 import json
-import socket
+import os
 from pathlib import Path
 
 import dali_norm.pipelines as dp
 import pytest
 from dali_norm.pipelines import ranks
+from nvidia.dali import Pipeline
 
-from folders import class_folders, python, two_ranks
+from folders import class_folders, free_port, python, two_ranks
 
 torch = pytest.importorskip("torch")
 PROGRAM = Path(__file__).with_name("ranked_program.py")
@@ -106,12 +107,6 @@ def test_the_gpu_is_torch_s_current_one(monkeypatch):
     assert ranks.own_gpu(4) == 3
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return str(probe.getsockname()[1])
-
-
 @pytest.mark.parametrize("strategy", ["auto", "ddp", "ddp_spawn"])
 def test_lightning_trains_saves_and_resumes(data, strategy):
     pytest.importorskip("lightning")
@@ -141,3 +136,63 @@ def assert_resumed(data, world_size):
     for rank in range(world_size):
         assert seen("within", rank) == whole[rank][steps + 2 :]
         assert seen("last batch", rank) == seen("between", rank) == whole[rank][steps:]
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"SLURM_JOB_ID": 5, "SLURM_STEP_ID": 0, "SLURM_PROCID": 0, "SLURM_NTASKS": 8,
+         "SLURM_PTY_PORT": 1, "PMI_RANK": 0, "PMI_SIZE": 8},
+        {"WORLD_SIZE": 2, "NODE_RANK": 0, "LOCAL_RANK": 1},
+    ],
+    ids=["the shell of srun --pty", "Lightning before fit"],
+)  # fmt: skip
+def test_a_process_that_is_alone_for_now(data, environment, variables):
+    environment(variables)
+    assert len(dp.Loader(data, batch_size=1, device="cpu")) == 17
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"WORLD_SIZE": 8, "NODE_RANK": 0, "LOCAL_RANK": 1},
+        {"RANK": 9, "WORLD_SIZE": 16, "LOCAL_WORLD_SIZE": 8},
+        {"SLURM_PROCID": 9, "SLURM_NTASKS": 16, "SLURM_TASKS_PER_NODE": "8(x2)"},
+        {"OMPI_COMM_WORLD_RANK": 9, "OMPI_COMM_WORLD_SIZE": 16, "OMPI_COMM_WORLD_LOCAL_SIZE": 8},
+    ],
+    ids=["Lightning", "torchrun", "srun", "mpirun"],
+)
+def test_eight_ranks_share_32_cores(data, environment, variables, monkeypatch):
+    environment(variables)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(32)))
+    monkeypatch.setattr(os, "cpu_count", lambda: 32)
+    threads = set()
+
+    class CountsThreads(dp.Stage):
+        def apply(self, x, spec):
+            threads.add(Pipeline.current().num_threads)
+            return x
+
+    next(
+        iter(
+            dp.Loader(
+                data, dp.Recipe(dp.Decode(), dp.Resize((4, 4)), CountsThreads()), device="cpu"
+            )
+        )
+    )
+    assert threads == {4}
+
+
+def test_what_one_rank_does_alone(data):
+    two_ranks(PROGRAM, "alone", data)
+    first, second = reports(data)
+    assert_shared([first["share"], second["share"]], 17)
+    assert "other `classes`" in first["classes"] + second["classes"]
+    assert "Call set_epoch()" in first["epochs"] + second["epochs"]
+
+
+def test_ranks_wait_for_a_slow_one_and_name_what_a_dead_one_owed(data):
+    python(PROGRAM, "slow_then_dead", data)
+    (report,) = reports(data)
+    assert report["files"] == 17
+    assert f"waited for another rank's part of the scan of 17 files, from {data}" in report["error"]

@@ -1,3 +1,4 @@
+import contextlib
 import warnings
 
 import dali_norm.pipelines as dp
@@ -124,22 +125,22 @@ def test_percentiles(tmp_path, keywords, q, axes, device):
 @pytest.mark.parametrize("backend", ["plugin", "python"])
 @pytest.mark.parametrize("before", [dp.Resize(8), dp.RandomFlip()], ids=lambda stage: stage.name)
 @pytest.mark.parametrize(
-    ("keywords", "count"),
+    ("keywords", "is_refused"),
     [
-        (IMAGENET, 1),
-        ({"mean": 0.5, "stddev": 0.25}, 1),
-        ({"mean": 128, "stddev": 0.5}, 0),
-        (IMAGENET | {"unit_scale_warning": False}, 0),
+        (IMAGENET, True),
+        ({"mean": 0.5, "stddev": 0.25}, True),
+        ({"mean": 128, "stddev": 0.5}, False),
+        (IMAGENET | {"unit_scale_warning": False}, False),
     ],
 )
-def test_unit_scale_statistics_warn_once(tmp_path, before, keywords, count, backend, capfd):
+def test_unit_scale_statistics_on_bytes(tmp_path, before, keywords, is_refused, backend, capfd):
     write(tmp_path, {"a.png": encoded(photo())})
     recipe = dp.Recipe(dp.Decode(), before, dp.Normalize(**keywords))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    refusal = pytest.raises(ValueError, match="the data is uint8 on the 0-255 scale")
+    with warnings.catch_warnings(), refusal if is_refused else contextlib.nullcontext():
+        warnings.simplefilter("error", UserWarning)
         dp.check(tmp_path, recipe, device="cpu", backend=backend).assert_ok()
-    said = "".join([*(str(warning.message) for warning in caught), *capfd.readouterr()])
-    assert said.count("0-1 scale") == said.count("the data is uint8 on the 0-255 scale") == count
+    assert "0-1 scale" not in "".join(capfd.readouterr())
 
 
 @pytest.mark.parametrize(
@@ -177,7 +178,7 @@ def test_volumes(tmp_path, shape, dtypes, order, device):
         "half.npy": npy(first)[:200], "text.npy": b"text", "complex.npy": npy(first + 1j),
         "empty.npy": npy(first[:0]),
     }  # fmt: skip
-    folder = dp.Folder(write(tmp_path, files), kind="arrays")
+    folder = dp.Folder(write(tmp_path, files), kind="arrays", strict=False)
     assert (len(folder), len(folder.skipped)) == (2, 4)
     dp.check(folder, "volumes", device=device).assert_ok()
     for _, volume in dp.volumes().run(folder, device=device):

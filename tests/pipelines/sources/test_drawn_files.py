@@ -158,7 +158,7 @@ def test_whole_files_give_their_pixels_beside_damaged_ones(tmp_path, folder, dev
     cases = cases_of(folder)
     write(tmp_path, {f"{n}.png": case.content for n, case in cases.items()})
     write(tmp_path, {f"{n} damaged.png": damaged(case.content, n) for n, case in cases.items()})
-    source = dp.Folder(tmp_path, max_pixels=10**6)
+    source = dp.Folder(tmp_path, max_pixels=10**6, strict=False)
     found, skipped = decoded(source, device), reasons(source)
     assert len(found) + len(skipped) == 2 * len(cases) and all(skipped.values())
     for number, case in cases.items():
@@ -177,7 +177,7 @@ def test_whole_files_give_their_pixels_beside_damaged_ones(tmp_path, folder, dev
 def test_a_damaged_file_that_is_kept_decodes_as_the_reference_does(tmp_path, folder):
     write(tmp_path, {f"{n}.png": damaged(case.content, n) for n, case in cases_of(folder).items()})
     dp.check(
-        dp.Folder(tmp_path, max_pixels=10**6), dp.Recipe(dp.Decode()), device="cpu"
+        dp.Folder(tmp_path, max_pixels=10**6, strict=False), dp.Recipe(dp.Decode()), device="cpu"
     ).assert_ok()
 
 

@@ -5,6 +5,7 @@ import warnings
 
 import dali_norm.pipelines as dp
 import numpy as np
+import pandas
 import pytest
 
 from folders import encoded, names, photo, reasons, write
@@ -19,13 +20,12 @@ def files(tmp_path):
 
 
 def test_a_table_s_columns(tmp_path, files):
-    pandas = pytest.importorskip("pandas")
     table = pandas.DataFrame(
         {"id": ["2.jpg", "gone.jpg", "0.jpg", "1.jpg"], "pet": ["dog", "eel", "cat", "dog"]},
         index=[7, 5, 3, 1],
     )
     for column in table.pet, table.pet.astype("category"):
-        data = dp.Files(table.id, column, root=tmp_path)
+        data = dp.Files(table.id, column, root=tmp_path, strict=False)
         assert (names(data), data.labels) == (["2.jpg", "0.jpg", "1.jpg"], [1, 0, 1])
         assert (data.classes, data.rows) == (["cat", "dog", "eel"], [0, 2, 3])
         assert reasons(data) == {"gone.jpg": "No such file or directory"}
@@ -79,15 +79,17 @@ def test_classes_fix_the_labels_of_a_folder_that_lacks_one(tmp_path):
         dp.Folder(tmp_path, classes=["cat", "dog"])
 
 
-@pytest.mark.parametrize(
-    ("classes", "fragment"),
-    [
-        (["train", "val"], "like splits"),
-        (["images", "masks"], "masks="),
-        (["1", "2", "10"], "key=int"),
-    ],
-)
-def test_classes_that_look_like_a_mistake_warn_once(tmp_path, classes, fragment):
+def test_whole_floats_are_class_numbers(files):
+    labels = pandas.Series([2, None, 0, 1, 2]).dropna()
+    data = dp.Files(files, labels, classes=["cat", "dog", "eel"])
+    assert data.labels == [2, 0, 1, 2]
+    (batch,) = dp.Loader(data, dp.train_strong(8))
+    assert batch.labels.shape == (4, 3) and batch.labels.sum(1).tolist() == pytest.approx([1] * 4)
+    assert not dp.Files(files, labels).classes
+
+
+def test_numbers_in_text_order_warn_once(tmp_path):
+    classes, fragment = ["1", "2", "10"], "key=int"
     write(tmp_path, {f"{name}/a.jpg": GOOD for name in classes})
     with pytest.warns(UserWarning, match=fragment) as warned:
         dp.Folder(tmp_path).split(0.5)

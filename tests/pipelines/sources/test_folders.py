@@ -29,7 +29,7 @@ def damaged(tmp_path):
 
 
 def test_bad_files_are_skipped_with_reasons(damaged):
-    folder = dp.Folder(damaged)
+    folder = dp.Folder(damaged, strict=False)
     assert (names(folder), folder.labels) == (["a/1.jpg", "b/5.jpg"], [0, 1])
     found = reasons(folder)
     assert list(found) == ["a/2.jpg", "a/3.jpg", "b/4.jpg"]
@@ -45,11 +45,14 @@ def test_commands_list_them_or_refuse_them(damaged, command):
         ["path", "reason"]
     ] * 3
     assert result.stderr.count("Skipped ") == 3
-    assert_refused(cli(command, damaged, "--strict"), "3 files are unusable", "2.jpg (empty file)")
+    assert_refused(
+        cli(command, damaged, "--strict"), "3 files are unusable", "2.jpg (empty file; replace"
+    )
 
 
 def test_a_path_warns_of_what_it_skips(damaged):
-    with pytest.warns(UserWarning, match=r"3 files are unusable.*2\.jpg"):
+    (damaged / "a" / "3.jpg").unlink()
+    with pytest.warns(UserWarning, match=r"2 files are unusable.*2\.jpg"):
         assert len(list(DECODE.run(damaged))) == 2
 
 
@@ -76,7 +79,7 @@ def test_only_what_cannot_be_read_is_skipped(tmp_path):
     write(tmp_path, bad | good)
     (tmp_path / "link.jpg").symlink_to("nowhere")
     os.mkfifo(tmp_path / "pipe.jpg")
-    folder = dp.Folder(tmp_path)
+    folder = dp.Folder(tmp_path, strict=False)
     assert names(folder) == list(good)
     assert set(reasons(folder)) == {*bad, "link.jpg", "pipe.jpg"}
     dp.check(folder, DECODE).assert_ok()

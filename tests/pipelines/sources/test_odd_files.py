@@ -115,8 +115,7 @@ def test_an_odd_file_gives_its_pixels_beside_a_plain_one(tmp_path, name, scan, d
 
 
 def test_dali_still_gets_ordinary_files():
-    folder = dp.Folder(PHOTOS)
-    assert folder.catalog.findings.plain == set(folder.files)
+    assert not dp.Folder(PHOTOS).needs_numpy
 
 
 @pytest.mark.parametrize("scan", ["--scan", "--no-scan"])
@@ -139,7 +138,7 @@ def test_a_file_that_turns_odd_after_the_scan(tmp_path, content, device):
 def test_jpeg_2000_cut_after_its_header(tmp_path, device):
     whole = encoded(COLOUR, "JPEG2000")
     cuts = {f"{n}.jp2": whole[:n] for n in (whole.index(b"\xff\x90"), 90, len(whole) - 300)}
-    folder = dp.Folder(write(tmp_path, {"a.jpg": JPEG, "b.jp2": whole, **cuts}))
+    folder = dp.Folder(write(tmp_path, {"a.jpg": JPEG, "b.jp2": whole, **cuts}), strict=False)
     assert list(decoded(folder, device)) == ["a.jpg", "b.jp2"]
     assert {name: reason[:7] for name, reason in reasons(folder).items()} == dict.fromkeys(
         cuts, "damaged"
@@ -241,11 +240,11 @@ def test_npy_headers_of_other_writers(tmp_path, device):
     assert_same(np.stack([found[name] for name in files]), np.stack([values] * 3))
 
 
-def test_float64_that_float32_would_flatten_warns(tmp_path):
+def test_float64_that_float32_would_flatten_is_refused(tmp_path):
     values = 1e9 + np.random.default_rng(0).normal(size=(4, 5, 6))
-    with pytest.warns(UserWarning, match=r"a\.npy holds float64 values that lose detail"):
+    with pytest.raises(ValueError, match=r"a\.npy \(its float64 values lose their detail"):
         dp.Folder(write(tmp_path, {"a.npy": npy(values)}), kind="arrays")
-    with Pipeline(1, 1, None), pytest.warns(UserWarning, match="float64, and loses detail"):
+    with Pipeline(1, 1, None), pytest.raises(ValueError, match="float64, and loses detail"):
         dn.normalize(values)
     with warnings.catch_warnings(), Pipeline(1, 1, None):
         warnings.simplefilter("error", UserWarning)

@@ -1,5 +1,7 @@
+import contextlib
 import os
 import signal
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import dali_norm.pipelines as dp
@@ -51,7 +53,7 @@ def test_a_second_start_reads_only_what_has_changed(data, opened):
 
 
 def test_other_options_are_not_answered_from_it(data):
-    assert len(dp.Folder(data)) == 9 > len(dp.Folder(data, max_pixels=620))
+    assert len(dp.Folder(data)) == 9 > len(dp.Folder(data, max_pixels=620, strict=False))
     assert dp.Folder(data, kind="bands").needs_numpy and not dp.Folder(data).needs_numpy
 
 
@@ -101,3 +103,20 @@ serve()"""
     monkeypatch.setattr(workers, "_idle", [])
     folder = dp.Folder(data)
     assert (len(folder), reasons(folder)["b/004.png"]) == (8, "damaged: it crashes the decoder")
+
+
+def test_a_lock_that_another_process_holds_costs_one_wait(tmp_path, data, cache, monkeypatch):
+    dp.Folder(data)
+    many = write(
+        tmp_path / "many", dict.fromkeys(map("{}.png".format, range(1100)), encoded(photo(4, 4)))
+    )
+    waits, connect = [], sqlite3.connect
+    with contextlib.closing(connect(next(cache.iterdir()))) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        monkeypatch.setattr(
+            sqlite3,
+            "connect",
+            lambda path, timeout: waits.append(timeout) or connect(path, timeout),
+        )
+        assert len(dp.Folder(many)) == 1100
+    assert len(waits) == 6 and 0 < sum(waits) <= 2

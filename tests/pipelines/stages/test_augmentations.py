@@ -245,7 +245,7 @@ def test_data_that_cannot_be_mixed_or_recoloured(tmp_path):
     with pytest.raises(ValueError, match="not indices into `classes`"):
         dp.check(data, mixed)
     with pytest.raises(ValueError, match="cannot blend the ids"):
-        dp.check(dp.Files(data.files, masks=data.files), mixed)
+        dp.check(dp.Files(data.files, masks=data.files[::-1]), mixed)
     with pytest.raises(ValueError, match=r"Recipe\.apply has none"), Pipeline(1, 1, None):
         mixed.apply(fn.readers.file(files=data.files)[0])
     write(tmp_path, {"rgba.png": encoded(noise(5, 5, 4))})

@@ -122,7 +122,7 @@ def test_pairs_that_do_not_fit_are_skipped(tmp_path):
         "fractions": "whole numbers",
     }
     write(tmp_path / "x", {f"{name}.jpg": image for name in ["good", *expected]})
-    folder = dp.Folder(tmp_path / "x", masks=write(tmp_path / "y", masks))
+    folder = dp.Folder(tmp_path / "x", masks=write(tmp_path / "y", masks), strict=False)
     assert names(folder) == ["good.jpg"]
     assert all(fragment in reasons(folder)[f"{name}.jpg"] for name, fragment in expected.items())
     assert dp.Files(["good.jpg"], root=tmp_path / "x", masks=tmp_path / "y").masks == folder.masks
@@ -144,7 +144,9 @@ def test_a_padding_sample_s_mask_is_all_padding(pairs, device):
 
 class UpsideDown(dp.Stage):
     def apply(self, x, spec):
-        return x[::-1]
+        framed = fn.reshape(x, rel_shape=[1, 1, -1], layout="HWC")
+        flipped = fn.flip(framed, horizontal=0, vertical=1)
+        return fn.reshape(flipped, shape=x.shape(), layout=spec.layout)
 
     def reference(self, samples, spec):
         return [x[::-1] for x in samples]
