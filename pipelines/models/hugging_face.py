@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..stages.crops import CenterCrop
+from ..stages.mask_ids import ReduceLabels
 from ..stages.resizing import Resize
 from ..stages.sizes import Size
 from ..stages.stage import Stage
@@ -49,6 +50,7 @@ _HARMLESS = {
     "disable_grouping", "input_data_format", "transformers_version", "crop_pct",
     "_valid_processor_keys",
 }  # fmt: skip
+_WITH_MASKS = "Beit", "MobileNetV2"
 _FROM_THIS_SIZE_CONVNEXT_SQUASHES = 384
 
 
@@ -97,13 +99,16 @@ def from_hugging_face(class_name: str, config: Settings) -> Preprocessing:
     family = re.sub("(ImageProcessor(Fast|Pil)?|FeatureExtractor)$", "", class_name)
     if family not in _PROCESSORS:
         raise cannot_follow("image_processor_type", class_name, f"one of {', '.join(_PROCESSORS)}")
-    config = {name: value for name, value in config.items() if value is not None}
+    # A switch that is null is off, whatever the class's default.
+    config = {k: v for k, v in config.items() if v is not None or k.startswith(("do_", "default_"))}
     one_of("data_format", config.pop("data_format", "channels_first"), ["channels_first"])
     for name in config.keys() - _COMMON.keys() - _HARMLESS:
         if config[name]:
             raise cannot_follow(name, config[name], "no such setting")
     given = _COMMON | _PROCESSORS[family] | config
-    stages = _resizing(family, given) if given["do_resize"] else []
+    reduces = family in _WITH_MASKS and given.get("do_reduce_labels")
+    stages: list[Stage] = [ReduceLabels()] if reduces else []
+    stages += _resizing(family, given) if given["do_resize"] else []
     if given["do_center_crop"]:
         stages.append(CenterCrop(_size("crop_size", given["crop_size"], True), rounding="down"))
     factor = positive("rescale_factor", given["rescale_factor"]) if given["do_rescale"] else 1

@@ -36,13 +36,15 @@ def _preprocessing_of(model: Any) -> Preprocessing:
     if isinstance(model, str | os.PathLike):
         return from_files(os.fspath(model))
     if isinstance(model, Mapping) and "input_size" in model:
-        return from_timm(model)
+        # `create_transform`'s default, which is not that of a model's `pretrained_cfg`.
+        return from_timm({"interpolation": "bilinear", **model})
     if isinstance(model, Mapping) and (class_name := class_named_in(model)):
         return from_hugging_face(class_name, model)
     if hasattr(model, "pretrained_cfg"):
         return from_timm(model.pretrained_cfg)
-    library = type(model).__module__.partition(".")[0]
-    if library == "torchvision" and hasattr(model, "transforms"):
+    module = type(model).__module__
+    library = module.partition(".")[0]
+    if library == "torchvision" and callable(getattr(model, "transforms", None)):
         return _from_torchvision(model.transforms())
     if library == "torchvision" and hasattr(model, "resize_size"):
         return _from_torchvision(model)
@@ -52,6 +54,8 @@ def _preprocessing_of(model: Any) -> Preprocessing:
     raise TypeError(
         f"`model` is a {type(model).__name__}; expected a timm model or data config, a Hugging "
         "Face image processor, torchvision weights, a hub name or a folder."
+        + " Write a transform of your own as a Recipe of stages."
+        * ("transforms" in module)
     )
 
 
@@ -67,6 +71,7 @@ def pretrained(model: object, *, dtype: types.DALIDataType = types.FLOAT) -> Rec
     """
     stages, mean, stddev = _preprocessing_of(model)
     normalize = Normalize(
-        mean=mean.tolist(), stddev=stddev.tolist(), output_layout="CHW", dtype=dtype
-    )
+        mean=mean.tolist(), stddev=stddev.tolist(), output_layout="CHW", dtype=dtype,
+        unit_scale_warning=False,  # the model's own numbers, whatever they look like
+    )  # fmt: skip
     return Recipe(Decode(bits=8), *stages, normalize)

@@ -1,6 +1,8 @@
 """`pretrained`, judged by each library's own transform."""
 
+import http.server
 import json
+import threading
 
 import dali_norm.pipelines as dp
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 from nvidia.dali import types
 from PIL import Image
 
-from folders import assert_refused, cli, encoded, noise, write
+from folders import assert_refused, cli, encoded, noise, python, write
 
 timm = pytest.importorskip("timm")
 torchvision = pytest.importorskip("torchvision")
@@ -119,7 +121,8 @@ def test_torchvision_weights(folder, name, device):
 def test_a_timm_name(folder):
     model = timm.create_model("hf-hub:timm/resnet18.a1_in1k")
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    assert_matches(dp.pretrained("timm/resnet18.a1_in1k"), transform, folder)
+    for name in "timm/resnet18.a1_in1k", "hf-hub:timm/resnet18.a1_in1k":
+        assert_matches(dp.pretrained(name), transform, folder)
 
 
 @pytest.mark.hub
@@ -202,3 +205,70 @@ def test_on_the_command_line(folder, tmp_path):
     assert cli("augment", folder.path, "--model", model, "--out", tmp_path / "out").exit_code == 0
     assert np.load(next((tmp_path / "out").glob("*.npy"))).shape == (3, 20, 20)
     assert_refused(cli("check", folder.path, "--model", model, "--pipeline", "default"), "only one")
+
+
+def test_a_whole_processor_s_file_wins_over_the_older_one(folder, tmp_path):
+    newer = by_pillow("CLIP")(size={"shortest_edge": 40}, crop_size=32)
+    saved(tmp_path, processor_config={"image_processor": json.loads(newer.to_json_string())})
+    assert_matches(dp.pretrained(tmp_path), transform_of(newer), folder)
+    by_pillow("CLIP")(crop_size=32, image_mean=0.3).save_pretrained(tmp_path)
+    theirs = by_pillow("CLIP").from_pretrained(tmp_path)
+    assert_matches(dp.pretrained(tmp_path), transform_of(theirs), folder)
+
+
+@pytest.mark.parametrize("family", ["ViT", "CLIP"])
+@pytest.mark.parametrize(
+    "name", ["do_normalize", "do_rescale", "do_center_crop", "do_resize", "default_to_square"]
+)
+def test_a_setting_that_is_null(folder, family, name, tmp_path):
+    config = {"image_processor_type": f"{family}ImageProcessor", "size": 40, "crop_size": 32}
+    config |= {"image_mean": 100, "image_std": 90} if name == "do_rescale" else {}
+    saved(tmp_path, preprocessor_config=config | {name: None})
+    theirs = by_pillow(family).from_pretrained(tmp_path)
+    for model in tmp_path, theirs:
+        assert_matches(dp.pretrained(model), transform_of(theirs), folder)
+
+
+@pytest.mark.parametrize("reduces", [False, True])
+@pytest.mark.parametrize("family", ["Beit", "MobileNetV2"])
+def test_masks_are_numbered_as_by_the_processor(family, reduces, tmp_path, device):
+    # BEiT's processor would blend the ids of a mask that it resizes.
+    sides = (224, 224) if family == "Beit" else (300, 400)
+    image, mask = noise(*sides, 3), noise(*sides)
+    write(tmp_path, {"x.png": encoded(image), "y.png": encoded(mask)})
+    processor = by_pillow(family)(do_reduce_labels=reduces)
+    theirs = processor(Image.fromarray(image), segmentation_maps=Image.fromarray(mask))["labels"]
+    data, recipe = dp.Files(["x.png"], masks=["y.png"], root=tmp_path), dp.pretrained(processor)
+    ((_, masks),) = dp.Loader(data, recipe, device=device)
+    np.testing.assert_array_equal(masks.cpu(), theirs)
+    dp.check(data, recipe, device=device).assert_ok()
+
+
+def test_a_timm_dictionary_with_no_interpolation(folder):
+    config = {"input_size": (3, 45, 45)}
+    assert_matches(dp.pretrained(config), timm.data.create_transform(**config), folder)
+
+
+class GatedHub(http.server.BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.send_response(401)
+        self.send_header("X-Error-Code", "GatedRepo")
+        self.send_header("X-Error-Message", "Access to model a/b is restricted.")
+        self.end_headers()
+
+
+def test_a_gated_model_gets_the_hub_s_reason(tmp_path):
+    with http.server.HTTPServer(("127.0.0.1", 0), GatedHub) as server:
+        threading.Thread(target=server.serve_forever).start()
+        program = """
+import dali_norm.pipelines as dp
+try:
+    dp.pretrained("a/b")
+except ValueError as error:
+    print(error)"""
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path)}
+        try:
+            said = python("-c", program, **hub, HF_HUB_OFFLINE="0", NO_PROXY="127.0.0.1")
+        finally:
+            server.shutdown()
+    assert "gated" in said and "Access to model a/b is restricted." in said
