@@ -10,11 +10,13 @@ from ..recipes.chain import Chain
 from ..recipes.ready import find_recipe
 from ..recipes.recipe import Recipe
 from ..recipes.run import Run
-from ..recipes.steps import Step
+from ..recipes.steps import Field, Step
 from ..runtime import batch_size_for, choose_device, spread, to_arrays
 from ..sources.folder import Data, as_source
-from ..stages.stage import Samples, Tolerances
-from ..terminal import progress_bar
+from ..stages.operators import Mean, Moments
+from ..stages.stage import MASK, DataSpec, Samples, Tolerances, is_built_in
+from ..terminal import cause_of, progress_bar
+from .marks import MarkedPair, Values, fault_in, spatial_shape
 from .remarks import Seen, remark_on
 from .report import Remark, Report
 from .rows import Outputs, Row
@@ -45,12 +47,17 @@ def check(
         batch_size=batch_size, device=device, backend=backend, seed=seed,
     )  # fmt: skip
     rows, remarks = [_row_for(step) for step in run.chain.steps], list[Remark]()
+    pairs = _mask_checks(run.chain, min(batch_size, len(source)))
     with progress_bar("Checking", len(indices), progress) as advance:
         for paths, batches in run:
             batch = _BatchCheck(run.chain, paths, batches)
             batch.judge(rows)
+            for index, pair in pairs.items():
+                pair.judge(batch, index, rows[index])
             remarks += batch.remarks()
             advance(len(paths))
+    for index, pair in pairs.items():
+        rows[index].unchecked = rows[index].unchecked or pair.unchecked
     results = [row.result() for row in rows]
     return Report(results, len(indices), device, backend, source.skipped, remarks)
 
@@ -75,20 +82,23 @@ class _BatchCheck:
     def __init__(
         self, chain: Chain, paths: Sequence[str], batches: Sequence[TensorListCPU | TensorListGPU]
     ) -> None:
-        self._steps, self._paths = chain.steps, paths
+        self.chain, self._steps, self._paths = chain, chain.steps, paths
         watched = list(zip(_watched(chain), batches, strict=True))
         self._samples = {id(node): to_arrays(batch) for node, batch in watched}
         self._layouts = {id(node): batch.layout() for node, batch in watched}
+
+    def values(self, node: DataNode) -> Values:
+        return Values(self._samples[id(node)], self._layouts[id(node)])
+
+    def outputs(self, node: DataNode, declared: DataSpec | None = None) -> Outputs:
+        return Outputs(self._paths, *self.values(node), declared)
 
     def judge(self, rows: Sequence[Row]) -> None:
         wrong: set[str] = set()
         for index, row in enumerate(rows):
             earlier = set(wrong)
             for run, output, where in self._parts_of(index):
-                declared = run[-1].stage.output(run[-1].spec)
-                outputs = Outputs(
-                    self._paths, self._samples[id(output)], self._layouts[id(output)], declared
-                )
+                outputs = self.outputs(output, run[-1].stage.output(run[-1].spec))
                 wrong |= row.judge(outputs, functools.partial(self._expectation, run), where)
             row.excuse(earlier)
 
@@ -125,3 +135,57 @@ class _BatchCheck:
             ]
             if remark := remark_on(path, history):
                 yield remark
+
+
+def _mask_before(chain: Chain, index: int) -> Field | None:
+    moves = [step.others[MASK] for step in chain.steps[:index] if MASK in step.others]
+    return Field(moves[-1].output, moves[-1].stage.output(moves[-1].spec)) if moves else None
+
+
+def _mask_checks(chain: Chain, batch_size: int) -> dict[int, "_MaskCheck"]:
+    """For the steps that are given a decoded mask, up to one that leaves only statistics."""
+    checks = {}
+    for index, step in enumerate(chain.steps):
+        if isinstance(step.stage, Mean | Moments):
+            break
+        if (mask := _mask_before(chain, index)) and mask.spec.layout and step.spec.layout:
+            checks[index] = _MaskCheck(step, mask, batch_size)
+    return checks
+
+
+class _MaskCheck:
+    """Whether one step leaves the masks on their images. `unchecked` says why that is unknown."""
+
+    def __init__(self, step: Step, mask: Field, batch_size: int) -> None:
+        self._pair: MarkedPair | None = MarkedPair(step, mask, batch_size)
+        is_ours = is_built_in(type(step.stage))
+        self.unchecked = None if is_ours else "a marked image does not show where its pixels go"
+
+    def judge(self, batch: _BatchCheck, index: int, row: Row) -> None:
+        step = batch.chain.steps[index]
+        before, after = (_mask_before(batch.chain, n) for n in (index, index + 1))
+        assert before is not None and after is not None
+        nodes = step.input, before.node, step.output, after.node
+        images, masks, *_ = four = [batch.values(node) for node in nodes]
+        shapes = [[spatial_shape(x.shape, layout) for x in samples] for samples, layout in four]
+        if shapes[0] != shapes[1]:  # an earlier stage is to blame
+            return
+        drawn = {name: batch.values(node) for name, node in step.drawn.items()}
+        for place, share in enumerate(self._wrong_shares(images.samples, masks.samples, drawn)):
+            old, _, image, mask = (own[place] for own in shapes)
+            if fault := fault_in(old, image, mask, share):
+                row.condemn(batch.outputs(step.output), place, fault)
+
+    def _wrong_shares(
+        self, images: Samples, masks: Samples, drawn: dict[str, Values]
+    ) -> list[float | None]:
+        shares: list[float | None] = [None] * len(images)
+        try:
+            shares = self._pair.wrong_shares(images, masks, drawn) if self._pair else shares
+        except MemoryError:
+            raise
+        except Exception as error:  # a user's stage may raise anything
+            self._pair, self.unchecked = None, f"it fails on a marked pair: {cause_of(error)}"
+        if any(share is not None for share in shares):
+            self.unchecked = None
+        return shares

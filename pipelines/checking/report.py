@@ -100,7 +100,8 @@ class Report:
             for file in stage.unjudged
         ]
         remarks = [f"Remark: {remark}." for remark in self.remarks]
-        lines = *_some(remarks, 5), *_some(unjudged, 5), self._verdict() + self._unchecked_ones()
+        last = self._verdict() + self._unchecked_ones() + self._skipped_ones()
+        lines = *_some(remarks, 5), *_some(unjudged, 5), last
         return "\n".join(map(printable, lines))
 
     def _verdict(self) -> str:
@@ -119,6 +120,12 @@ class Report:
     def _unchecked_ones(self) -> str:
         listed = [f"{stage.name} ({stage.detail})" for stage in self.unchecked if stage.ok]
         return f" {len(listed)} unchecked: {', '.join(listed)}." if listed else ""
+
+    def _skipped_ones(self) -> str:
+        count = len(self.skipped)
+        return f" {count:,} unusable {'file was' if count == 1 else 'files were'} skipped." * bool(
+            count
+        )
 
     def assert_ok(self) -> None:
         """Raises AssertionError, naming the first wrong stage, its file and its worst element."""

@@ -64,6 +64,15 @@ class Row:
                 self._worst = replace(result, detail=where + result.detail)
         return wrong
 
+    def condemn(self, outputs: Outputs, place: int, detail: str) -> None:
+        """For a fault that no element shows. One that some element does says more."""
+        file, x = outputs.files[place], outputs.samples[place]
+        self._wrong[file] = None
+        if self._worst is None or self._worst.ok:
+            self._worst = StageResult(
+                self.name, False, math.inf, 0, file, None, detail, outputs.layout, x, x
+            )
+
     def _expected(
         self, files: Sequence[str], expect: Expecting
     ) -> dict[int, tuple[np.ndarray, float | np.ndarray]]:
