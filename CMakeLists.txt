@@ -70,6 +70,7 @@ if(DALI_NORM_SANITIZE)
 endif()
 
 file(WRITE "${CMAKE_BINARY_DIR}/_build.py"
-  "DALI_VERSION = \"${DALI_VERSION}\"\nCUDA_VERSION = (${cuda_major}, ${cuda_minor})\n")
+  "DALI_VERSION = \"${DALI_VERSION}\"\nCUDA_VERSION = (${cuda_major}, ${cuda_minor})\n"
+  "ARCHITECTURES = \"${CMAKE_CUDA_ARCHITECTURES}\".split(\";\")\n")
 install(TARGETS dali_norm LIBRARY DESTINATION dali_norm)
 install(FILES "${CMAKE_BINARY_DIR}/_build.py" DESTINATION dali_norm)

@@ -2,7 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PLUGIN_SOURCES := $(shell find plugin_src -type f)
-PROJECT := pyproject.toml CMakeLists.txt $(PLUGIN_SOURCES)
+# This machine's GPUs, or else one, to keep the build short.
+GPUS := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null \
+	| sed -nE 's/^([0-9]+)\.([0-9])$$/\1\2-real/p' | sort -u | paste -sd ';')
+export CUDAARCHS ?= $(or $(GPUS),90-real)
+PLUGIN := $(VENV)/.plugin-$(subst ;,+,$(CUDAARCHS))
 CXX_SOURCES := $(PLUGIN_SOURCES) $(wildcard tests/gpu/*.cc)
 # The suites that exercise the kernels' addressing, on inputs small enough for a sanitizer.
 SANITIZED_TESTS ?= $(patsubst %,tests/ops/test_%.py, \
@@ -13,16 +17,26 @@ AUGMENTATION_TESTS := tests/pipelines/stages/test_augmentations.py
 RACE_TESTS := tests/gpu/test_gpu_kernels.py tests/ops/test_resample.py $(AUGMENTATION_TESTS) \
 	--deselect $(AUGMENTATION_TESTS)::test_train_strong_resumes_exactly \
 	--deselect $(AUGMENTATION_TESTS)::test_labels_say_what_the_images_hold_and_padding_is_left_out
+# The suites that start no other interpreter, and use small samples.
+QUICK_TESTS := tests/reference tests/released tests/pipelines/recipes tests/pipelines/previews \
+	$(patsubst %,tests/ops/test_%.py,known_values refusals norms resample) \
+	$(patsubst %,tests/pipelines/%.py,test_messages checking/test_honesty \
+		$(addprefix sources/test_,files folders skipping changed_files new_source) \
+		$(addprefix stages/test_,crops_and_flips resizing image_masks augmentations) \
+		$(addprefix loading/test_,cache fields padding draws_by_position))
 SANITIZER := compute-sanitizer --error-exitcode 1 --kernel-name kns=dali_norm --tool
 GPU_PYTEST := $(BIN)/python -m pytest -q -m gpu --require-gpu
 
-.PHONY: demo test test-gpu test-install lint format sanitize-cpu sanitize-gpu benchmark
+.PHONY: demo test test-quick test-gpu test-install lint format sanitize-cpu sanitize-gpu benchmark
 
-demo: $(VENV)/.plugin
+demo: $(PLUGIN)
 	$(BIN)/dali-norm check samples/photos
 
 test: $(VENV)/.tools
 	$(BIN)/pytest -q -n auto --maxprocesses 8
+
+test-quick: $(VENV)/.tools
+	$(BIN)/pytest -q -n auto --maxprocesses 8 -m "not gpu" -k "not numba" $(QUICK_TESTS)
 
 test-gpu: $(VENV)/.tools
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --require-gpu
@@ -34,6 +48,7 @@ lint: $(VENV)/.tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 
 format: $(VENV)/.tools
@@ -61,12 +76,14 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q --upgrade pip
 
-$(VENV)/.plugin: $(PROJECT) | $(BIN)/pip
-	@echo "Installing DALI and compiling the plugin. This takes a few minutes."
+$(PLUGIN): pyproject.toml CMakeLists.txt $(PLUGIN_SOURCES) | $(BIN)/pip
+	@echo "Installing DALI and compiling the plugin for $(CUDAARCHS). This takes a few minutes."
+	rm -f $(VENV)/.plugin-*
 	$(BIN)/pip install -q -e .
 	touch $@
 
-$(VENV)/.tools: $(PROJECT) | $(BIN)/pip
-	@echo "Installing DALI and the test tools, and compiling the plugin. This takes a few minutes."
-	$(BIN)/pip install -q -e ".[test,torch,lint]"
-	touch $@ $(VENV)/.plugin
+# By its name, the package is there already, so pip adds the extras and compiles nothing.
+$(VENV)/.tools: $(PLUGIN)
+	@echo "Installing the test tools."
+	$(BIN)/pip install -q "dali-norm[test,torch,lint]"
+	touch $@

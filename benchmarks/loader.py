@@ -12,7 +12,7 @@ from typing import Any
 import dali_norm.pipelines as dp
 import torch
 import torchvision
-from dali_norm.pipelines.runtime import choose_device
+from dali_norm.pipelines.devices import choose_device
 from nvidia.dali import types
 
 from jpegs import make_jpegs

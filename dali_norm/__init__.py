@@ -1,6 +1,5 @@
 """Normalization operators for NVIDIA DALI pipelines."""
 
-from . import operators as operators
 from . import reference
 from .backends import NumbaBackend
 from .backends.library import PluginUnavailableError, plugin_path

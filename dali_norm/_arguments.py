@@ -13,6 +13,7 @@ from ._limits import MAX_RANK, MOST_PERCENTILES
 from ._varying import is_per_sample, joined
 
 # The order is the type code that the Numba kernels switch on.
+INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos")
 DATA_TYPES: dict[Any, np.dtype] = {
     types.UINT8: np.dtype("uint8"),
     types.INT8: np.dtype("int8"),

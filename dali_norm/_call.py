@@ -102,6 +102,16 @@ class Normalization(Call):
         return tuple(range(rank))
 
 
+class MinMax(Normalization):
+    operator = "min_max"
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """What no output passes."""
+        low, high = sorted((self.options["low"], self.options["high"]))
+        return (low, high) if self.options.get("clip_tails", True) else (-np.inf, np.inf)
+
+
 class Implementations(Generic[_Function]):
     """One backend's function for each operator."""
 

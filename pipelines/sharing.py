@@ -7,6 +7,7 @@ another has begun.
 import hashlib
 import os
 import pickle
+import random
 import threading
 import time
 import zlib
@@ -28,7 +29,7 @@ class Board:
     """The part of the store that belongs to one topic."""
 
     def __init__(self, *topic: object) -> None:
-        self._store = process_group().distributed_c10d._get_default_store()
+        self._store = process_group().distributed_c10d._get_default_store()  # noqa: SLF001
         # torchrun keeps its store when it restarts the ranks.
         name = ascii((os.environ.get("TORCHELASTIC_RESTART_COUNT"), topic))
         self._prefix = f"dali_norm/{hashlib.sha256(name.encode()).hexdigest()}"
@@ -99,15 +100,17 @@ def _awaited(board: Board, key: str, what: str) -> Any:
 
 
 def shared_work(
-    what: str, topic: object, tasks: int, work: Callable[[int], _Value]
+    what: str, topic: object, tasks: int, work: Callable[[int], _Value], distributed: bool
 ) -> list[_Value]:
     """The result of every task, each done by whichever rank comes to it first.
 
     `topic` tells the work from any other, and `what` names it in a message.
     """
     rank, world_size = group_rank()
-    if world_size == 1:
-        return [work(task) for task in range(tasks)]
+    if world_size == 1 or not distributed:
+        # In any order, processes that scan the same files find each other's work in the cache.
+        done = {task: work(task) for task in random.SystemRandom().sample(range(tasks), tasks)}
+        return [done[task] for task in range(tasks)]
     # The files may have changed since an earlier call on this topic.
     board = Board(topic, Board(topic).ticket(f"calls of rank {rank}"))
     with _pulsing(board):

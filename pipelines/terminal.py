@@ -23,7 +23,7 @@ def described(value: object) -> str:
 
 def warn(text: str, category: type[Warning] = UserWarning) -> None:
     """Points at the user's own line, however deep in the package it is called."""
-    frame, level = sys._getframe(), 1
+    frame, level = sys._getframe(), 1  # noqa: SLF001
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("dali_norm."):
         frame, level = frame.f_back, level + 1
     warnings.warn(text, category, level)

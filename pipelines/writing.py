@@ -1,7 +1,6 @@
 """Outputs that appear whole or not at all."""
 
 import errno
-import fcntl
 import json
 import os
 import shutil
@@ -13,27 +12,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
+from filelock import FileLock
+
 JsonValue: TypeAlias = "str | float | bool | Sequence[JsonValue] | Mapping[str, JsonValue] | None"
 Json: TypeAlias = dict[str, JsonValue]
 
 _DRAFT_PREFIX = ".dali-norm-draft-"
 # In a draft: the output; a file that tells it from a user's folder; a list of what is being moved.
 _OUTPUT, _MARK, _MOVING = "output", "made-by-dali-norm", "moving.json"
+_LOCK = "lock"  # it ends with its process, however that ends
 _ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
-
-
-@contextmanager
-def _locked(folder: str | Path) -> Iterator[bool]:
-    """Whether the lock was had. It ends with the process, however that ends."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    is_had = False
-    with suppress(OSError):
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        is_had = True
-    try:
-        yield is_had
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager
@@ -58,8 +46,8 @@ def _uninterrupted() -> Iterator[None]:
 def _dead_drafts(folder: Path) -> Iterator[Path]:
     """A process that was killed could not remove its own."""
     for draft in folder.glob(f"{_DRAFT_PREFIX}*"):
-        with suppress(OSError), _locked(draft) as is_free:
-            if is_free and (draft / _MARK).is_file():
+        if (draft / _MARK).is_file() and not draft.is_symlink():
+            with suppress(OSError), FileLock(draft / _LOCK, blocking=False):
                 yield draft
 
 
@@ -75,7 +63,7 @@ def _draft(folder: Path) -> Iterator[Path]:
     except OSError as error:
         raise OSError(f"Cannot write in {folder}: {error.strerror}.") from error
     try:
-        with _locked(draft):
+        with FileLock(draft / _LOCK):
             (draft / _MARK).touch()
             yield draft
     except OSError as error:

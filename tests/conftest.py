@@ -1,3 +1,4 @@
+import fcntl
 import os
 
 import pytest
@@ -13,6 +14,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a GPU")
     config.addinivalue_line("markers", "huge: needs 16 GB of memory; runs with --huge")
+    config.addinivalue_line("markers", "alone: no other test uses the GPU meanwhile")
     config.addinivalue_line("markers", "hub: downloads from the Hugging Face hub")
 
 
@@ -31,6 +33,23 @@ def pytest_runtest_setup(item):
 def own_cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def turn_on_the_gpu(request, tmp_path_factory):
+    """CUDA reports the memory of all processes together, so other workers wait for such a test."""
+    if "PYTEST_XDIST_WORKER" not in os.environ or not has_gpu():
+        yield
+        return
+    folder, is_alone = (
+        tmp_path_factory.getbasetemp().parent,
+        request.node.get_closest_marker("alone"),
+    )
+    with open(folder / "queue", "a") as queue, open(folder / "gpu", "a") as gpu:
+        fcntl.flock(queue, fcntl.LOCK_EX)
+        fcntl.flock(gpu, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
+        fcntl.flock(queue, fcntl.LOCK_UN)
         yield
 
 

@@ -1,13 +1,15 @@
 """Reads a file in one of its views, or says why it cannot be used."""
 
 import errno
+import hashlib
+import io
 import math
 import os
+import resource
 import stat
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -20,31 +22,43 @@ MASK_VIEW = "mask"
 OUT_OF_HANDLES = (errno.EMFILE, errno.ENFILE)
 # Generously, what decoding takes for each pixel.
 _BYTES_PER_PIXEL = 24
+_MANY_PIXELS = 1 << 20
+
+Stored: TypeAlias = str | bytes  # a file's path, or its content
+Stamp: TypeAlias = tuple[int, int]  # two int64 that change with the file, the first never 0
 
 
-class Facts(NamedTuple):
+class FileInfo(NamedTuple):
     """What the scan keeps of a usable file."""
 
     dtype: str
     shape: tuple[int, ...]
     channels: int | None
-    is_plain: bool  # DALI may decode it
+    dali_decodes: bool  # it is proven right on such a file
     loses_detail: bool  # in float32
     orientation: int
     affine: tuple[float, ...] | None  # row by row
 
 
-def stamp_of(path: str) -> bytes:
-    """The file's size and time as two int64, which is how the plugin's reader takes them."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError) as error:
-        raise _reason_for(error, path, 0) from error
-    if not stat.S_ISREG(status.st_mode):
-        raise UnusableFileError("not a regular file")
-    if status.st_size == 0:
+def name_of(file: Stored) -> str:
+    return file if isinstance(file, str) else f"a file of {len(file):,} bytes"
+
+
+def stamp_of(file: Stored) -> Stamp:
+    """Its size and its time, as the plugin's reader takes them. Content has a hash for a time."""
+    if isinstance(file, bytes):
+        size, time = len(file), int(hashlib.blake2b(file, digest_size=8).hexdigest(), 16)
+    else:
+        try:
+            status = os.stat(file)
+        except (OSError, ValueError) as error:
+            raise _reason_for(error, file, 0) from error
+        if not stat.S_ISREG(status.st_mode):
+            raise UnusableFileError("not a regular file")
+        size, time = status.st_size, status.st_mtime_ns
+    if size == 0:
         raise UnusableFileError("empty file")
-    return struct.pack("=QQ", status.st_size, status.st_mtime_ns % 2**64)
+    return size, (time + 2**63) % 2**64 - 2**63
 
 
 class UnreadableFileError(UnusableFileError):
@@ -56,12 +70,10 @@ def _reason_for(error: Exception, path: str, pixels: int) -> Exception:
     code = getattr(error, "errno", None)
     if code in OUT_OF_HANDLES:
         return OSError(code, os.strerror(code), path)
-    try:
-        # Decoders report a lack of memory as damage, and damage as a lack of memory.
-        np.empty(pixels * _BYTES_PER_PIXEL + (1 << 24), np.uint8)
-    except MemoryError:
-        code = errno.ENOMEM
-    if code == errno.ENOMEM:
+    # Decoders report a lack of memory as damage, and a small file's damage as a lack of memory.
+    is_over_limit = 0 <= resource.getrlimit(resource.RLIMIT_AS)[0] < pixels * _BYTES_PER_PIXEL
+    is_short = isinstance(error, MemoryError) and pixels >= _MANY_PIXELS
+    if code == errno.ENOMEM or is_over_limit or is_short:
         return MemoryError(f"There is not enough memory to decode {path}.")
     if isinstance(error, UnidentifiedImageError):
         return UnusableFileError("damaged: its header cannot be read")
@@ -80,10 +92,10 @@ def _reason_for(error: Exception, path: str, pixels: int) -> Exception:
 
 
 @contextmanager
-def _opened(path: str, max_pixels: int) -> Iterator[Format]:
+def _opened(stored: Stored, max_pixels: int) -> Iterator[Format]:
     pixels = 0
     try:
-        with open(path, "rb") as file:
+        with open(stored, "rb") if isinstance(stored, str) else io.BytesIO(stored) as file:
             format = open_format(file)
             if math.prod(format.extents) > max_pixels:
                 size = " x ".join(map(str, format.extents))
@@ -96,7 +108,7 @@ def _opened(path: str, max_pixels: int) -> Iterator[Format]:
         raise
     # The parsers raise many types on a damaged file.
     except Exception as error:
-        raise _reason_for(error, path, pixels) from error
+        raise _reason_for(error, name_of(stored), pixels) from error
 
 
 def _viewed(format: Format, view: str, mask_ids: MaskIds) -> np.ndarray:
@@ -106,30 +118,30 @@ def _viewed(format: Format, view: str, mask_ids: MaskIds) -> np.ndarray:
     return ids_of(viewed, mask_ids) if view == MASK_VIEW else viewed
 
 
-def read(path: str, view: str, max_pixels: int, mask_ids: MaskIds = ()) -> np.ndarray:
+def read(file: Stored, view: str, max_pixels: int, mask_ids: MaskIds = ()) -> np.ndarray:
     """`view` names a method of `Format`."""
-    with _opened(path, max_pixels) as format:
+    with _opened(file, max_pixels) as format:
         return _viewed(format, view, mask_ids)
 
 
-def plain_facts(path: str, view: str, max_pixels: int) -> Facts | None:
+def plain_info(file: Stored, view: str, max_pixels: int) -> FileInfo | None:
     """Of a file that DALI may decode. It looks at the structure alone, and runs no decoder."""
-    with _opened(path, max_pixels) as format:
+    with _opened(file, max_pixels) as format:
         form = format.plain_form() if view == format.plain_view else None
         if form is None:
             return None
-        return Facts(form[0], format.plain_shape(), None, True, False, format.orientation, None)
+        return FileInfo(form[0], format.plain_shape(), None, True, False, format.orientation, None)
 
 
-def examine(path: str, view: str, max_pixels: int, mask_ids: MaskIds = ()) -> Facts:
+def examine(file: Stored, view: str, max_pixels: int, mask_ids: MaskIds = ()) -> FileInfo:
     """Decodes the whole file. A damaged one may crash the decoder, so workers call this."""
-    with _opened(path, max_pixels) as format:
+    with _opened(file, max_pixels) as format:
         values, affine = _viewed(format, view, mask_ids), format.affine
-        return Facts(
+        return FileInfo(
             values.dtype.name,
             values.shape,
             channels={"bands": values.shape[-1], "array": format.channels()}.get(view),
-            is_plain=view == format.plain_view and format.plain_form() is not None,
+            dali_decodes=view == format.plain_view and format.plain_form() is not None,
             loses_detail=view != MASK_VIEW and loses_detail_in_float32(values),
             orientation=format.orientation,
             affine=None if affine is None else tuple(affine.ravel().tolist()),

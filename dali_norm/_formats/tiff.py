@@ -180,7 +180,7 @@ class Tiff(Format):
         self._refuse_truncation()
         self._refuse_stack(allowed="C")
         if self._only_pillow_reads:
-            return _ByPillow(self.file, self._page)._stored()
+            return _ByPillow(self.file, self._page)._stored()  # noqa: SLF001
         values = self._values()
         return np.concatenate(values, axis=-1) if self._stack else values
 

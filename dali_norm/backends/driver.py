@@ -1,9 +1,10 @@
-"""Whether the machine's NVIDIA driver can run code from a CUDA toolkit.
+"""Whether the machine's NVIDIA driver and GPUs can run the plugin's code.
 
 The build runs this file before the package exists, so it imports nothing of ours.
 """
 
-import ctypes
+import re
+from collections.abc import Sequence
 
 Version = tuple[int, int]
 _FIRST_DRIVERS = {12: 525, 13: 580}  # for each major version of CUDA
@@ -11,14 +12,43 @@ _FIRST_DRIVERS = {12: 525, 13: 580}  # for each major version of CUDA
 
 def cuda_of_driver() -> Version | None:
     """The newest CUDA that the driver knows, if there is a driver."""
-    try:
-        library = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None
-    number = ctypes.c_int()
-    if library.cuDriverGetVersion(ctypes.byref(number)) != 0 or not number.value:
-        return None
-    return number.value // 1000, number.value % 1000 // 10
+    from cuda.bindings import runtime  # it is slow to import
+
+    _, number = runtime.cudaDriverGetVersion()
+    return (number // 1000, number % 1000 // 10) if number else None
+
+
+def compute_capability(gpu: int) -> Version | None:
+    """None if there is no such GPU."""
+    from cuda.bindings import runtime
+
+    names = runtime.cudaDeviceAttr
+    (_, major), (_, minor) = (
+        runtime.cudaDeviceGetAttribute(name, gpu)
+        for name in (
+            names.cudaDevAttrComputeCapabilityMajor,
+            names.cudaDevAttrComputeCapabilityMinor,
+        )
+    )
+    return (major, minor) if major else None
+
+
+def lack_of_code(architectures: Sequence[str], gpu: Version) -> str | None:
+    """The remedy, if none of CMake's `architectures` runs on a GPU of that capability."""
+    for architecture in architectures:
+        found = re.fullmatch(r"(\d+)(\d)[a-z]?(-real|-virtual)?", architecture)
+        if found is None:  # such as "native"
+            return None
+        built = int(found[1]), int(found[2])
+        # Machine code runs on all of its major version, and PTX on any later GPU.
+        if built <= gpu and (built[0] == gpu[0] or found[3] != "-real"):
+            return None
+    number = "".join(map(str, gpu))
+    return (
+        f"The plugin was compiled for {', '.join(architectures)}, but this GPU is sm_{number}. In "
+        f"dali-norm's source folder run `make` on this machine, or `CUDAARCHS={number} pip install "
+        "--no-deps --force-reinstall .`."
+    )
 
 
 def mismatch(toolkit: Version, driver: Version | None) -> str | None:

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from .. import _dali
 from .._varying import DYNAMIC_MODULE
 
 _MOST_INSTANCES = 8
@@ -19,12 +20,6 @@ def operators() -> Any:
 
 
 def forget_old_instances() -> None:
-    """DALI keeps an operator, with its last output, for each new value of a constant.
-
-    Its cache is private. The least recently used come first, and those in use are not in it.
-    """
-    cache = sys.modules[DYNAMIC_MODULE].EvalContext.current()._instance_cache
-    if len(cache) > _MOST_INSTANCES:
-        ours = [key for key in list(cache) if key[0]._schema_name.startswith("plugin__norm__")]
-        for key in ours[:-_MOST_INSTANCES]:
-            cache.pop(key, None)
+    """DALI keeps an operator, with its last output, for each new value of a constant."""
+    context = sys.modules[DYNAMIC_MODULE].EvalContext.current()
+    _dali.forget_dynamic_operators(context, "plugin__norm__", _MOST_INSTANCES)

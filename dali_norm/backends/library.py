@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 
 import nvidia.dali
-from nvidia.dali import backend, plugin_manager
+from nvidia.dali import Pipeline, backend, plugin_manager
 
 from . import driver
 
@@ -20,7 +20,7 @@ _BUILD_RECORD = "dali_norm._build"
 
 
 class PluginUnavailableError(RuntimeError):
-    """The compiled plugin is missing, or does not suit the installed DALI or driver."""
+    """The compiled plugin is missing, or does not suit the installed DALI, driver or GPU."""
 
 
 def built_for() -> str | None:
@@ -76,14 +76,19 @@ def require_plugin() -> None:
 
 
 @functools.cache
-def driver_problem() -> str | None:
-    """Both versions and the remedy, if the NVIDIA driver is too old for the plugin's GPU code."""
+def gpu_problem(gpu: int) -> str | None:
+    """The cause and the remedy, if the driver is too old for the plugin, or it lacks that GPU."""
     if built_for() is None:
         return None
-    toolkit = getattr(importlib.import_module(_BUILD_RECORD), "CUDA_VERSION", None)
-    return driver.mismatch(toolkit, driver.cuda_of_driver()) if toolkit else None
+    build = importlib.import_module(_BUILD_RECORD)
+    if problem := driver.mismatch(build.CUDA_VERSION, driver.cuda_of_driver()):
+        return problem
+    capability = driver.compute_capability(gpu)
+    return driver.lack_of_code(build.ARCHITECTURES, capability) if capability else None
 
 
-def require_driver() -> None:
-    if problem := driver_problem():
+def require_gpu() -> None:
+    """That of the current pipeline."""
+    pipeline = Pipeline.current()
+    if problem := gpu_problem((pipeline and pipeline.device_id) or 0):
         raise PluginUnavailableError(problem)

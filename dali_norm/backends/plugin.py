@@ -8,13 +8,13 @@ from .._arguments import DATA_TYPES
 from .._call import Call
 from .._varying import device_of, is_dynamic, is_per_sample
 from . import dynamic
-from .library import require_driver, require_plugin
+from .library import require_gpu, require_plugin
 
 
 def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
     require_plugin()
     if device_of(x) == "gpu":
-        require_driver()
+        require_gpu()
     arguments = call.options | common
     for name, value in call.operands.items():
         if is_per_sample(value):

@@ -8,6 +8,7 @@ from nvidia.dali import fn, types
 
 from .. import _geometry as geometry
 from .._call import Call
+from .._formulas import FORMULAS, Batch, evaluate
 from .._varying import PerSample
 
 
@@ -28,9 +29,6 @@ def _drop_reduced_axes(y: Any, call: Call) -> Any:
 
 
 def run(x: Any, call: Call, common: dict[str, Any]) -> Any:
-    # The reference imports the operators, which import this module.
-    from ..reference._formulas import FORMULAS, Batch, evaluate
-
     FORMULAS[call]  # a missing one is an error now, not during the run
     names = list(call.per_sample)
     warn_once = functools.cache(call.warn_of_unit_scale)

@@ -7,19 +7,9 @@ import numpy as np
 from nvidia.dali.pipeline import do_not_convert
 
 from .. import _arguments as check
-from .._call import Normalization
+from .._call import MinMax
 from .._types import Axes, Common, Data, DataType, Mask
 from ..backends import Backend, dispatch
-
-
-class MinMax(Normalization):
-    operator = "min_max"
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        """What no output passes."""
-        low, high = sorted((self.options["low"], self.options["high"]))
-        return (low, high) if self.options.get("clip_tails", True) else (-np.inf, np.inf)
 
 
 def _percentile_options(percentiles: Any, clip: Any) -> dict[str, Any]:

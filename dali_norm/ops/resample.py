@@ -10,7 +10,6 @@ from .._call import Call
 from .._types import Common, Data, DataType, Parameter
 from ..backends import Backend, dispatch
 
-INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos")
 FIRST_PASSES = ("horizontal", "horizontal_unless_tall", "cheaper")
 
 
@@ -81,7 +80,7 @@ def resample(
     }
     first_pass = _pillows_first_pass() if first_pass is None else first_pass
     options = {
-        "interpolation": check.choice("interpolation", interpolation, INTERPOLATIONS),
+        "interpolation": check.choice("interpolation", interpolation, check.INTERPOLATIONS),
         "first_pass": check.choice("first_pass", first_pass, FIRST_PASSES),
         "unit_scale_warning": check.flag("unit_scale_warning", unit_scale_warning),
         **check.output(dtype, output_layout),

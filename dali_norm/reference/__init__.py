@@ -8,6 +8,7 @@ values are passed as `PerSample([...])`.
 from collections.abc import Callable
 from typing import Any
 
+from .._formulas import Batch
 from .._varying import PerSample
 from ..ops.batch_norm import batch_norm as _batch_norm
 from ..ops.instance_norm import instance_norm as _instance_norm
@@ -18,9 +19,7 @@ from ..ops.moments import moments as _moments
 from ..ops.normalize import normalize as _normalize
 from ..ops.percentile import percentile as _percentile
 from ..ops.resample import resample as _resample
-from . import _normalization, _resampling, _statistics, _windows  # noqa: F401 (they fill the table)
 from ._accuracy import absolute_error, allowed_error
-from ._formulas import Batch
 from ._images import decode, resize
 from ._operators import reference_for as _reference_for
 

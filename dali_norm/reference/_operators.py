@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from .._arguments import EXPECTED_TYPES, text
 from .._call import Call
+from .._formulas import evaluate
 from .._geometry import check_rank
 from .._varying import PerSample
 from ..backends import CHECK_ONLY
-from ._formulas import evaluate
 
 
 def _run(call: Call, samples: Sequence[ArrayLike], layout: str | None) -> Any:

@@ -4,22 +4,25 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from nvidia.dali.data_node import DataNode
-from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
-from ..recipes.chain import Chain
+from ..devices import choose_device
+from ..inputs.reader import SampleReader
+from ..recipes.graph import Built, Graph
+from ..recipes.plan import Step, plan_for
 from ..recipes.ready import find_recipe
 from ..recipes.recipe import Recipe
-from ..recipes.run import Run
-from ..recipes.steps import Field, Step
-from ..runtime import batch_size_for, choose_device, spread, to_arrays
+from ..recipes.run import Run, batch_size_for, to_arrays
+from ..recipes.stream import Delivery
+from ..sources.fields import IMAGE, MASK
 from ..sources.folder import Data, as_source
-from ..stages.operators import Mean, Moments
-from ..stages.stage import MASK, DataSpec, Samples, Tolerances, is_built_in
-from ..terminal import cause_of, progress_bar
-from .marks import MarkedPair, Values, fault_in, spatial_shape
+from ..sources.sampling import spread
+from ..stages.decoders import Decoding
+from ..stages.stage import DataSpec, Samples, Tolerances
+from ..terminal import progress_bar
+from .marks import Values, mask_checks
 from .remarks import Seen, remark_on
 from .report import Remark, Report
-from .rows import Outputs, Row
+from .rows import Expecting, Outputs, Row
 
 # The reference holds several float64 copies of a batch.
 _REFERENCE_OVERHEAD = 8
@@ -41,23 +44,25 @@ def check(
     source = as_source(data, recipe.kind, progress=progress)
     indices = spread(len(source), limit)
     if batch_size is None:
-        batch_size = batch_size_for(source.most_pixels * _REFERENCE_OVERHEAD, 8)
+        batch_size = batch_size_for(source.contents.most_pixels * _REFERENCE_OVERHEAD, 8)
+    plan = plan_for(source, recipe.stages, device, backend)
     run = Run(
-        recipe.stages, source, _watched, indices=indices,
-        batch_size=batch_size, device=device, backend=backend, seed=seed,
-    )  # fmt: skip
-    rows, remarks = [_row_for(step) for step in run.chain.steps], list[Remark]()
-    pairs = _mask_checks(run.chain, min(batch_size, len(source)))
+        plan, source, _watched, indices=indices, batch_size=batch_size, seed=seed, unfused=True
+    )
+    rows, remarks = [_row_for(step) for step in plan.steps], list[Remark]()
+    masks = mask_checks(run.graph, run.job.batch_size)
     with progress_bar("Checking", len(indices), progress) as advance:
-        for paths, batches in run:
-            batch = _BatchCheck(run.chain, paths, batches)
+        for files, delivery in run:
+            batch = _BatchCheck(run.graph, run.inputs.reader, files, delivery)
             batch.judge(rows)
-            for index, pair in pairs.items():
-                pair.judge(batch, index, rows[index])
+            for index, mask in masks.items():
+                built = run.graph.steps[index]
+                for position, fault in mask.faults(built, batch.values):
+                    rows[index].condemn(batch.outputs(built.outputs[IMAGE]), position, fault)
             remarks += batch.remarks()
-            advance(len(paths))
-    for index, pair in pairs.items():
-        rows[index].unchecked = rows[index].unchecked or pair.unchecked
+            advance(len(files))
+    for index, mask in masks.items():
+        rows[index].unchecked = rows[index].unchecked or mask.unchecked
     results = [row.result() for row in rows]
     return Report(results, len(indices), device, backend, source.skipped, remarks)
 
@@ -67,125 +72,75 @@ def _row_for(step: Step) -> Row:
     return Row(step.stage.name, "this backend runs the reference itself" if is_circular else None)
 
 
-def _watched(chain: Chain) -> list[DataNode]:
-    nodes = []
-    for step in chain.steps:
-        for part in step, *step.others.values():
-            nodes += [part.input, part.output, *part.drawn.values()]
-        nodes += [step.fused.output] if step.fused else []
-    return list({id(node): node for node in nodes}.values())
+def _watched(graph: Graph) -> list[DataNode]:
+    parts = (part for s in graph.steps for part in (s.inputs, s.outputs, s.drawn, s.fused))
+    return list({id(node): node for part in parts for node in part.values()}.values())
 
 
 class _BatchCheck:
-    """A stage's row also covers what it did to the other fields, and a fused run that it ends."""
+    """A stage's row also covers what it did to the other fields, and a fused group that it ends."""
 
     def __init__(
-        self, chain: Chain, paths: Sequence[str], batches: Sequence[TensorListCPU | TensorListGPU]
+        self, graph: Graph, reader: SampleReader, files: Sequence[str], delivery: Delivery
     ) -> None:
-        self.chain, self._steps, self._paths = chain, chain.steps, paths
-        watched = list(zip(_watched(chain), batches, strict=True))
-        self._samples = {id(node): to_arrays(batch) for node, batch in watched}
-        self._layouts = {id(node): batch.layout() for node, batch in watched}
+        self._steps, self._reader, self._files = graph.steps, reader, files
+        self._rows = delivery.load.rows.tolist()
+        watched = zip(_watched(graph), delivery.outputs, strict=True)
+        self._values = {id(node): Values(to_arrays(x), x.layout()) for node, x in watched}
 
     def values(self, node: DataNode) -> Values:
-        return Values(self._samples[id(node)], self._layouts[id(node)])
+        return self._values[id(node)]
 
     def outputs(self, node: DataNode, declared: DataSpec | None = None) -> Outputs:
-        return Outputs(self._paths, *self.values(node), declared)
+        return Outputs(self._files, *self.values(node), declared)
 
     def judge(self, rows: Sequence[Row]) -> None:
         wrong: set[str] = set()
-        for index, row in enumerate(rows):
+        for built, row in zip(self._steps, rows, strict=True):
             earlier = set(wrong)
-            for run, output, where in self._parts_of(index):
-                outputs = self.outputs(output, run[-1].stage.output(run[-1].spec))
-                wrong |= row.judge(outputs, functools.partial(self._expectation, run), where)
+            for name, output, expect, where in self._parts_of(built):
+                where += f"in the {name}, " * (name != IMAGE)
+                wrong |= row.judge(self.outputs(output, built.step.outputs[name]), expect, where)
             row.excuse(earlier)
 
-    def _parts_of(self, index: int) -> Iterator[tuple[Sequence[Step], DataNode, str]]:
-        """Runs of steps, each with the output that they must give, and the words for it."""
-        step = self._steps[index]
-        yield [step], step.output, ""
-        for name, other in step.others.items():
-            yield [other], other.output, f"in the {name}, "
-        if step.fused:
-            run = self._steps[index + 1 - step.fused.length : index + 1]
-            names = ", ".join(part.stage.name for part in run[:-1])
-            yield run, step.fused.output, f"fused with {names}, "
+    def _parts_of(self, built: Built) -> Iterator[tuple[str, DataNode, Expecting, str]]:
+        """Each field's name, its output, what that must be, and the words for how it was made."""
+        for name in built.step.stages:
+            yield name, built.outputs[name], functools.partial(self._expected, name, [built]), ""
+        if isinstance(built.step.stage, Decoding) and MASK in built.outputs:
+            yield MASK, built.outputs[MASK], self._stored_masks, ""
+        where = f"fused with {', '.join(other.step.stage.name for other in built.before)}, "
+        for name, output in built.fused.items():
+            yield (
+                name,
+                output,
+                functools.partial(self._expected, name, [*built.before, built]),
+                where,
+            )
 
-    def _expectation(self, run: Sequence[Step], places: list[int]) -> tuple[Samples, Tolerances]:
-        """By the references of `run`, one after the other."""
+    def _stored_masks(self, positions: list[int]) -> tuple[Samples, Tolerances]:
+        masks = (self._reader.mask(self._rows[position]) for position in positions)
+        return [mask for mask in masks if mask is not None], [0] * len(positions)
+
+    def _expected(
+        self, name: str, group: Sequence[Built], positions: list[int]
+    ) -> tuple[Samples, Tolerances]:
+        """By the references of the group's stages for that field, one after the other."""
 
         def chosen(node: DataNode) -> Samples:
-            return [self._samples[id(node)][place] for place in places]
+            return [self.values(node).samples[position] for position in positions]
 
-        expected = chosen(run[0].input)
-        for step in run:
-            drawn = {name: chosen(node) for name, node in step.drawn.items()}
-            expected, allowed = step.stage.expectation(expected, step.spec, **drawn)
+        expected = chosen(group[0].inputs[name])
+        for built in (built for built in group if name in built.step.stages):
+            stage, spec = built.step.stages[name], built.step.inputs[name]
+            drawn = {key: chosen(node) for key, node in built.drawn.items()}
+            expected, allowed = stage.expectation(expected, spec, **drawn)
         return expected, allowed
 
     def remarks(self) -> Iterator[Remark]:
-        # Until a file is decoded, it has no layout.
-        steps = [step for step in self._steps if self._layouts[id(step.output)]]
-        for place, path in enumerate(self._paths if steps else []):
-            history = [
-                Seen(s.stage.name, self._samples[id(s.output)][place], self._layouts[id(s.output)])
-                for s in steps
-            ]
-            if remark := remark_on(path, history):
+        images = [(s.step.stage.name, self.values(s.outputs[IMAGE])) for s in self._steps]
+        images = [(name, x) for name, x in images if x.layout]  # which a file's bytes lack
+        for position, file in enumerate(self._files if images else []):
+            history = [Seen(name, x.samples[position], x.layout) for name, x in images]
+            if remark := remark_on(file, history):
                 yield remark
-
-
-def _mask_before(chain: Chain, index: int) -> Field | None:
-    moves = [step.others[MASK] for step in chain.steps[:index] if MASK in step.others]
-    return Field(moves[-1].output, moves[-1].stage.output(moves[-1].spec)) if moves else None
-
-
-def _mask_checks(chain: Chain, batch_size: int) -> dict[int, "_MaskCheck"]:
-    """For the steps that are given a decoded mask, up to one that leaves only statistics."""
-    checks = {}
-    for index, step in enumerate(chain.steps):
-        if isinstance(step.stage, Mean | Moments):
-            break
-        if (mask := _mask_before(chain, index)) and mask.spec.layout and step.spec.layout:
-            checks[index] = _MaskCheck(step, mask, batch_size)
-    return checks
-
-
-class _MaskCheck:
-    """Whether one step leaves the masks on their images. `unchecked` says why that is unknown."""
-
-    def __init__(self, step: Step, mask: Field, batch_size: int) -> None:
-        self._pair: MarkedPair | None = MarkedPair(step, mask, batch_size)
-        is_ours = is_built_in(type(step.stage))
-        self.unchecked = None if is_ours else "a marked image does not show where its pixels go"
-
-    def judge(self, batch: _BatchCheck, index: int, row: Row) -> None:
-        step = batch.chain.steps[index]
-        before, after = (_mask_before(batch.chain, n) for n in (index, index + 1))
-        assert before is not None and after is not None
-        nodes = step.input, before.node, step.output, after.node
-        images, masks, *_ = four = [batch.values(node) for node in nodes]
-        shapes = [[spatial_shape(x.shape, layout) for x in samples] for samples, layout in four]
-        if shapes[0] != shapes[1]:  # an earlier stage is to blame
-            return
-        drawn = {name: batch.values(node) for name, node in step.drawn.items()}
-        for place, share in enumerate(self._wrong_shares(images.samples, masks.samples, drawn)):
-            old, _, image, mask = (own[place] for own in shapes)
-            if fault := fault_in(old, image, mask, share):
-                row.condemn(batch.outputs(step.output), place, fault)
-
-    def _wrong_shares(
-        self, images: Samples, masks: Samples, drawn: dict[str, Values]
-    ) -> list[float | None]:
-        shares: list[float | None] = [None] * len(images)
-        try:
-            shares = self._pair.wrong_shares(images, masks, drawn) if self._pair else shares
-        except MemoryError:
-            raise
-        except Exception as error:  # a user's stage may raise anything
-            self._pair, self.unchecked = None, f"it fails on a marked pair: {cause_of(error)}"
-        if any(share is not None for share in shares):
-            self.unchecked = None
-        return shares

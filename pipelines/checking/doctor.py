@@ -1,7 +1,7 @@
 """Finds out what works on this machine, by trying it."""
 
-import ctypes
 import platform
+import subprocess
 from importlib import metadata
 from typing import Any
 
@@ -12,7 +12,8 @@ from nvidia.dali import Pipeline, fn
 import dali_norm as dn
 from dali_norm.backends import library
 
-from ..runtime import gpu_count, to_arrays
+from ..devices import gpu_count
+from ..recipes.run import to_arrays
 from ..terminal import cause_of
 
 _REMEDIES = {
@@ -34,23 +35,17 @@ def installed_version(package: str) -> str | None:
 
 
 def _driver() -> str | None:
-    try:
-        nvml = ctypes.CDLL("libnvidia-ml.so.1")
-    except OSError:
-        return None
-    if nvml.nvmlInit_v2() != 0:
-        return None
-    version = ctypes.create_string_buffer(80)
-    nvml.nvmlSystemGetDriverVersion(version, len(version))
-    nvml.nvmlShutdown()
-    return version.value.decode() or None
+    status, text = subprocess.getstatusoutput(
+        "nvidia-smi --query-gpu=driver_version --format=csv,noheader"
+    )
+    return None if status else text.partition("\n")[0]
 
 
 def _try_normalizing(backend: str, device: str) -> None:
     if backend == "plugin":
         library.require_plugin()
     if device == "gpu":
-        library.require_driver()  # first, since DALI may find no GPU behind an old driver
+        library.require_gpu()  # first, since DALI may find no GPU behind an old driver
     if device == "gpu" and not gpu_count():
         raise RuntimeError("DALI finds no GPU.")
     image = np.arange(60, dtype=np.uint8).reshape(4, 5, 3) ** 2
@@ -73,13 +68,8 @@ def _examine(backend: str, device: str) -> dict[str, Any]:
         problem = cause_of(error)  # has its remedy
     except Exception as error:
         problem, remedy = cause_of(error), _REMEDIES[backend, device]
-    return {
-        "backend": backend,
-        "device": device,
-        "ok": problem is None,
-        "problem": problem,
-        "remedy": remedy,
-    }
+    outcome = {"ok": problem is None, "problem": problem, "remedy": remedy}
+    return {"backend": backend, "device": device, **outcome}
 
 
 def diagnose() -> dict[str, Any]:
@@ -88,9 +78,7 @@ def diagnose() -> dict[str, Any]:
         "python": platform.python_version(),
         "dali": nvidia.dali.__version__,
         "plugin built for dali": library.built_for(),
-        **{
-            package: installed_version(package) for package in ("numpy", "numba", "pillow", "torch")
-        },
+        **{name: installed_version(name) for name in ("numpy", "numba", "pillow", "torch")},
     }
     backends = [_examine(*target) for target in _REMEDIES]
     return {"versions": versions, "driver": _driver(), "gpus": gpu_count(), "backends": backends}

@@ -6,18 +6,21 @@ scales it. What is left must have one sign on one of the mask's ids, and the oth
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from nvidia.dali import Pipeline, fn
 from nvidia.dali.data_node import DataNode
 
+from ..devices import default_threads, device_id_for
 from ..recipes import lifetime
-from ..recipes.steps import Field, Step
-from ..runtime import default_threads, device_id_for, to_arrays
-from ..stages.conditionals import call_with_conditionals
-from ..stages.stage import MASK, DataSpec, Samples
+from ..recipes.graph import Built, Graph
+from ..recipes.run import to_arrays
+from ..sources.fields import IMAGE, MASK
+from ..stages.operators import Mean, Moments
+from ..stages.stage import DataSpec, Samples, call_with_conditionals, is_built_in
+from ..terminal import cause_of
 
 Shape = tuple[int, ...]
 
@@ -38,7 +41,7 @@ class Values(NamedTuple):
     layout: str
 
 
-def spatial_shape(shape: Shape, layout: str) -> Shape:
+def _spatial_shape(shape: Shape, layout: str) -> Shape:
     return tuple(extent for axis, extent in enumerate(shape) if layout[axis : axis + 1] != "C")
 
 
@@ -65,10 +68,13 @@ def _levels(x: np.ndarray, spec: DataSpec) -> np.ndarray:
     return (low + np.array([0.15, 0.8]) * (high - low or abs(low) or 1)).astype(x.dtype)
 
 
-def _painted(pattern: np.ndarray, levels: np.ndarray, shape: Shape, layout: str) -> np.ndarray:
-    values = np.where(pattern, levels[1], levels[0])
-    values = np.expand_dims(values, layout.index("C")) if "C" in layout else values
-    return np.ascontiguousarray(np.broadcast_to(values, shape))
+def _painted(patterns: Samples, levels: Samples, sign: int, like: Samples, layout: str) -> Samples:
+    results = []
+    for pattern, pair, x in zip(patterns, levels, like, strict=True):
+        values = pair[::sign][pattern.view(np.uint8)]
+        values = np.expand_dims(values, layout.index("C")) if "C" in layout else values
+        results.append(np.ascontiguousarray(np.broadcast_to(values, x.shape)))
+    return results
 
 
 def _sampled(x: np.ndarray, layout: str) -> np.ndarray:
@@ -76,8 +82,12 @@ def _sampled(x: np.ndarray, layout: str) -> np.ndarray:
     planes = np.moveaxis(x, layout.index("C"), 0) if "C" in layout else x[None]
     count = planes[0].size
     is_many = count > _MOST_PIXELS_JUDGED
-    places = np.random.default_rng(0).integers(count, size=_MOST_PIXELS_JUDGED) if is_many else None
-    indices = np.unravel_index(np.arange(count) if places is None else places, planes.shape[1:])
+    positions = (
+        np.random.default_rng(0).integers(count, size=_MOST_PIXELS_JUDGED) if is_many else None
+    )
+    indices = np.unravel_index(
+        np.arange(count) if positions is None else positions, planes.shape[1:]
+    )
     return np.array([plane[indices] for plane in planes], np.float64)
 
 
@@ -108,18 +118,48 @@ def _wrong_share(differences: Sequence[tuple[np.ndarray, np.ndarray]]) -> float 
     return max(shares, default=None)
 
 
-class MarkedPair:
-    """One step in two pipelines of its own, alike down to their seed."""
+class MaskCheck:
+    """One step in two pipelines of its own, alike down to their seed.
 
-    def __init__(self, step: Step, mask: Field, batch_size: int) -> None:
-        self._step, self._mask, self._batch_size = step, mask, batch_size
+    Attributes:
+        unchecked: Why it is not known whether the step leaves the masks on their images, if so.
+    """
+
+    def __init__(self, built: Built, batch_size: int) -> None:
+        self._built, self._batch_size, self._has_failed = built, batch_size, False
         self._pipelines: list[Pipeline] = []
         self._generator = np.random.default_rng(0)
+        is_ours = is_built_in(type(built.step.stage))
+        self.unchecked = None if is_ours else "a marked image does not show where its pixels go"
+
+    def faults(
+        self, built: Built, values: Callable[[DataNode], Values]
+    ) -> Iterator[tuple[int, str]]:
+        """The position in a batch of each sample whose mask leaves its image, and how."""
+        nodes = (fields[name] for fields in (built.inputs, built.outputs) for name in (IMAGE, MASK))
+        images, masks, *_ = four = [values(node) for node in nodes]
+        shapes = [[_spatial_shape(x.shape, layout) for x in samples] for samples, layout in four]
+        if shapes[0] != shapes[1]:  # an earlier stage is to blame
+            return
+        shares: list[float | None] = [None] * len(images.samples)
+        drawn = {name: values(node) for name, node in built.drawn.items()}
+        try:
+            if not self._has_failed:
+                shares = self._wrong_shares(images.samples, masks.samples, drawn)
+        except MemoryError:
+            raise
+        except Exception as error:  # a user's stage may raise anything
+            self._has_failed, self.unchecked = True, f"it fails on a marked pair: {cause_of(error)}"
+        if any(share is not None for share in shares):
+            self.unchecked = None
+        for position, (old, _, image, mask, share) in enumerate(zip(*shapes, shares, strict=True)):
+            if fault := _fault_in(old, image, mask, share):
+                yield position, fault
 
     def _pipeline(self, drawn: Mapping[str, Values]) -> Pipeline:
-        step, spec = self._step, self._step.spec
+        built, step = self._built, self._built.step
         pipeline = Pipeline(
-            self._batch_size, default_threads(), device_id_for(spec.device), 0,
+            self._batch_size, default_threads(), device_id_for(step.spec.device), 0,
             prefetch_queue_depth=1,
         )  # fmt: skip
         lifetime.tie(pipeline, self)
@@ -128,15 +168,15 @@ class MarkedPair:
             node = fn.external_source(name=name, layout=layout or None)
             return node.gpu() if like.device == "gpu" else node
 
+        def output(name: str) -> DataNode:
+            stage, spec = step.stages.get(name), step.inputs[name]
+            x = source(name, built.inputs[name], spec.layout)
+            return call_with_conditionals(stage.apply, x, spec, **nodes) if stage else x
+
         with pipeline:
-            nodes = {n: source(f"drawn {n}", step.drawn[n], drawn[n].layout) for n in drawn}
-            image = source("image", step.input, spec.layout)
-            mask = source("mask", self._mask.node, self._mask.spec.layout)
-            image = call_with_conditionals(step.stage.apply, image, spec, **nodes)
-            if own := step.others.get(MASK):
-                mask = call_with_conditionals(own.stage.apply, mask, own.spec, **nodes)
+            nodes = {n: source(f"drawn {n}", built.drawn[n], drawn[n].layout) for n in drawn}
             # DALI would drop a source that the stage does not use, and then refuse its values.
-            pipeline.set_outputs(image, mask, *nodes.values())
+            pipeline.set_outputs(output(IMAGE), output(MASK), *nodes.values())
         return pipeline
 
     def _run(self, pipeline: Pipeline, **inputs: Samples) -> list[list[np.ndarray]]:
@@ -145,43 +185,38 @@ class MarkedPair:
         image, mask, *_ = pipeline.run()
         return [[_sampled(x, batch.layout()) for x in to_arrays(batch)] for batch in (image, mask)]
 
-    def wrong_shares(
+    def _wrong_shares(
         self, images: Samples, masks: Samples, drawn: Mapping[str, Values]
     ) -> list[float | None]:
         """For each sample, how much of the mask is off its image. None where that does not show."""
         self._pipelines = self._pipelines or [self._pipeline(drawn) for _ in range(2)]
-        spec, mask_layout = self._step.spec, self._mask.spec.layout
+        spec, mask_layout = self._built.step.spec, self._built.step.inputs[MASK].layout
         values = {f"drawn {name}": batch.samples for name, batch in drawn.items()}
         levels = [_levels(x, spec) for x in images]
         ids = [np.array([0, max(x.max(), 1)], x.dtype) for x in masks]
         differences: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in images]
         for number in range(len(_CELLS) + 1):
-            shapes = (spatial_shape(x.shape, spec.layout) for x in images)
+            shapes = (_spatial_shape(x.shape, spec.layout) for x in images)
             patterns = [_pattern(shape, number, self._generator) for shape in shapes]
             positive, negative = (
                 self._run(
                     pipeline,
-                    image=_all_painted(patterns, levels, direction, images, spec.layout),
-                    mask=_all_painted(patterns, ids, direction, masks, mask_layout),
+                    image=_painted(patterns, levels, sign, images, spec.layout),
+                    mask=_painted(patterns, ids, sign, masks, mask_layout),
                     **values,
                 )
-                for pipeline, direction in zip(self._pipelines, (1, -1), strict=True)
+                for pipeline, sign in zip(self._pipelines, (1, -1), strict=True)
             )
-            for place, own in enumerate(differences):
-                image, mask = (_difference(positive[n][place], negative[n][place]) for n in (0, 1))
+            for position, own in enumerate(differences):
+                image, mask = (
+                    _difference(positive[n][position], negative[n][position]) for n in (0, 1)
+                )
                 own += [(image, mask)] if image.shape == mask.shape else []
         return [_wrong_share(own) for own in differences]
 
 
-def _all_painted(
-    patterns: Samples, levels: Samples, direction: int, like: Samples, layout: str
-) -> Samples:
-    triples = zip(patterns, levels, like, strict=True)
-    return [_painted(pattern, pair[::direction], x.shape, layout) for pattern, pair, x in triples]
-
-
-def fault_in(before: Shape, image: Shape, mask: Shape, share: float | None) -> str | None:
-    """Why a mask no longer lies on its image, given the spatial shapes and `wrong_shares`."""
+def _fault_in(before: Shape, image: Shape, mask: Shape, share: float | None) -> str | None:
+    """Why a mask no longer lies on its image, given the spatial shapes and `_wrong_share`."""
     if image != mask:
         return f"the image has the shape {image}, but its mask {mask}"
     is_thin = len(before) == len(image) and any(
@@ -193,3 +228,14 @@ def fault_in(before: Shape, image: Shape, mask: Shape, share: float | None) -> s
         f"the mask no longer lies on its image: {share:.0%} of a marked pair's pixels disagree, so "
         "for_field() must move it as apply() moves the image"
     )
+
+
+def mask_checks(graph: Graph, batch_size: int) -> dict[int, MaskCheck]:
+    """By their index, for the steps on decoded pairs, up to one that leaves only statistics."""
+    checks = {}
+    for index, built in enumerate(graph.steps):
+        if isinstance(built.step.stage, Mean | Moments):
+            break
+        if MASK in built.inputs and built.step.spec.layout:
+            checks[index] = MaskCheck(built, batch_size)
+    return checks

@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from nvidia.dali import Pipeline, fn
 from nvidia.dali.data_node import DataNode
 
+from dali_norm import _dali
 from dali_norm._arguments import number
 from dali_norm.reference import allowed_error
 
-from ..runtime import choose_device, default_threads, device_id_for, to_arrays
+from ..devices import choose_device, default_threads, device_id_for
+from ..recipes.run import to_arrays
 from ..stages.stage import Samples, Tolerances
 from .hard_samples import hard_samples
 from .report import Report
@@ -55,10 +57,10 @@ def check_operator(
         (batch,) = pipeline.run()
         outputs = Outputs(list(named), to_arrays(batch), batch.layout())
     finally:
-        pipeline._shutdown()
+        _dali.shut_down(pipeline)
 
-    def expect(places: list[int]) -> tuple[Samples, Tolerances]:
-        expected = [_numbers(reference(inputs[place].copy())) for place in places]
+    def expect(positions: list[int]) -> tuple[Samples, Tolerances]:
+        expected = [_numbers(reference(inputs[position].copy())) for position in positions]
         return expected, [_allowed(y, outputs.samples[0].dtype, tolerance) for y in expected]
 
     name = getattr(operator, "__name__", "")
@@ -121,14 +123,10 @@ def _calls_a_function(operator: Operator, inputs: Samples, layout: str) -> bool:
     """A Python or Numba function is written for one device, and that is seldom the GPU."""
     try:
         nodes = [_graph(operator, inputs, layout, "cpu")[1]]
-    except (
-        RuntimeError,
-        ValueError,
-        TypeError,
-    ):  # it may take only the GPU's data
+    except (RuntimeError, ValueError, TypeError):  # it may take only the GPU's data
         return False
     for node in nodes:
-        if "Function" in type(node.source._op).__name__:
+        if "Function" in _dali.operator_of(node):
             return True
         nodes += [x for x in node.source.inputs if all(x is not seen for seen in nodes)]
     return False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..sources.scan import Skipped
+from ..sources.skipping import Skipped
 from ..terminal import printable
 from ..writing import Json
 
@@ -100,7 +100,7 @@ class Report:
             for file in stage.unjudged
         ]
         remarks = [f"Remark: {remark}." for remark in self.remarks]
-        last = self._verdict() + self._unchecked_ones() + self._skipped_ones()
+        last = self._verdict() + self._left_out()
         lines = *_some(remarks, 5), *_some(unjudged, 5), last
         return "\n".join(map(printable, lines))
 
@@ -117,15 +117,11 @@ class Report:
         files = f"{self.files} {self.noun}{'s' * (self.files != 1)}"
         return f"{stages} match the reference on {files} ({self.backend}, {self.device})."
 
-    def _unchecked_ones(self) -> str:
+    def _left_out(self) -> str:
         listed = [f"{stage.name} ({stage.detail})" for stage in self.unchecked if stage.ok]
-        return f" {len(listed)} unchecked: {', '.join(listed)}." if listed else ""
-
-    def _skipped_ones(self) -> str:
-        count = len(self.skipped)
-        return f" {count:,} unusable {'file was' if count == 1 else 'files were'} skipped." * bool(
-            count
-        )
+        text = f" {len(listed)} unchecked: {', '.join(listed)}." if listed else ""
+        files = "file was" if len(self.skipped) == 1 else "files were"
+        return text + (f" {len(self.skipped):,} unusable {files} skipped." if self.skipped else "")
 
     def assert_ok(self) -> None:
         """Raises AssertionError, naming the first wrong stage, its file and its worst element."""

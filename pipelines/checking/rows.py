@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..sources.scan import Skipped
+from ..sources.skipping import Skipped
 from ..stages.stage import DataSpec, NoReferenceError, Samples, StageDefinitionError, Tolerances
 from ..terminal import cause_of
 from .comparing import compare
@@ -26,9 +26,9 @@ class Outputs(NamedTuple):
     declared: DataSpec | None = None
 
 
-def _attempt(expect: Expecting, places: list[int]) -> tuple[Samples, Tolerances] | Exception:
+def _attempt(expect: Expecting, positions: list[int]) -> tuple[Samples, Tolerances] | Exception:
     try:
-        return expect(places)
+        return expect(positions)
     except (StageDefinitionError, MemoryError):
         raise
     except Exception as error:
@@ -51,9 +51,9 @@ class Row:
     def judge(self, outputs: Outputs, expect: Expecting, where: str = "") -> set[str]:
         """Returns the files on which the output is wrong."""
         expected, wrong = self._expected(outputs.files, expect), set()
-        for place, (file, output) in enumerate(zip(outputs.files, outputs.samples, strict=True)):
+        for position, (file, output) in enumerate(zip(outputs.files, outputs.samples, strict=True)):
             # Without a reference, the type and the layout can still be judged.
-            right, allowed = expected.get(place, (output, 0))
+            right, allowed = expected.get(position, (output, 0))
             result = compare(
                 self.name, outputs.declared, outputs.layout, file, output, right, allowed
             )
@@ -64,9 +64,9 @@ class Row:
                 self._worst = replace(result, detail=where + result.detail)
         return wrong
 
-    def condemn(self, outputs: Outputs, place: int, detail: str) -> None:
+    def condemn(self, outputs: Outputs, position: int, detail: str) -> None:
         """For a fault that no element shows. One that some element does says more."""
-        file, x = outputs.files[place], outputs.samples[place]
+        file, x = outputs.files[position], outputs.samples[position]
         self._wrong[file] = None
         if self._worst is None or self._worst.ok:
             self._worst = StageResult(
@@ -76,21 +76,21 @@ class Row:
     def _expected(
         self, files: Sequence[str], expect: Expecting
     ) -> dict[int, tuple[np.ndarray, float | np.ndarray]]:
-        places = list(range(len(files)))
-        found = _attempt(expect, places)
+        positions = list(range(len(files)))
+        found = _attempt(expect, positions)
         if isinstance(found, NoReferenceError):
             self.unchecked = "it has no reference"
             return {}
         if isinstance(found, Exception):
-            for place in list(places):
-                if isinstance(alone := _attempt(expect, [place]), Exception):
-                    self._note_failure([files[place]], alone)
-                    places.remove(place)
-            found = _attempt(expect, places) if places else ([], [])
+            for position in list(positions):
+                if isinstance(alone := _attempt(expect, [position]), Exception):
+                    self._note_failure([files[position]], alone)
+                    positions.remove(position)
+            found = _attempt(expect, positions) if positions else ([], [])
         if isinstance(found, Exception):
-            self._note_failure([files[place] for place in places], found)
+            self._note_failure([files[position] for position in positions], found)
             return {}
-        return dict(zip(places, zip(*found, strict=True), strict=True))
+        return dict(zip(positions, zip(*found, strict=True), strict=True))
 
     def _note_failure(self, files: list[str], error: Exception) -> None:
         reason = f"{type(error).__name__}: {cause_of(error)}"

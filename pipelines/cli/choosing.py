@@ -24,10 +24,11 @@ def _of_size(pipeline: str, size: str) -> Recipe:
 
 def _with_statistics(recipe: Recipe, statistics: str) -> Recipe:
     stages = list(recipe.stages)
-    places = [place for place, stage in enumerate(stages) if type(stage) is Normalize]
-    if not places:
-        raise ValueError(f"--statistics needs a pipeline with a normalize stage, not {recipe}.")
-    old = stages[last := places[-1]]
+    positions = [position for position, stage in enumerate(stages) if type(stage) is Normalize]
+    if not positions:
+        names = ", ".join(stage.name for stage in stages)
+        raise ValueError(f"--statistics needs a pipeline with a normalize stage, not {names}.")
+    old = stages[last := positions[-1]]
     assert isinstance(old, Normalize)
     stages[last] = Normalize(statistics, flip_probability=old.flip_probability, **old.keywords)
     return Recipe(*stages)

@@ -15,13 +15,13 @@ from .. import ranks
 from ..checking import checker
 from ..checking.doctor import diagnose, installed_version
 from ..checking.report import StageResult
+from ..measuring.percentiles import checked_percentiles
+from ..measuring.statistics import compute_statistics
 from ..previews import augmenting, pictures
 from ..recipes.ready import READY
 from ..sources.folder import Folder
 from ..sources.skipping import SkippedFilesWarning
-from ..statistics.measuring import compute_statistics
-from ..statistics.percentiles import checked_percentiles
-from ..statistics.values import Statistics
+from ..statistics import Statistics
 from .choosing import chosen_recipe
 from .printing import one_line_errors, print_table, say, say_json, verdict
 
@@ -37,14 +37,10 @@ app = typer.Typer(
 )
 
 Input = Annotated[
-    str,
-    typer.Argument(metavar="PATH", help="An image, a flat folder or a folder of class folders."),
+    str, typer.Argument(metavar="PATH", help="An image, a flat folder or one of class folders.")
 ]
 Model = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME", help="Use a pretrained model's own pipeline: a hub name or folder."
-    ),
+    str | None, typer.Option(metavar="NAME", help="A pretrained model's hub name or folder.")
 ]
 PipelineName = Annotated[
     str, typer.Option(metavar="NAME", help=f"{', '.join(READY)}; or module:name.")

@@ -1,4 +1,4 @@
-"""Makes the ranks of a process group deal from one list."""
+"""Makes the ranks of a process group take their shards from one list."""
 
 import collections
 import contextlib
@@ -46,7 +46,7 @@ def _targets(source: Source) -> dict[str, str]:
     values = {
         "`classes`": ascii(source.classes).encode(),
         "`labels`": source.label_array.tobytes(),
-        "`mask_ids`, `mask_fill` or `mask_orientation`": ascii(source.catalog.rules.masks).encode(),
+        "`mask_ids`, `mask_fill` or `mask_orientation`": ascii(source.rules.masks).encode(),
     }
     return {name: hashlib.sha256(value).hexdigest() for name, value in values.items()}
 
@@ -54,9 +54,9 @@ def _targets(source: Source) -> dict[str, str]:
 def agreed_source(loader: Hashable, source: Source, seed: int | None) -> Source:
     """The first rank to come here decides. `seed` is None where the order does not use it."""
     board, names, targets = Board("loader", loader), source.fingerprint(), _targets(source)
-    is_whole_folder = isinstance(source, Folder) and source.is_another_look_at(source)
+    request = source.request if isinstance(source, Folder) else None
     summary = names, len(source), seed, targets
-    _first_rank_s(board, source=source if is_whole_folder else None, summary=summary)
+    _first_rank_s(board, source=source if request else None, summary=summary)
     their_names, their_count, their_seed, their_targets = board.get("summary")
     if seed != their_seed:
         raise ValueError(
@@ -66,7 +66,7 @@ def agreed_source(loader: Hashable, source: Source, seed: int | None) -> Source:
     if (names, targets) == (their_names, their_targets):
         return source
     theirs = board.get("source")
-    if isinstance(source, Folder) and source.is_another_look_at(theirs):
+    if request and theirs and request == theirs.request:
         return theirs
     if names == their_names:
         name = next(name for name in targets if targets[name] != their_targets[name])

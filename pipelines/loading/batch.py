@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
 from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
-from ..recipes.chain import Chain
+from ..recipes.graph import Graph
 from ..recipes.stream import Delivery
+from ..sources.fields import IMAGE, LABEL, MASK, Column, taken
 from ..sources.labels import PADDING_LABEL
-from ..stages.stage import IMAGE, LABEL, MASK
+from ..sources.source import Source
 
 if TYPE_CHECKING:
     import torch
@@ -25,21 +25,21 @@ class Batch:
     """A pair of ``images, labels``, or of ``images, masks`` where there are masks.
 
     `indices` point into the data's `files`, and `rows` into the list as it was given, before any
-    file was skipped. Both are on the CPU, as is `fills_up`, which `padding` copies.
+    file was skipped. Both are on the CPU, as is `is_padding`. `fields` has the data's own columns.
     """
 
     images: torch.Tensor
     labels: torch.Tensor
     indices: torch.Tensor
     masks: torch.Tensor | None = None
-    fills_up: torch.Tensor | None = None
-    rows: torch.Tensor | None = None
+    is_padding: torch.Tensor = None
+    rows: torch.Tensor = None
+    fields: dict[str, Any] = field(default_factory=dict)
 
     @property
     def padding(self) -> torch.Tensor:
-        """True for a sample that only fills up the batch."""
-        flags = self.indices < 0 if self.fills_up is None else self.fills_up
-        return flags.to(self.labels.device)
+        """True for a sample that only fills up the batch. It is on the labels' device."""
+        return self.is_padding.to(self.labels.device)
 
     def _pair(self) -> tuple[torch.Tensor, torch.Tensor]:
         return self.images, self.labels if self.masks is None else self.masks
@@ -54,19 +54,21 @@ class Batch:
         return 2
 
     def to(self, *arguments: object, non_blocking: bool = False, **options: object) -> Batch:
-        """As `Tensor.to` for the images. Labels and masks follow them, but keep their type."""
+        """As `Tensor.to` for the images. Labels, masks and fields follow, but keep their type."""
         images = self.images.to(*arguments, non_blocking=non_blocking, **options)
-        labels, masks = (
-            None if tensor is None else tensor.to(images.device, non_blocking=non_blocking)
-            for tensor in (self.labels, self.masks)
-        )
-        return replace(self, images=images, labels=labels, masks=masks)
+
+        def moved(x: Any) -> Any:
+            return x.to(images.device, non_blocking=non_blocking) if hasattr(x, "to") else x
+
+        fields = {name: moved(values) for name, values in self.fields.items()}
+        labels, masks = moved(self.labels), moved(self.masks)
+        return replace(self, images=images, labels=labels, masks=masks, fields=fields)
 
 
-def batch_nodes(chain: Chain, device: str) -> list[DataNode]:
-    nodes = [chain.fields[name].node for name in (LABEL, MASK) if name in chain.fields]
+def batch_nodes(graph: Graph, device: str) -> list[DataNode]:
+    nodes = [graph.outputs[name] for name in (LABEL, MASK) if name in graph.outputs]
     labels, *masks = (node.gpu() if device == "gpu" else node for node in nodes)
-    return [chain.fields[IMAGE].node, labels, *(fn.cast(x, dtype=types.INT64) for x in masks)]
+    return [graph.outputs[IMAGE], labels, *(fn.cast(x, dtype=types.INT64) for x in masks)]
 
 
 def _tensor(samples: TensorListCPU | TensorListGPU) -> torch.Tensor:
@@ -80,21 +82,27 @@ def _tensor(samples: TensorListCPU | TensorListGPU) -> torch.Tensor:
     return torch.from_dlpack(samples.as_tensor())
 
 
-def to_batch(delivery: Delivery, rows: np.ndarray, channels_last: bool) -> Batch:
+def to_batch(delivery: Delivery, source: Source, channels_last: bool) -> Batch:
     import torch
 
-    images, labels, *masks = map(_tensor, delivery.outputs)
-    indices, padding = delivery.load.order
+    load, (images, labels, *masks) = delivery.load, map(_tensor, delivery.outputs)
     if channels_last:
         images = images.movedim(1, -1).contiguous().movedim(-1, 1)
-    on_cpu = map(torch.from_numpy, (indices, padding, rows[indices]))
-    return Batch(images, labels, next(on_cpu), masks[0] if masks else None, *on_cpu)
+
+    def passengers(column: Column) -> Column:
+        values = taken(column, load.indices.tolist())
+        if isinstance(values, list):
+            return values
+        return torch.as_tensor(values).to(labels.device, non_blocking=True)
+
+    indices, is_padding, rows = map(torch.from_numpy, (load.indices, load.padding, load.rows))
+    fields = {name: passengers(column) for name, column in source.fields.items()}
+    return Batch(images, labels, indices, masks[0] if masks else None, is_padding, rows, fields)
 
 
 def ignore_padding(batch: Batch, mask_fill: int) -> None:
     """So that an evaluation counts no sample twice. A mean loss over nothing would be NaN."""
-    padding = batch.fills_up
-    assert padding is not None
+    padding = batch.is_padding
     if not padding.any() or padding.all():
         return
     if not batch.labels.is_floating_point():

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..runtime import fixed_generator
-from ..sources.feed import Order
+from ..inputs.prefetch import Order
+from ..sources.sampling import fixed_generator
 
 
 @dataclass
@@ -30,14 +30,21 @@ class Schedule:
     def is_random(self) -> bool:
         return self.shuffle or self.chances is not None
 
+    @property
+    def _shard_size(self) -> int:
+        return -(-self.files // self.world_size)
+
+    def samples_before(self, epoch: int, step: int) -> int:
+        """How many a rank gets before that step, from the first epoch on."""
+        return epoch * min(self._shard_size, self.steps * self.batch_size) + step * self.batch_size
+
     def batch(self, epoch: int, step: int) -> Order:
         """The last batch is short. Padding only makes it equally long on all ranks."""
-        per_rank = -(-self.files // self.world_size)
-        own = np.arange(step * self.batch_size, min((step + 1) * self.batch_size, per_rank))
-        places = own * self.world_size + self.rank
+        own = np.arange(step * self.batch_size, min((step + 1) * self.batch_size, self._shard_size))
+        positions = own * self.world_size + self.rank
         if self._latest is None or self._latest[0] != epoch:
             self._latest = epoch, self._order(epoch)
-        return Order(self._latest[1][places % self.files], places >= self.files)
+        return Order(self._latest[1][positions % self.files], positions >= self.files)
 
     def _order(self, epoch: int) -> np.ndarray:
         generator = fixed_generator(self.seed, epoch)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import Size
 from ..stages.crops import CenterCrop
 from ..stages.mask_ids import ReduceLabels
 from ..stages.resizing import Resize
-from ..stages.sizes import Size
 from ..stages.stage import Stage
 from .settings import Preprocessing, Settings, by_channel, cannot_follow, one_of, positive
 

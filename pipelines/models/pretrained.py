@@ -8,9 +8,10 @@ from nvidia.dali import types
 
 from ..recipes.recipe import Recipe
 from ..stages.crops import CenterCrop
-from ..stages.inputs import Decode
+from ..stages.decoders import Decode
 from ..stages.operators import Normalize
 from ..stages.resizing import Resize
+from ..stages.stage import Stage
 from .files import from_files
 from .hugging_face import class_named_in, from_hugging_face
 from .settings import Preprocessing, by_channel, cannot_follow
@@ -21,7 +22,7 @@ def _from_torchvision(transform: Any) -> Preprocessing:
     kind = type(transform).__name__
     if kind not in ("ImageClassification", "SemanticSegmentation"):
         raise cannot_follow("transforms", kind, "ImageClassification or SemanticSegmentation")
-    stages = [
+    stages: list[Stage] = [
         *(
             Resize(side, interpolation=transform.interpolation)
             for side in transform.resize_size or ()

@@ -2,12 +2,12 @@
 
 import math
 
-from dali_norm.ops.resample import INTERPOLATIONS
+from dali_norm._arguments import INTERPOLATIONS
 
 from ..stages.crops import CenterCrop, CenterCropOrPad
 from ..stages.resizing import Resize, ResizeKeepingRatio
 from ..stages.stage import Stage
-from ..statistics.values import PRESETS
+from ..statistics import PRESETS
 from .settings import Preprocessing, Settings, by_channel, cannot_follow, one_of, positive
 
 _DEFAULTS = {

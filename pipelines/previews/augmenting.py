@@ -9,12 +9,15 @@ from PIL import Image
 
 from dali_norm._arguments import choice
 
+from ..arguments import integer
+from ..devices import choose_device
+from ..recipes.plan import plan_for
 from ..recipes.ready import find_recipe
 from ..recipes.recipe import Recipe
 from ..recipes.run import Run
-from ..runtime import choose_device, require_at_least, spread
 from ..sources.folder import Data, Folder, as_source
 from ..sources.kinds import IMAGES
+from ..sources.sampling import spread
 from ..terminal import progress_bar
 from ..writing import whole_folder
 from .pictures import contact_sheet, thumbnail
@@ -58,39 +61,38 @@ def augment(
     if not isinstance(out, str | os.PathLike):
         raise TypeError(f"`out` is a {type(out).__name__}; expected one path.")
     choice("format", format, FORMATS)
-    (variants,) = require_at_least(1, variants=variants)
+    variants = integer("variants", variants, 1)
     recipe, device = find_recipe(pipeline), choose_device(device, backend)
     source = as_source(data, recipe.kind, progress=progress)
-    inside = Path(source.absolute(source.path)).resolve()
-    if isinstance(source, Folder) and Path(out).resolve().is_relative_to(inside):
+    inside = isinstance(source, Folder) and Path(source.absolute(source.path)).resolve()
+    if inside and Path(out).resolve().is_relative_to(inside):
         raise ValueError(f"{out} is within the input {source.path}; expected a folder outside it.")
     # One variant of all the files at a time, so that a mixer has different files to mix.
-    chosen = source.subset(spread(len(source), limit))
+    chosen = spread(len(source), limit)
     count, shown = len(chosen), min(variants, _MOST_VARIANTS_SHOWN)
-    has_colours = recipe.kind == IMAGES.name
+    plan = plan_for(source, recipe.stages, device, backend)
+    painter = Painter(plan, has_colours=recipe.kind == IMAGES.name)
     run = Run(
-        recipe.stages, chosen, lambda chain: Painter(chain, has_colours).nodes,
-        indices=list(range(count)) * variants, batch_size=batch_size, device=device,
-        backend=backend, seed=seed,
+        plan, source, painter.nodes, indices=chosen * variants,
+        batch_size=batch_size, seed=seed, unfused=painter.measured is not None,
     )  # fmt: skip
-    painter = Painter(run.chain, has_colours)
     rows: dict[int, list[Image.Image]] = {n: [] for n in spread(count, _MOST_SHOWN // shown)}
-    samples = ((batches, place) for paths, batches in run for place in range(len(paths)))
-    names = [chosen.relative_path(file) for file in chosen.files]
+    samples = ((batches, position) for paths, (_, batches) in run for position in range(len(paths)))
+    names = [source.relative_path(source.files[index]) for index in chosen]
     with whole_folder(out) as draft, progress_bar("Writing", count * variants, progress) as advance:
-        for number, (batches, place) in enumerate(samples):
+        for number, (batches, position) in enumerate(samples):
             variant, index = divmod(number, count)
             # The old extension stays, or a.jpg and a.png would share a name.
             target = draft / f"{names[index]}{f'.{variant + 1}' * (variants > 1)}.{format}"
             target.parent.mkdir(parents=True, exist_ok=True)
             if format == "png":
-                painter.output(batches, place).save(target)
+                painter.output(batches, position).save(target)
             else:
-                _save_array(np.array(batches[0][place].as_cpu()), target)
+                _save_array(np.array(batches[0][position].as_cpu()), target)
             if index in rows and variant == 0:
-                rows[index].append(thumbnail(painter.original(batches, place)))
+                rows[index].append(thumbnail(painter.original(batches, position)))
             if index in rows and variant < shown:
-                rows[index].append(thumbnail(painter.output(batches, place)))
+                rows[index].append(thumbnail(painter.output(batches, position)))
             advance(1)
         contact_sheet([(names[n], row) for n, row in rows.items()]).save(draft / CONTACT_SHEET)
     return count * variants

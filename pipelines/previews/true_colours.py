@@ -7,17 +7,17 @@ from nvidia.dali.data_node import DataNode
 from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 from PIL import Image
 
-from ..recipes.chain import Chain
-from ..recipes.steps import Step
+from ..recipes.graph import Graph
+from ..recipes.plan import Plan, Step
+from ..sources.fields import IMAGE
 from ..stages.operators import Normalize, OperatorStage
-from ..stages.stage import IMAGE
 from .pictures import as_hwc, as_image
 
 _TAILS = 1, 99  # the percentiles that become black and white
 
 
 def _normalizes(step: Step) -> bool:
-    loses_scale = step.spec.value_range and not step.stage.output(step.spec).value_range
+    loses_scale = step.spec.value_range and not step.outputs[IMAGE].value_range
     return bool(loses_scale) or isinstance(step.stage, OperatorStage)
 
 
@@ -43,36 +43,46 @@ def _fitted(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarr
 class Painter:
     """Paints the samples of batches of its `nodes`, of which the first is the recipe's output."""
 
-    def __init__(self, chain: Chain, has_colours: bool) -> None:
-        output, spec = chain.fields[IMAGE]
-        specs = [(step, step.stage.output(step.spec)) for step in chain.steps]
-        decoding, decoded = next((pair for pair in specs if pair[1].layout), specs[-1])
-        self.nodes: list[DataNode] = [output, decoding.output]
-        self._decoded_range = decoded.value_range if has_colours else None
-        self._range = spec.value_range if has_colours else None
+    def __init__(self, plan: Plan, has_colours: bool) -> None:
+        specs = [step.outputs[IMAGE] for step in plan.steps]
+        self._decoding = next((index for index, spec in enumerate(specs) if spec.layout), -1)
+        self._decoded_range = specs[self._decoding].value_range if has_colours else None
+        self._range = specs[-1].value_range if has_colours else None
         self._inverse: tuple[np.ndarray, np.ndarray] | None = None
-        steps = [step for step in chain.steps if _normalizes(step)]
+        # The first and the last step that normalize, where their effect has to be measured.
+        self.measured: tuple[int, int] | None = None
+        indices = [index for index, step in enumerate(plan.steps) if _normalizes(step)]
         if self._decoded_range and not self._range:
-            first, last = steps[0], steps[-1]
+            first = plan.steps[indices[0]]
             self._range = first.spec.value_range
-            if first is last and isinstance(first.stage, Normalize):
+            if len(indices) == 1 and isinstance(first.stage, Normalize):
                 self._inverse = first.stage.inverse(first.spec)
-            if self._inverse is None:
-                self.nodes += [first.input, (last.fused or last).output]
+            self.measured = None if self._inverse else (indices[0], indices[-1])
 
-    def original(self, batches: Sequence[TensorListCPU | TensorListGPU], place: int) -> Image.Image:
-        return _painted(_sample(batches[1], place), self._decoded_range)
+    def nodes(self, graph: Graph) -> list[DataNode]:
+        fields = [graph.outputs, graph.steps[self._decoding].outputs]
+        if self.measured:
+            first, last = (graph.steps[index] for index in self.measured)
+            fields += [first.inputs, last.fused or last.outputs]
+        return [nodes[IMAGE] for nodes in fields]
 
-    def output(self, batches: Sequence[TensorListCPU | TensorListGPU], place: int) -> Image.Image:
-        y, *around = (_sample(batch, place) for batch in (batches[0], *batches[2:]))
+    def original(
+        self, batches: Sequence[TensorListCPU | TensorListGPU], position: int
+    ) -> Image.Image:
+        return _painted(_sample(batches[1], position), self._decoded_range)
+
+    def output(
+        self, batches: Sequence[TensorListCPU | TensorListGPU], position: int
+    ) -> Image.Image:
+        y, *around = (_sample(batch, position) for batch in (batches[0], *batches[2:]))
         if any(x.shape[2] != y.shape[2] for x in around):
             return _stretched(y)
         gain, offset = _fitted(*around) if around else self._inverse or (1, 0)
         return _painted(y * np.float32(gain) + np.float32(offset), self._range)
 
 
-def _sample(batch: TensorListCPU | TensorListGPU, place: int) -> np.ndarray:
-    return as_hwc(np.array(batch[place].as_cpu()), batch.layout())
+def _sample(batch: TensorListCPU | TensorListGPU, position: int) -> np.ndarray:
+    return as_hwc(np.array(batch[position].as_cpu()), batch.layout())
 
 
 def _painted(x: np.ndarray, value_range: tuple[float, float] | None) -> Image.Image:

@@ -4,43 +4,45 @@ The garbage collector may run on any thread. On one of DALI's own, shutting down
 and so it does in a forked child, which lacks those threads.
 """
 
-import contextlib
-import ctypes
 import os
 import threading
 import weakref
 
 from nvidia.dali import Pipeline
 
-_open: set[Pipeline] = set()  # keeps them from the collector
-_abandoned: list[Pipeline] = []
+from dali_norm import _dali
+
+# Keeps them from the collector. Each leaves only once it is shut down, in case of Ctrl-C.
+_open: set[Pipeline] = set()
+_abandoned: set[Pipeline] = set()
+_lock = threading.RLock()
 
 
-def shut_down_abandoned() -> None:
-    """Call it from a thread of the user's."""
-    with contextlib.suppress(IndexError):
-        while True:
-            pipeline = _abandoned.pop()
-            pipeline._shutdown()
+def shut_down(*pipelines: Pipeline) -> None:
+    """Those, and any that have lost their owner. Call it from a thread of the user's."""
+    with _lock:
+        for pipeline in *pipelines, *_abandoned.copy():
+            _dali.shut_down(pipeline)
             _open.discard(pipeline)
+            _abandoned.discard(pipeline)
 
 
-def _abandon(pipeline: Pipeline, creator: int) -> None:
-    _abandoned.append(pipeline)
-    if threading.get_ident() in (creator, threading.main_thread().ident):
-        shut_down_abandoned()
+def _abandon(weak: "weakref.ref[Pipeline]", creator: int) -> None:
+    if (pipeline := weak()) in _open:
+        _abandoned.add(pipeline)
+        if threading.get_ident() in (creator, threading.main_thread().ident):
+            shut_down()
 
 
-def tie(pipeline: Pipeline, owner: object) -> weakref.finalize:
-    """The pipeline ends with its owner, or when the result is called."""
+def tie(pipeline: Pipeline, owner: object) -> None:
+    """The pipeline ends with its owner, at the latest."""
+    weakref.finalize(owner, _abandon, weakref.ref(pipeline), threading.get_ident())
     _open.add(pipeline)
-    return weakref.finalize(owner, _abandon, pipeline, threading.get_ident())
 
 
 def _leak_inherited() -> None:
     for pipeline in _open:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(pipeline._pipe))
-        pipeline._pipe = None
+        _dali.leak(pipeline)
 
 
 os.register_at_fork(after_in_child=_leak_inherited)

@@ -7,27 +7,19 @@ from collections.abc import Callable
 
 from nvidia.dali import types
 
+from ..arguments import Size, sides_of
+from ..stages import operators
 from ..stages.choices import RandomChoice
 from ..stages.crops import CenterCrop
+from ..stages.decoders import Decode, DecodeArray, DecodeBands
 from ..stages.erasing import RandomErasing
 from ..stages.flips import RandomFlip
-from ..stages.inputs import Decode, DecodeArray, DecodeBands
 from ..stages.mixing import CutMix, MixUp
-from ..stages.operators import (
-    LRN,
-    BatchNorm,
-    InstanceNorm,
-    Keyword,
-    Mean,
-    MinMax,
-    Moments,
-    Normalize,
-)
+from ..stages.operators import Keyword, Normalize
 from ..stages.policies import TrivialAugmentWide
 from ..stages.resizing import RandomResizedCrop, Resize
-from ..stages.sizes import Size, sides_of
 from ..stages.stage import Stage
-from ..statistics.values import Statistics
+from ..statistics import Statistics
 from ..terminal import described
 from .recipe import Recipe
 
@@ -46,13 +38,8 @@ def _on_images(last: Stage, size: Shape, bits: int | None = None) -> Recipe:
 def _per_channel(
     statistics: Supplied, dtype: types.DALIDataType, flip_probability: float = 0
 ) -> Normalize:
-    return Normalize(
-        statistics,
-        flip_probability=flip_probability,
-        axis_names="HW",
-        output_layout="CHW",
-        dtype=dtype,
-    )
+    to_chw = {"axis_names": "HW", "output_layout": "CHW", "dtype": dtype}
+    return Normalize(statistics, flip_probability=flip_probability, **to_chw)
 
 
 def default(
@@ -133,44 +120,44 @@ def full_depth(
 
 def min_max(size: Shape = (224, 224), **keywords: Keyword) -> Recipe:
     """Resizes, then applies `dali_norm.min_max` with `keywords`, to CHW."""
-    return _on_images(MinMax(**{"output_layout": "CHW"} | keywords), size)
+    return _on_images(operators.MinMax(**{"output_layout": "CHW"} | keywords), size)
 
 
 def percentiles(size: Shape = None, **keywords: Keyword) -> Recipe:
     """Maps each band's 1st and 99th percentile to 0 and 1, in CHW. `keywords` are `min_max`'s."""
     axes = {} if {"axes", "axis_mask"} & keywords.keys() else {"axis_names": "HW"}
-    scaling = MinMax(**{"percentiles": (1, 99), "output_layout": "CHW"} | axes | keywords)
+    scaling = operators.MinMax(**{"percentiles": (1, 99), "output_layout": "CHW"} | axes | keywords)
     return Recipe(DecodeBands(), *_resized(size), scaling)
 
 
 def instance_norm(size: Shape = (224, 224), **keywords: Keyword) -> Recipe:
     """Resizes, then applies `dali_norm.instance_norm` with `keywords`, to CHW."""
-    return _on_images(InstanceNorm(**{"output_layout": "CHW"} | keywords), size)
+    return _on_images(operators.InstanceNorm(**{"output_layout": "CHW"} | keywords), size)
 
 
 def batch_norm(size: Shape = (224, 224), **keywords: Keyword) -> Recipe:
     """Resizes, then applies `dali_norm.batch_norm` with `keywords`, to CHW."""
-    return _on_images(BatchNorm(**{"output_layout": "CHW"} | keywords), size)
+    return _on_images(operators.BatchNorm(**{"output_layout": "CHW"} | keywords), size)
 
 
 def lrn(size: Shape = (224, 224), *, window: int = 5, **keywords: Keyword) -> Recipe:
     """Resizes, then applies `dali_norm.lrn` with `keywords` and `window` as its size, in HWC."""
-    return _on_images(LRN(size=window, **keywords), size)
+    return _on_images(operators.LRN(size=window, **keywords), size)
 
 
 def mean() -> Recipe:
     """The mean of each channel of each image."""
-    return _on_images(Mean(axis_names="HW"), None)
+    return _on_images(operators.Mean(axis_names="HW"), None)
 
 
 def moments() -> Recipe:
     """The mean and stddev of each channel of each image."""
-    return _on_images(Moments(axis_names="HW"), None)
+    return _on_images(operators.Moments(axis_names="HW"), None)
 
 
 def volumes(layout: str | None = None, *, dtype: types.DALIDataType = types.FLOAT) -> Recipe:
     """Gives each channel of a volume mean 0 and stddev 1."""
-    return Recipe(DecodeArray(layout), InstanceNorm(epsilon=0, dtype=dtype))
+    return Recipe(DecodeArray(layout), operators.InstanceNorm(epsilon=0, dtype=dtype))
 
 
 READY: dict[str, Callable[..., Recipe]] = {

@@ -7,16 +7,19 @@ from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
 from nvidia.dali.pipeline import do_not_convert
 
-from ..runtime import choose_device, require_device, to_arrays
+from dali_norm import _dali
+
+from ..devices import choose_device, require_device
+from ..sources.fields import IMAGE
 from ..sources.folder import Data, as_source
 from ..sources.kinds import IMAGES
-from ..stages.inputs import DecodeArray, Decoding, Read
+from ..stages.decoders import DecodeArray, Decoding, Read
 from ..stages.refusals import refused_unless
-from ..stages.stage import IMAGE, DataSpec, Stage
+from ..stages.stage import DataSpec, Encoded, Stage
 from ..terminal import described
-from .chain import add_stages
-from .run import Run
-from .steps import Field
+from .graph import build
+from .plan import make_plan, plan_for
+from .run import Run, to_arrays
 
 
 def _files_only(encoded: DataNode) -> DataNode:
@@ -24,8 +27,8 @@ def _files_only(encoded: DataNode) -> DataNode:
     reason = "Recipe.apply is given decoded data; expected the bytes of files, as a reader gives."
     if not isinstance(encoded, DataNode):
         raise TypeError(f"`encoded` is {described(encoded)}; expected a DataNode of files' bytes.")
-    made_by = getattr(getattr(encoded.source, "_op", None), "schema_name", "")
-    if encoded.device == "gpu" or encoded.ndim not in (None, 1) or "decoders" in made_by:
+    is_decoded = "decoders" in _dali.operator_of(encoded)
+    if encoded.device == "gpu" or encoded.ndim not in (None, 1) or is_decoded:
         raise ValueError(reason)
     shape = encoded.shape()
     return fn.reshape(encoded, shape=refused_unless(shape.shape()[0] == 1, shape, reason))
@@ -42,8 +45,14 @@ class Recipe:
                 )
         self.stages = stages if stages and isinstance(stages[0], Read) else (Read(), *stages)
 
+    def __eq__(self, other: object) -> bool:
+        return self.stages == other.stages if isinstance(other, Recipe) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(tuple(map(type, self.stages)))
+
     def __repr__(self) -> str:
-        return f"Recipe({', '.join(stage.name for stage in self.stages)})"
+        return f"Recipe({', '.join(map(repr, self.stages[self.stages[0] == Read() :]))})"
 
     @property
     def kind(self) -> str:
@@ -57,7 +66,9 @@ class Recipe:
         *,
         device: str = "cpu",
         backend: str = "plugin",
-        **stored: types.DALIDataType | int | bool,
+        stored_dtype: types.DALIDataType | None = None,
+        stored_rank: int = 3,
+        needs_numpy: bool = False,
     ) -> DataNode:
         """Adds the stages after `Read` to a pipeline of your own, given the files' bytes.
 
@@ -65,15 +76,19 @@ class Recipe:
         all of them, unless `needs_numpy` is true.
         """
         require_device(device, backend)
-        if "stored_dtype" not in stored and any(isinstance(s, DecodeArray) for s in self.stages):
+        if stored_dtype is None and any(isinstance(s, DecodeArray) for s in self.stages):
             raise ValueError(
                 "Recipe.apply cannot see the arrays' type; expected it, as in "
                 "stored_dtype=types.FLOAT."
             )
         if isinstance(next(iter(self.stages[1:]), None), Decoding):
             encoded = _files_only(encoded)
-        image = Field(encoded, DataSpec(device=device, backend=backend, **stored))  # type: ignore[arg-type]
-        return add_stages(self.stages[1:], {IMAGE: image}).fields[IMAGE].node
+        files = Encoded(
+            types.UINT8 if stored_dtype is None else stored_dtype, stored_rank, needs_numpy
+        )
+        spec = DataSpec(device=device, backend=backend, encoded=files)
+        plan = make_plan(self.stages[1:], {IMAGE: spec})
+        return build(plan, {IMAGE: encoded}).outputs[IMAGE]
 
     def run(
         self,
@@ -86,8 +101,6 @@ class Recipe:
     ) -> Iterator[tuple[str, np.ndarray]]:
         """Yields the path and the output, as a NumPy array, of each file in order."""
         device, source = choose_device(device, backend), as_source(data, self.kind)
-        run = Run(
-            self.stages, source, batch_size=batch_size, device=device, backend=backend, seed=seed
-        )
-        for paths, (outputs,) in run:
-            yield from zip(paths, to_arrays(outputs), strict=True)
+        plan = plan_for(source, self.stages, device, backend)
+        for files, (_, (outputs,)) in Run(plan, source, batch_size=batch_size, seed=seed):
+            yield from zip(files, to_arrays(outputs), strict=True)

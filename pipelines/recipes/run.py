@@ -7,58 +7,57 @@ import numpy as np
 from nvidia.dali.data_node import DataNode
 from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
-from ..runtime import batch_size_for, default_threads, device_id_for, require_at_least
-from ..sources.feed import Order
+from ..arguments import integer
+from ..devices import default_threads, device_id_for
+from ..inputs.prefetch import Order, Supply
+from ..sources.fields import IMAGE
 from ..sources.source import Source
-from ..stages.stage import IMAGE, Stage
-from .chain import Chain
-from .stream import Job, Stream
+from .graph import Graph
+from .plan import Plan
+from .stream import Delivery, Job, Stream
+
+_PIXELS_PER_BATCH = 100_000_000
 
 
-def final_image(chain: Chain) -> list[DataNode]:
-    return [chain.fields[IMAGE].node]
+def batch_size_for(pixels_per_file: int, at_most: int) -> int:
+    """Keeps a batch of large files within memory."""
+    return min(max(_PIXELS_PER_BATCH // pixels_per_file, 1), at_most)
 
 
-class Run:
+def to_arrays(batch: TensorListCPU | TensorListGPU) -> list[np.ndarray]:
+    batch = batch.as_cpu()
+    return [np.array(batch[index]) for index in range(len(batch))]
+
+
+class Run(Stream):
     """`outputs` chooses the nodes to look at. `indices` are those of the files, by default all."""
 
     def __init__(
         self,
-        stages: Sequence[Stage],
+        plan: Plan,
         source: Source,
-        outputs: Callable[[Chain], Sequence[DataNode]] = final_image,
+        outputs: Callable[[Graph], Sequence[DataNode]] = lambda graph: [graph.outputs[IMAGE]],
         *,
         indices: Sequence[int] | None = None,
         batch_size: int | None,
-        device: str,
-        backend: str,
         seed: int = 0,
+        unfused: bool = False,
     ) -> None:
         if batch_size is None:
-            batch_size = batch_size_for(source.most_pixels, 32)
-        size = min(*require_at_least(1, batch_size=batch_size), len(source))
-        (seed,) = require_at_least(0, seed=seed)
+            batch_size = batch_size_for(source.contents.most_pixels, 32)
+        size = min(integer("batch_size", batch_size, 1), len(source))
         chosen = np.arange(len(source)) if indices is None else np.array(indices, int)
 
         def orders(number: int) -> Order | None:
             batch = chosen[number * size : (number + 1) * size]
             return Order(batch, np.zeros(len(batch), bool)) if len(batch) else None
 
-        self._source = source
-        self._stream = Stream(
-            Job(
-                stages, source, orders, outputs, size, default_threads(), device,
-                device_id_for(device), backend, seed,
-            )
-        )  # fmt: skip
+        gpu, seed = device_id_for(plan.inputs[IMAGE].device), integer("seed", seed, 0)
+        supply, self._files = Supply(source, orders, default_threads()), source.files
+        super().__init__(Job(plan, supply, outputs, size, gpu, seed, unfused=unfused))
 
-    @property
-    def chain(self) -> Chain:
-        return self._stream.chain
-
-    def __iter__(self) -> Iterator[tuple[list[str], Sequence[TensorListCPU | TensorListGPU]]]:
-        """Yields each batch's paths, and DALI's batch for each of the outputs."""
-        with contextlib.closing(self._stream):
-            while delivery := self._stream.next():
-                files = [self._source.files[index] for index in delivery.load.files]
-                yield files, delivery.outputs
+    def __iter__(self) -> Iterator[tuple[list[str], Delivery]]:
+        """Yields each batch with its files' names."""
+        with contextlib.closing(self):
+            while delivery := self.next():
+                yield [self._files[index] for index in delivery.load.indices], delivery

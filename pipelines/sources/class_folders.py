@@ -17,9 +17,9 @@ def _variants(names: Sequence[str], words: set[str]) -> list[set[str]]:
     groups = collections.defaultdict(set)
     for name in names:
         own = [word.lower() for word in _WORDS.findall(name)]
-        for place, word in enumerate(own):
+        for position, word in enumerate(own):
             if word in words:
-                groups[(place, *own[:place], *own[place + 1 :])].add(word)
+                groups[(position, *own[:position], *own[position + 1 :])].add(word)
     return list(groups.values())
 
 

@@ -6,21 +6,22 @@ from collections.abc import Iterable, Mapping
 from numpy.typing import ArrayLike
 
 from ..terminal import described
+from .fields import passengers
 from .labels import PADDING_LABEL, Label, class_names, read_labels, warn_of_text_order
 from .listing import Listing, as_path, pair_with_masks
-from .masks import mask_options
-from .source import Source
+from .paths import PathSource
 
 Path = str | os.PathLike
 
 
-class Files(Source):
+class Files(PathSource):
     """Files and labels from any sequences, such as a table's columns.
 
     Args:
         files: Paths, relative to `root` if it is given.
         labels: Integers, names, floats or rows of floats. By default all are 0.
         classes: The names and order of the classes. By default the labels' names, sorted.
+        fields: More columns, by name, which come back as `batch.fields`.
         masks: A path for each file, or a folder as for `Folder`.
 
     The other options are those of `Folder`.
@@ -36,6 +37,7 @@ class Files(Source):
         *,
         root: Path | None = None,
         classes: Iterable[str] | None = None,
+        fields: Mapping[str, Iterable[object]] | None = None,
         masks: Iterable[Path] | Path | None = None,
         mask_ids: Mapping | None = None,
         mask_fill: int = PADDING_LABEL,
@@ -50,8 +52,7 @@ class Files(Source):
         root = "" if root is None else os.fsdecode(root)
         if root and not os.path.isdir(root):
             raise FileNotFoundError(f"`root` is {root}, which is not a folder.")
-        options = mask_options(masks is not None, mask_ids, mask_fill, mask_orientation)
-        listing = Listing(_paths("files", files, root))
+        listing = Listing(files=_paths("files", files, root), passengers=passengers(fields))
         if not listing.files:
             raise ValueError("`files` is empty; expected at least one path.")
         names = None if classes is None else class_names(classes)
@@ -67,16 +68,21 @@ class Files(Source):
                 listing, [os.path.relpath(f, inner) for f in listing.files], os.fsdecode(masks)
             )
         elif masks is not None:
-            listing.masks = _paths("masks", masks, root)
-        for name, values in ("labels", listing.labels), ("masks", listing.masks):
-            if values is not None and len(values) != len(listing.files):
+            listing.masks, listing.has_masks = _paths("masks", masks, root), True
+        columns = {f"The field {name!r}": column for name, column in listing.passengers.items()}
+        columns |= {"`labels`": listing.labels} | (
+            {} if masks is None else {"`masks`": listing.masks}
+        )
+        for name, values in columns.items():
+            if len(values) != len(listing.files):
                 raise ValueError(
-                    f"`{name}` has {len(values)} rows; expected one for each of the "
+                    f"{name} has {len(values)} rows; expected one for each of the "
                     f"{len(listing.files)} files."
                 )
         super().__init__(
-            root, listing, kind=kind, masks=options, scan=scan, strict=strict,
-            max_pixels=max_pixels, distributed=distributed, progress=progress,
+            root, listing, kind=kind, mask_ids=mask_ids, mask_fill=mask_fill,
+            mask_orientation=mask_orientation, scan=scan, strict=strict, max_pixels=max_pixels,
+            distributed=distributed, progress=progress,
         )  # fmt: skip
         if names is None:
             warn_of_text_order(self.classes)

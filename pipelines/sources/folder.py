@@ -10,11 +10,11 @@ from .class_folders import refuse_other_folders
 from .kinds import ARRAYS, Kind, find_kind
 from .labels import PADDING_LABEL, class_names, warn_of_text_order
 from .listing import Listing, as_path, list_files, pair_with_masks
-from .masks import mask_options
+from .paths import PathSource
 from .source import Source
 
 
-class Folder(Source):
+class Folder(PathSource):
     """An image, a flat folder or a folder of class folders, in ImageFolder's order.
 
     Args:
@@ -52,30 +52,27 @@ class Folder(Source):
     ) -> None:
         path, masks = _one_path("path", path), None if masks is None else _one_path("masks", masks)
         names = None if classes is None else class_names(classes)
-        options = mask_options(masks is not None, mask_ids, mask_fill, mask_orientation)
         request = path, kind, names, masks
 
         def listed(_: int) -> Listing:
             return _listing(path, find_kind(kind), names, masks)
 
         what, topic = f"the listing of {path}", (os.getcwd(), request)
-        (listing,) = shared_work(what, topic, 1, listed) if distributed else [listed(0)]
+        (listing,) = shared_work(what, topic, 1, listed, distributed)
         super().__init__(
-            path, listing, kind=kind, masks=options, scan=scan, strict=strict,
-            max_pixels=max_pixels, distributed=distributed, progress=progress,
+            path, listing, kind=kind, mask_ids=mask_ids, mask_fill=mask_fill,
+            mask_orientation=mask_orientation, scan=scan, strict=strict, max_pixels=max_pixels,
+            distributed=distributed, progress=progress,
         )  # fmt: skip
-        self._request, self._as_listed = (request, options, scan, max_pixels), self.fingerprint()
+        self._request = self.absolute(path), request, self.rules, scan
+        self._as_listed = self.fingerprint()
         if names is None:
             warn_of_text_order(self.classes)
 
-    def is_another_look_at(self, other: Source) -> bool:
-        """Whether both are whole listings of one folder, which may have changed in between."""
-        return (
-            isinstance(other, Folder)
-            and (self.absolute(self.path), self._request)
-            == (other.absolute(other.path), other._request)
-            and all(folder.fingerprint() == folder._as_listed for folder in (self, other))
-        )
+    @property
+    def request(self) -> object:
+        """What it is the whole listing of, which may change between two looks. None for a part."""
+        return self._request if self.fingerprint() == self._as_listed else None
 
 
 def _one_path(name: str, value: str | os.PathLike) -> str:

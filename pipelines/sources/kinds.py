@@ -32,6 +32,9 @@ class Kind:
     dtype_for: Callable[[set[str]], types.DALIDataType]  # from the types of all the files
     mask_shapes: Callable[[Shape], list[Shape]]  # those that fit a sample
 
+    def __repr__(self) -> str:
+        return self.name  # the same on every rank
+
 
 def _deepest(dtypes: set[str]) -> types.DALIDataType:
     return types.UINT16 if "uint16" in dtypes else types.UINT8

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from dali_norm._formats.reading import OUT_OF_HANDLES
 
 from .kinds import MASK_EXTENSIONS, Kind
-from .labels import Label
-from .scan import Skipped
+from .protocol import Table
+from .skipping import Skipped
 
 _SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN")
 _LONGEST_PATH = 4096
@@ -17,15 +17,11 @@ Extensions = tuple[str, ...]
 
 
 @dataclass
-class Listing:
-    """What a source is made from. `reasons` has the files that are known to be unusable."""
+class Listing(Table):
+    """A table whose rows are paths."""
 
     files: list[str] = field(default_factory=list)
-    labels: list[Label] = field(default_factory=list)
-    classes: list[str] = field(default_factory=list)
-    skipped: list[Skipped] = field(default_factory=list)  # what is not among `files`
-    masks: list[str] | None = None
-    reasons: dict[int, str] = field(default_factory=dict)
+    masks: list[str] = field(default_factory=list)
 
 
 def as_path(whose: str, value: str | bytes | os.PathLike) -> str:
@@ -81,7 +77,7 @@ def _list(path: str, extensions: Extensions) -> Listing:
             listing.files += files
             listing.labels += [label] * len(files)
     if not listing.files:
-        return Listing(loose, [0] * len(loose), skipped=listing.skipped)
+        return Listing([0] * len(loose), files=loose, skipped=listing.skipped)
     listing.skipped += [Skipped(file, _LOOSE) for file in loose]
     return listing
 
@@ -90,7 +86,7 @@ def list_files(path: str, kind: Kind) -> Listing:
     if not os.path.exists(path):
         raise FileNotFoundError(f"{path} does not exist.")
     if not os.path.isdir(path):
-        return Listing([path], [0])
+        return Listing([0], files=[path])
     for extensions in kind.extensions:
         listing = _list(path, extensions + kind.unread)
         if any(file.lower().endswith(extensions) for file in listing.files):
@@ -110,7 +106,7 @@ def pair_with_masks(listing: Listing, names: list[str], folder: str) -> None:
     for _, masks in _walk(folder, MASK_EXTENSIONS, (), listing.skipped):
         for mask in masks:
             by_stem.setdefault(_stem(mask[len(folder) :].lstrip(os.sep)), []).append(mask)
-    listing.masks = []
+    listing.has_masks = True
     for index, name in enumerate(names):
         masks = by_stem.get(_stem(name), [])
         listing.masks.append(masks[0] if masks else "")

@@ -9,7 +9,7 @@ import numpy as np
 
 from dali_norm._formats import UnusableFileError
 from dali_norm._formats.mask_ids import Colour, MaskIds
-from dali_norm._formats.reading import Facts
+from dali_norm._formats.reading import FileInfo
 
 from .kinds import Kind
 from .labels import PADDING_LABEL
@@ -73,7 +73,7 @@ class Turn(NamedTuple):
         return *shape[:first], *(shape[first + axis] for axis in self.order)
 
 
-def _by_exif(image: Facts, mask: Facts, kind: Kind, orientation: str | None) -> Turn:
+def _by_exif(image: FileInfo, mask: FileInfo, kind: Kind, orientation: str | None) -> Turn:
     """A mask with no tag was drawn on the upright pixels or on the stored ones."""
     number, fitting = image.orientation, kind.mask_shapes(image.shape)
     turn = Turn((1, 0) if number > 4 else (0, 1), (number in (3, 4, 7, 8), number in (2, 3, 6, 7)))
@@ -89,7 +89,7 @@ def _by_exif(image: Facts, mask: Facts, kind: Kind, orientation: str | None) -> 
     return turn if orientation == "stored" else Turn()
 
 
-def _by_affines(image: Facts, mask: Facts) -> Turn:
+def _by_affines(image: FileInfo, mask: FileInfo) -> Turn:
     world, own = np.array([image.affine, mask.affine]).reshape(2, 4, 4)
     if np.array_equal(own, np.eye(4)):  # what people give when they have no place to give
         return Turn()
@@ -111,7 +111,7 @@ def _by_affines(image: Facts, mask: Facts) -> Turn:
     return Turn(tuple(order.tolist()), tuple(reverses.tolist()))
 
 
-def turn_onto(image: Facts, mask: Facts, kind: Kind, orientation: str | None) -> Turn:
+def turn_onto(image: FileInfo, mask: FileInfo, kind: Kind, orientation: str | None) -> Turn:
     """What lays the mask on its image. If nothing does, the pair is unusable."""
     turn = Turn()
     if image.affine and mask.affine and orientation != "stored":

@@ -1,177 +1,166 @@
 """Decodes every file once, to find the unusable ones and those that DALI must not get."""
 
-import hashlib
 import math
 import os
-import random
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from dali_norm._formats import UnusableFileError
-from dali_norm._formats.mask_ids import MaskIds
-from dali_norm._formats.reading import MASK_VIEW, Facts, stamp_of
+from dali_norm._formats.reading import MASK_VIEW, FileInfo, Stamp, Stored, stamp_of
+from dali_norm._formats.workers import Answer, Question, examine_in_workers
 
+from ..devices import default_threads
 from ..ranks import group_rank
-from ..runtime import default_threads
 from ..sharing import shared_work
 from ..terminal import progress_bar
-from .cache import ScanCache, Stamp
-from .kinds import KINDS, Kind
+from .fields import IMAGE, MASK
+from .kinds import Kind
 from .masks import MaskOptions, turn_onto
-from .workers import Answer, examine_in_workers
+from .protocol import Storage
+from .scan_cache import ScanCache
 
 _CHUNK = 512
-
-
-class Skipped(NamedTuple):
-    """A file that is left out, and why."""
-
-    path: str
-    reason: str
 
 
 class Rules(NamedTuple):
     """How the files of a data set are read."""
 
-    kind_name: str
+    kind: Kind
     max_pixels: int
     masks: MaskOptions
 
-    @property
-    def kind(self) -> Kind:
-        return KINDS[self.kind_name]
+    def question(self, field: str) -> Question:
+        """The arguments with which that field's files are read."""
+        is_mask = field == MASK
+        return MASK_VIEW if is_mask else self.kind.view, self.max_pixels, self.masks.ids * is_mask
 
 
-@dataclass
-class Findings:
-    """Paths are absolute here. The first three fields hold an example file of each thing seen."""
+class ScanResult:
+    """What is known of one field's files, by row. It holds for a file while its stamp does.
 
-    forms: dict[tuple[str, int], str] = field(default_factory=dict)  # by type and rank
-    channels: dict[int, str] = field(default_factory=dict)
-    mask_ranks: dict[int, str] = field(default_factory=dict)
-    lose_detail: dict[str, str] = field(default_factory=dict)  # as float32; each with its type
-    most_values: int = 1
-    plain: dict[str, Stamp] = field(default_factory=dict)  # DALI may decode these
-    # Of the other files, by view and path.
-    stamps: dict[tuple[str, str], Stamp | None] = field(default_factory=dict)
-    # Only where there are masks, to lay them on their images. By view and path.
-    facts: dict[tuple[str, str], Facts] = field(default_factory=dict)
-    reasons: dict[int, str] = field(default_factory=dict)  # by the unusable file's index
+    A row that has not been seen has no info, and a stamp of 0.
+    """
 
-    def merge(self, later: "Findings") -> None:
-        self.forms = later.forms | self.forms
-        self.channels = later.channels | self.channels
-        self.mask_ranks = later.mask_ranks | self.mask_ranks
-        self.lose_detail |= later.lose_detail
-        self.most_values = max(self.most_values, later.most_values)
-        self.plain |= later.plain
-        self.stamps |= later.stamps
-        self.facts |= later.facts
-        self.reasons |= later.reasons
+    def __init__(self, rows: int) -> None:
+        self.infos: list[FileInfo | None] = [None] * rows
+        self.stamps = np.zeros((rows, 2), np.int64)
+        self.dali_decodes = np.ones(rows, bool)
+        self.changes = 0  # how many files DALI has found replaced
+        self._distinct: dict[FileInfo, FileInfo] = {}  # most files share theirs with many others
 
-    def accept(self, path: str, view: str, stamp: Stamp, facts: Facts) -> None:
-        self.forms.setdefault((facts.dtype, len(facts.shape)), path)
-        if facts.channels is not None:
-            self.channels.setdefault(facts.channels, path)
-        if facts.loses_detail:
-            self.lose_detail[path] = facts.dtype
-        self.most_values = max(self.most_values, math.prod(facts.shape))
-        if facts.is_plain:
-            self.plain[path] = stamp
-        else:
-            self.stamps[view, path] = stamp
+    def stamp(self, row: int) -> Stamp:
+        return tuple(self.stamps[row].tolist())
+
+    def record(self, row: int, info: FileInfo, stamp: Stamp) -> None:
+        self.infos[row] = self._distinct.setdefault(info, info)
+        self.dali_decodes[row], self.stamps[row] = info.dali_decodes, stamp
+
+    def merge(self, part: "ScanResult", rows: Sequence[int]) -> None:
+        for row, info in zip(rows, part.infos, strict=True):
+            self.infos[row] = info and self._distinct.setdefault(info, info)
+        self.dali_decodes[rows], self.stamps[rows] = part.dali_decodes, part.stamps
+
+    def examples(self, rows: Iterable[int]) -> dict[FileInfo, int]:
+        """The first of those rows that has each info."""
+        first: dict[int, int] = {}
+        for row in rows:
+            first.setdefault(id(self.infos[row]), row)
+        return {info: row for row in first.values() if (info := self.infos[row])}
 
 
-def examine_files(
-    paths: Sequence[str], view: str, max_pixels: int, mask_ids: MaskIds = ()
-) -> tuple[dict[str, Answer], dict[str, Stamp]]:
-    answers: dict[str, Answer] = {}
-    stamps = {}
-    for path in paths:
+def examine(files: Sequence[Stored], question: Question) -> list[tuple[Answer, Stamp]]:
+    """From the scan's cache, or else by worker processes."""
+    found: dict[Stored, tuple[Answer, Stamp]] = {}
+    stamps: dict[str, Stamp] = {}
+    named: dict[str, Stored] = {}
+    for file in files:
         try:
-            stamps[path] = stamp_of(path)
+            stamp = stamp_of(file)
         except UnusableFileError as error:
-            answers[path] = error
-    cache = ScanCache(view, max_pixels, Image.MAX_IMAGE_PIXELS, mask_ids)
-    answers |= cache.recall(stamps)
-    if unknown := [path for path in stamps if path not in answers]:
-        found = examine_in_workers(unknown, (view, max_pixels, mask_ids), default_threads())
-        new = dict(zip(unknown, found, strict=True))
-        cache.remember(new, stamps)
-        answers |= new
-    return answers, stamps
+            found[file] = error, (0, 0)
+        else:
+            name = file if isinstance(file, str) else repr(stamp)
+            stamps[name], named[name] = stamp, file
+    cache = ScanCache(*question, Image.MAX_IMAGE_PIXELS)
+    answers = cache.recall(stamps)
+    if unknown := [name for name in stamps if name not in answers]:
+        new = examine_in_workers([named[name] for name in unknown], question, default_threads())
+        cache.remember(dict(zip(unknown, new, strict=True)), stamps)
+        answers.update(zip(unknown, new, strict=True))
+    found |= {file: (answers[name], stamps[name]) for name, file in named.items()}
+    return [found[file] for file in files]
 
 
-def _usable(answer: Answer) -> Facts:
-    if isinstance(answer, Facts):
+def usable(answer: Answer) -> FileInfo:
+    if isinstance(answer, FileInfo):
         return answer
     raise UnusableFileError(str(answer))
 
 
-def _scan_chunk(first: int, paths: Sequence[str], masks: Sequence[str], rules: Rules) -> Findings:
-    findings, view = Findings(), rules.kind.view
-    answers, stamps = examine_files(paths, view, rules.max_pixels)
-    mask_answers, mask_stamps = (
-        examine_files(masks, MASK_VIEW, rules.max_pixels, rules.masks.ids) if masks else ({}, {})
-    )
+class Scan(NamedTuple):
+    results: dict[str, ScanResult]  # by field
+    reasons: dict[int, str]  # by the unusable sample's row
 
-    def accept_mask(path: str, image: Facts, mask: str) -> None:
-        if mask_stamps.get(mask) == stamps[path] and os.path.samefile(mask, path):
-            raise UnusableFileError("it is the image itself; give `masks` the files of ids")
-        facts = _usable(mask_answers[mask])
-        turn_onto(image, facts, rules.kind, rules.masks.orientation)
-        findings.mask_ranks.setdefault(len(facts.shape), mask)
-        findings.stamps[MASK_VIEW, mask] = mask_stamps[mask]
-        findings.facts |= {(view, path): image, (MASK_VIEW, mask): facts}
 
-    for index, path in enumerate(paths):
+def _is_one_file(image: Stored, mask: Stored) -> bool:
+    with suppress(OSError, ValueError):
+        return isinstance(image, str) and isinstance(mask, str) and os.path.samefile(image, mask)
+    return False
+
+
+def _scan_chunk(storage: Storage, fields: Sequence[str], rows: Sequence[int], rules: Rules) -> Scan:
+    files = {field: [storage.stored(field, row) for row in rows] for field in fields}
+    answers = {field: examine(files[field], rules.question(field)) for field in fields}
+    scan = Scan({field: ScanResult(len(rows)) for field in fields}, {})
+    for index, row in enumerate(rows):
         whose = ""
         try:
-            facts = _usable(answers[path])
-            if masks:
-                whose = f"its mask {masks[index]}: "
-                accept_mask(path, facts, masks[index])
-            findings.accept(path, view, stamps[path], facts)
+            image = usable(answers[IMAGE][index][0])
+            if MASK in fields:
+                whose, (mask, stamp) = f"its mask {storage.key(MASK, row)}: ", answers[MASK][index]
+                is_alike = stamp == answers[IMAGE][index][1]
+                if is_alike and _is_one_file(files[IMAGE][index], files[MASK][index]):
+                    raise UnusableFileError("it is the image itself; give `masks` the files of ids")
+                turn_onto(image, usable(mask), rules.kind, rules.masks.orientation)
         except UnusableFileError as error:
-            findings.reasons[first + index] = f"{whose}{error}"
-    return findings
+            scan.reasons[row] = f"{whose}{error}"
+            continue
+        for field, result in scan.results.items():
+            answer, stamp = answers[field][index]
+            result.record(index, usable(answer), stamp)
+    return scan
 
 
-def _in_any_order(tasks: int, work: Callable[[int], Findings]) -> list[Findings]:
-    """Processes that scan the same files at once then find each other's work in the cache."""
-    done = {task: work(task) for task in random.SystemRandom().sample(range(tasks), tasks)}
-    return [done[task] for task in range(tasks)]
-
-
-def scan_files(
-    paths: Sequence[str],
-    masks: Sequence[str],
+def scan_rows(
+    storage: Storage,
+    fields: Sequence[str],
+    rows: Sequence[int],
     rules: Rules,
     *,
+    listed: int,
     distributed: bool,
     progress: bool,
-) -> Findings:
-    """`masks` has a path for each file, or is empty."""
+) -> Scan:
+    """Of those `rows`, among all that are `listed`."""
     rank, world_size = group_rank() if distributed else (0, 1)
-    tasks = math.ceil(len(paths) / _CHUNK)
-    with progress_bar("Scanning", len(paths), progress and rank == 0) as advance:
+    chunks = [rows[_CHUNK * n : _CHUNK * (n + 1)] for n in range(math.ceil(len(rows) / _CHUNK))]
+    with progress_bar("Scanning", len(rows), progress and rank == 0) as advance:
 
-        def work(task: int) -> Findings:
-            chunk = slice(task * _CHUNK, (task + 1) * _CHUNK)
-            found = _scan_chunk(chunk.start, paths[chunk], masks[chunk], rules)
-            advance(len(paths[chunk]) * world_size)
-            return found
+        def work(task: int) -> Scan:
+            part = _scan_chunk(storage, fields, chunks[task], rules)
+            advance(len(chunks[task]) * world_size)
+            return part
 
-        if world_size == 1:
-            parts = _in_any_order(tasks, work)
-        else:
-            names = hashlib.sha256(ascii((paths, masks)).encode()).hexdigest()
-            what = f"the scan of {len(paths):,} files, from {paths[0] if paths else 'none'}"
-            parts = shared_work(what, (names, rules), tasks, work)
-    findings = Findings()
-    for part in parts:
-        findings.merge(part)
-    return findings
+        keys = [storage.key(field, row) for field in fields for row in rows if world_size > 1]
+        what = f"the scan of {len(rows):,} files, from {''.join(keys[:1])}"
+        parts = shared_work(what, (os.getcwd(), keys, rules), len(chunks), work, distributed)
+    scan = Scan({field: ScanResult(listed) for field in fields}, {})
+    for chunk, part in zip(chunks, parts, strict=True):
+        scan.reasons.update(part.reasons)
+        for field, result in scan.results.items():
+            result.merge(part.results[field], chunk)
+    return scan

@@ -6,9 +6,9 @@ import errno
 import os
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..terminal import printable, warn
-from .scan import Skipped
 
 # By default a data set is refused if it loses more than both.
 _MOST_SKIPPED, _MOST_SKIPPED_SHARE = 2, 0.05
@@ -16,6 +16,13 @@ _MOST_SHOWN = 3
 _MISSING = os.strerror(errno.ENOENT)
 # What differs between two reasons of one kind: a mask's path, and numbers.
 _PARTICULARS = re.compile(r"(?<=^its mask ).*?: |(?<=^it has no mask ).*|(?<=masks: ).*|[\d.]+")
+
+
+class Skipped(NamedTuple):
+    """A file that is left out, and why."""
+
+    path: str
+    reason: str
 
 
 class SkippedFilesWarning(UserWarning):

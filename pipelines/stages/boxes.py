@@ -7,9 +7,9 @@ import numpy as np
 from nvidia.dali import fn
 from nvidia.dali.data_node import DataNode
 
-from dali_norm.backends.library import require_plugin
+from dali_norm.backends.library import has_plugin
 
-from .arguments import Range
+from ..arguments import Range
 from .draws import uniform
 
 _ATTEMPTS = 10
@@ -18,7 +18,7 @@ _ATTEMPTS = 10
 def box_from(
     whole: np.ndarray, draws: np.ndarray, scale: Range, ratio: Range
 ) -> tuple[np.ndarray, np.ndarray]:
-    """What the plugin's `random_box` does, for the backends that work without it."""
+    """What the plugin's `random_box` does, for where there is no plugin."""
     sides, (least, most), (small, large) = whole[:2], map(float, ratio), map(float, scale)
     for share, slant in draws[2:].reshape(_ATTEMPTS, 2).tolist():
         area = math.prod(sides.tolist()) * (small + (large - small) * share)
@@ -32,11 +32,10 @@ def box_from(
     return (sides - shape) // 2, shape
 
 
-def random_box(whole: DataNode, scale: Range, ratio: Range, backend: str) -> dict[str, DataNode]:
+def random_box(whole: DataNode, scale: Range, ratio: Range) -> dict[str, DataNode]:
     """`whole` starts with the image's height and width."""
-    draws = uniform(2 + 2 * _ATTEMPTS, backend)
-    if backend == "plugin":
-        require_plugin()
+    draws = uniform(2 + 2 * _ATTEMPTS)
+    if has_plugin():
         box = fn.plugin.norm_stages.random_box(whole, draws, scale=list(scale), ratio=list(ratio))
     else:
         function = functools.partial(box_from, scale=np.float32(scale), ratio=np.float32(ratio))  # type: ignore[arg-type]

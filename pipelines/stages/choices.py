@@ -1,6 +1,6 @@
 """Stages that choose whether to run another, or which."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -8,18 +8,22 @@ import numpy as np
 from nvidia.dali import fn
 from nvidia.dali.data_node import DataNode
 
+from dali_norm import _dali
+
+from ..arguments import require_probability
 from ..terminal import described
-from .arguments import require_probability
 from .colours import Grayscale
-from .conditionals import call_with_conditionals
-from .inputs import Decoding, Read
+from .decoders import Decoding, Read
 from .mixing import Mixing
 from .stage import (
+    IS_PADDING,
     DataSpec,
-    ExactStage,
+    Identity,
     Samples,
     Stage,
     Tolerances,
+    applies_as,
+    call_with_conditionals,
     follower_of,
     is_built_in,
     output_of,
@@ -28,29 +32,23 @@ from .stage import (
 _Value = TypeVar("_Value")
 
 
-class _Keep(ExactStage):
-    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        return x
-
-    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
-        return samples
-
-
 def _part_of(drawn: dict[str, _Value], index: int) -> dict[str, _Value]:
     prefix = f"{index}."
-    return {k.removeprefix(prefix): value for k, value in drawn.items() if k.startswith(prefix)}
+    own = (name for name in drawn if name.startswith(prefix) or name == IS_PADDING)
+    return {name.removeprefix(prefix): drawn[name] for name in own}
 
 
-class _ForEachSample(Stage):
-    """Every stage runs on the whole batch, as it would alone, and each sample keeps one result."""
+class _OneOf(Stage):
+    """Every option runs on the whole batch, as it would alone, and each sample keeps one result."""
 
-    def __init__(self, stages: Sequence[Stage], chances: Sequence[float]) -> None:
-        self._stages, self._chances = stages, chances
+    def __init__(self, options: Sequence[Stage], chances: Sequence[float]) -> None:
+        self.options, self.chances = options, chances
+        self.extra_fields = options[0].extra_fields
 
     def output(self, spec: DataSpec) -> DataSpec:
-        first, *others = (output_of(stage, spec) for stage in self._stages)
+        first, *others = (output_of(stage, spec) for stage in self.options)
         if any(other != first for other in others):
-            names = ", ".join(s.name for s in self._stages if s.output(spec) != spec)
+            names = ", ".join(s.name for s in self.options if s.output(spec) != spec)
             raise ValueError(
                 f"A choice with {names} would give the samples of a batch different types, layouts "
                 "or scales; expected the same from every option."
@@ -59,11 +57,12 @@ class _ForEachSample(Stage):
         return first if is_known else replace(first, channels=None)
 
     def runs_its_reference(self, spec: DataSpec) -> bool:
-        return any(stage.runs_its_reference(spec) for stage in self._stages)
+        return any(stage.runs_its_reference(spec) for stage in self.options)
 
     def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
-        drawn = {"choice": fn.random.choice(len(self._stages), p=list(self._chances))}
-        for index, stage in enumerate(self._stages):
+        count = len(self.options)
+        drawn = {"choice": fn.random.choice(count, p=list(self.chances))} if count > 1 else {}
+        for index, stage in enumerate(self.options):
             own = call_with_conditionals(stage.draw, x, spec)
             drawn |= {f"{index}.{name}": node for name, node in own.items()}
         return drawn
@@ -71,85 +70,13 @@ class _ForEachSample(Stage):
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         *others, result = (
             call_with_conditionals(stage.apply, x, spec, **_part_of(drawn, index))
-            for index, stage in enumerate(self._stages)
+            for index, stage in enumerate(self.options)
         )
         for index, output in enumerate(others):
             is_chosen = drawn["choice"] == index
-            chosen, _ = fn._conditional.split(output, predicate=is_chosen)
-            _, rest = fn._conditional.split(result, predicate=is_chosen)
-            result = fn._conditional.merge(chosen, rest, predicate=is_chosen)
+            chosen, rest = _dali.split(output, is_chosen)[0], _dali.split(result, is_chosen)[1]
+            result = _dali.merge(chosen, rest, is_chosen)
         return result
-
-    def expectation(
-        self, samples: Samples, spec: DataSpec, **drawn: Samples
-    ) -> tuple[Samples, Tolerances]:
-        of_stages = [
-            list(zip(*stage.expectation(samples, spec, **_part_of(drawn, index)), strict=True))
-            for index, stage in enumerate(self._stages)
-        ]
-        chosen = [of_stages[index][place] for place, index in enumerate(np.ravel(drawn["choice"]))]
-        return [y for y, _ in chosen], [allowed for _, allowed in chosen]
-
-    def for_field(self, field: str, image: DataSpec) -> Stage | None:
-        own = [follower_of(stage, field, image) for stage in self._stages]
-        return _ForEachSample([s or _Keep() for s in own], self._chances) if any(own) else None
-
-
-def _refuse_mixed_channels(stages: Sequence[Stage]) -> None:
-    """Of the options whose channels are known. A nested choice has passed this itself."""
-
-    def gives_one(stage: Stage) -> bool:
-        if isinstance(stage, _Choice):
-            return any(map(gives_one, stage.options))
-        return isinstance(stage, Grayscale) and stage.channels == 1
-
-    if len({gives_one(stage) for stage in stages if is_built_in(type(stage))}) > 1:
-        raise ValueError(
-            "A choice with Grayscale() would give some images one channel and others three; "
-            "expected Grayscale(3), which repeats the grey."
-        )
-
-
-def _combined(stages: Sequence[Stage], chances: Sequence[float]) -> Stage:
-    """The mixers choose for each batch, and all others for each sample."""
-    for stage in stages:
-        if not isinstance(stage, Stage) or isinstance(stage, Read | Decoding):
-            raise TypeError(
-                f"A choice was given {described(stage)}; expected a Stage for decoded data."
-            )
-    inner = [stage._combined if isinstance(stage, _Choice) else stage for stage in stages]
-    if not any(isinstance(stage, Mixing) for stage in inner):
-        return _ForEachSample(stages, chances)
-    ways = []
-    for stage, chance in zip(inner, chances, strict=True):
-        # Only a mixer's `ways` are taken, so one with an `apply` of its own cannot be.
-        if isinstance(stage, Mixing) and getattr(stage.apply, "__func__", None) is Mixing.apply:
-            ways += [way._replace(chance=chance * way.chance) for way in stage.ways]
-        elif not isinstance(stage, _Keep):
-            raise ValueError(
-                f"A choice has stage {stage.name} beside a mixer, which works on whole batches; "
-                "expected only MixUp and CutMix there."
-            )
-    return Mixing(*ways)
-
-
-class _Choice(Stage):
-    def __init__(self, stages: Sequence[Stage], chances: Sequence[float]) -> None:
-        self._combined = _combined(stages, chances)
-        self.options = [stage for stage, chance in zip(stages, chances, strict=True) if chance]
-        _refuse_mixed_channels(self.options)
-
-    def output(self, spec: DataSpec) -> DataSpec:
-        return self._combined.output(spec)
-
-    def runs_its_reference(self, spec: DataSpec) -> bool:
-        return self._combined.runs_its_reference(spec)
-
-    def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
-        return self._combined.draw(x, spec)
-
-    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        return self._combined.apply(x, spec, **drawn)
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         return self.expectation(samples, spec, **drawn)[0]
@@ -157,13 +84,58 @@ class _Choice(Stage):
     def expectation(
         self, samples: Samples, spec: DataSpec, **drawn: Samples
     ) -> tuple[Samples, Tolerances]:
-        return self._combined.expectation(samples, spec, **drawn)
+        of_options = [
+            list(zip(*stage.expectation(samples, spec, **_part_of(drawn, index)), strict=True))
+            for index, stage in enumerate(self.options)
+        ]
+        indices = np.ravel(drawn.get("choice", [0] * len(samples)))
+        chosen = [of_options[index][position] for position, index in enumerate(indices)]
+        return [y for y, _ in chosen], [allowed for _, allowed in chosen]
 
     def for_field(self, field: str, image: DataSpec) -> Stage | None:
-        return self._combined.for_field(field, image)
+        own = [follower_of(stage, field, image) for stage in self.options]
+        return _OneOf([s or Identity() for s in own], self.chances) if any(own) else None
 
 
-class RandomApply(_Choice):
+def _gives_one_channel(stage: Stage) -> bool:
+    if isinstance(stage, _OneOf):
+        pairs = zip(stage.options, stage.chances, strict=True)
+        return any(chance and _gives_one_channel(option) for option, chance in pairs)
+    return isinstance(stage, Grayscale) and stage.channels == 1
+
+
+def _options(stages: Sequence[Stage], chances: list[float]) -> tuple[Sequence[Stage], list[float]]:
+    """Mixers become one option, which chooses among their ways for each batch."""
+    for stage in stages:
+        if not isinstance(stage, Stage) or isinstance(stage, Read | Decoding):
+            raise TypeError(
+                f"A choice was given {described(stage)}; expected a Stage for decoded data."
+            )
+    known = (
+        s for s, chance in zip(stages, chances, strict=True) if chance and is_built_in(type(s))
+    )
+    if len(set(map(_gives_one_channel, known))) > 1:
+        raise ValueError(
+            "A choice with Grayscale() would give some images one channel and others three; "
+            "expected Grayscale(3), which repeats the grey."
+        )
+    inner = [s.options[0] if isinstance(s, _OneOf) and s.extra_fields else s for s in stages]
+    if not any(isinstance(stage, Mixing) for stage in inner):
+        return stages, chances
+    ways = []
+    for stage, chance in zip(inner, chances, strict=True):
+        # Only a mixer's `ways` are taken, so one with an `apply` of its own cannot be.
+        if isinstance(stage, Mixing) and applies_as(stage, Mixing):
+            ways += [way._replace(chance=chance * way.chance) for way in stage.ways]
+        elif type(stage) is not Identity:
+            raise ValueError(
+                f"A choice has stage {stage.name} beside a mixer, which works on whole batches; "
+                "expected only MixUp and CutMix there."
+            )
+    return [Mixing(*ways)], [1]
+
+
+class RandomApply(_OneOf):
     """Runs `stage` on some samples, or a mixer on some batches.
 
     Example:
@@ -172,10 +144,14 @@ class RandomApply(_Choice):
 
     def __init__(self, stage: Stage, probability: float = 0.5) -> None:
         require_probability("probability", probability)
-        super().__init__([stage, _Keep()], [float(probability), 1 - float(probability)])
+        self.stage, self.probability = stage, float(probability)
+        super().__init__(*_options([stage, Identity()], [self.probability, 1 - self.probability]))
+
+    def _arguments(self) -> tuple[Sequence[object], Mapping[str, object]]:
+        return [self.stage], {"probability": self.probability}
 
 
-class RandomChoice(_Choice):
+class RandomChoice(_OneOf):
     """Runs one of `stages`, equally likely, on each sample, or one of the mixers on each batch.
 
     Example:
@@ -185,4 +161,8 @@ class RandomChoice(_Choice):
     def __init__(self, *stages: Stage) -> None:
         if not stages:
             raise ValueError("RandomChoice was given no stage; expected at least one.")
-        super().__init__(stages, [1 / len(stages)] * len(stages))
+        self.stages = stages
+        super().__init__(*_options(stages, [1 / len(stages)] * len(stages)))
+
+    def _arguments(self) -> tuple[Sequence[object], Mapping[str, object]]:
+        return self.stages, {}

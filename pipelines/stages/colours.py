@@ -10,10 +10,10 @@ from nvidia.dali import fn, math, types
 from nvidia.dali.data_node import DataNode
 from PIL import Image
 
-from .arguments import Range, is_range
+from ..arguments import Range, is_range
 from .draws import drawn_from, looked_up, uniform
+from .operation_lists import OperationList, operations_at
 from .refusals import refused_unless
-from .retouching import Retouching, operations_at
 from .stage import DataSpec, Samples, Stage, Tolerances
 
 Jitter: TypeAlias = float | Range | None
@@ -21,7 +21,7 @@ Jitter: TypeAlias = float | Range | None
 _LUMA = [weight / 2**16 for weight in (19595, 38470, 7471)]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Grayscale(Stage):
     """RGB in HWC to Pillow's "L", in one channel or repeated in three.
 
@@ -60,8 +60,8 @@ class Grayscale(Stage):
         return [0] * len(samples) if is_bytes else super().tolerance(samples, expected, spec)
 
 
-@dataclass
-class ColorJitter(Retouching):
+@dataclass(eq=False, repr=False)
+class ColorJitter(OperationList):
     """Changes brightness, contrast, saturation and hue in a random order, as torchvision does.
 
     Each is (low, high), or how far to go either way from a factor of 1. Hue is in turns, from 0.
@@ -99,11 +99,10 @@ class ColorJitter(Retouching):
     def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
         ranges = self._ranges()
         names, count = list(itertools.chain(*itertools.permutations(ranges))), len(ranges)
-        backend = spec.backend
-        firsts = drawn_from(range(0, len(names), count), 1, backend)
-        places = firsts + np.arange(count, dtype=np.int32)
+        firsts = drawn_from(range(0, len(names), count), 1)
+        positions = firsts + np.arange(count, dtype=np.int32)
         lows, highs = np.array([ranges[name] for name in names]).T
-        parts = uniform(count, backend)
-        low, span = (looked_up(places, table, backend) for table in (lows, highs - lows))
+        parts = uniform(count)
+        low, span = (looked_up(positions, table) for table in (lows, highs - lows))
         amounts = low + parts * span
-        return {"operations": operations_at(places, names, backend), "amounts": amounts}
+        return {"operations": operations_at(positions, names), "amounts": amounts}

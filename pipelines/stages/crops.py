@@ -10,16 +10,17 @@ from nvidia.dali.data_node import DataNode
 
 from dali_norm._arguments import choice
 
+from ..arguments import Size, sides_of
+from ..sources.fields import IMAGE
+from .maps import Box, Extents, GeometricStage, Move, SpatialMap
 from .refusals import refused_unless
-from .resampling import LAYOUTS, Resampling
-from .sizes import Size, sides_of
-from .stage import DataSpec, MovingStage, Samples, Stage
+from .stage import DataSpec, ExactStage, Samples
 
 _MOST_PADDING = 10**8  # so that a corner fits in int32
 
 
-@dataclass
-class _Crop(MovingStage):
+@dataclass(eq=False, repr=False)
+class _Crop(GeometricStage, ExactStage):
     size: Size
 
     def __post_init__(self) -> None:
@@ -28,58 +29,44 @@ class _Crop(MovingStage):
     def _sides(self) -> list[int]:
         return sides_of(self.size, may_have_depth=True)
 
-    def _cropped_axes(self, spec: DataSpec) -> list[int]:
-        return self._axes("DHW"[-len(self._sides()) :], spec)
+    def _cropped(self) -> str:
+        return "DHW"[-len(self._sides()) :]
 
-    def _extents(self, x: DataNode, spec: DataSpec) -> DataNode:
-        axes = self._cropped_axes(spec)
-        if spec.layout in LAYOUTS:
-            return spec.sides_of(x)
-        shape = x.shape()
-        return fn.stack(*(shape[axis] for axis in axes))
-
-    def _spare(self, extents: DataNode) -> DataNode:
+    def _spare(self, extents: Extents) -> DataNode:
         """By how much each side is longer than the window."""
-        return extents - np.array(self._sides(), dtype=np.int64)
+        return extents.of(self._cropped()) - np.array(self._sides(), dtype=np.int64)
 
-    def _start(self, extents: DataNode, **drawn: DataNode) -> DataNode:
-        raise NotImplementedError
+    def _start(self, extents: Extents, **drawn: DataNode) -> DataNode:
+        return drawn["start"]
 
     def _never_pads(self) -> bool:
         return False
 
-    def _padding(self, spec: DataSpec) -> list[float]:
-        """One value, or one for each channel."""
-        return [spec.padding]
+    def _colour(self) -> Sequence[float]:
+        return (0,)
 
-    def folded(self, run: Resampling, spec: DataSpec, **drawn: DataNode) -> Resampling | None:
-        if any(self._padding(spec)) or not run.has_room_for("window_start"):
-            return None
-        start = self._start(run.sides(), **drawn)
-        if self._never_pads() and run.has_room_for("roi_start"):
-            return run.extended(roi_start=start, roi_shape=self._sides())
-        return run.extended(window_start=start, window_shape=self._sides())
+    def output(self, spec: DataSpec) -> DataSpec:
+        self._axes(self._cropped(), spec)
+        return spec
 
-    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        return fn.slice(
-            x,
-            start=fn.cast(self._start(self._extents(x, spec), **drawn), dtype=types.INT32),
-            shape=self._sides(),
-            axes=self._cropped_axes(spec),
-            out_of_bounds_policy="pad",
-            fill_values=self._padding(spec),
-        )
+    def moves(self, spec: DataSpec) -> Sequence[Move]:
+        return [] if any(self._colour()) else [Move.REGION if self._never_pads() else Move.WINDOW]
+
+    def spatial_map(self, extents: Extents, **drawn: DataNode) -> SpatialMap:
+        box = Box(self._start(extents, **drawn), self._sides(), self._cropped(), self._colour())
+        return SpatialMap(region=box) if self._never_pads() else SpatialMap(window=box)
 
     def _true_window(self, x: np.ndarray, spec: DataSpec, start: Sequence[int]) -> np.ndarray:
-        for axis, first, side in zip(self._cropped_axes(spec), start, self._sides(), strict=True):
-            places = np.arange(first, first + side)
-            is_outside = (places < 0) | (places >= x.shape[axis])
-            x = x.take(places, axis, mode="clip")
-            np.moveaxis(x, axis, 0)[is_outside] = self._padding(spec)
+        axes, fill = self._axes(self._cropped(), spec), self._colour()
+        for axis, first, side in zip(axes, start, self._sides(), strict=True):
+            positions = np.arange(first, first + side)
+            is_outside = (positions < 0) | (positions >= x.shape[axis])
+            x = x.take(positions, axis, mode="clip")
+            np.moveaxis(x, axis, 0)[is_outside] = fill if spec.role == IMAGE else spec.fill
         return x
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class CenterCrop(_Crop):
     """Keeps the middle. A smaller image is padded with zeros.
 
@@ -93,7 +80,7 @@ class CenterCrop(_Crop):
         super().__post_init__()
         choice("rounding", self.rounding, ("even", "down"))
 
-    def _start(self, extents: DataNode, **drawn: DataNode) -> DataNode:
+    def _start(self, extents: Extents, **drawn: DataNode) -> DataNode:
         spare = self._spare(extents)
         # DALI's `//` rounds towards zero.
         if self.rounding == "down":
@@ -108,25 +95,22 @@ class CenterCrop(_Crop):
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         crops = []
         for x in samples:
-            spare = np.take(x.shape, self._cropped_axes(spec)) - self._sides()
+            spare = np.take(x.shape, self._axes(self._cropped(), spec)) - self._sides()
             crops.append(self._true_window(x, spec, list(map(self._true_start, spare.tolist()))))
         return crops
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class CenterCropOrPad(CenterCrop):
     """Pads an HWC image with a colour, as timm does. A mask is padded as usual."""
 
     fill: Sequence[float] = (0,)
 
-    def _padding(self, spec: DataSpec) -> list[float]:
-        return list(self.fill)
-
-    def for_field(self, field: str, image: DataSpec) -> Stage | None:
-        return CenterCrop(self.size, rounding=self.rounding).for_field(field, image)
+    def _colour(self) -> Sequence[float]:
+        return self.fill
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class RandomCrop(_Crop):
     """Keeps a random window of (height, width), or a patch of (depth, height, width).
 
@@ -156,9 +140,9 @@ class RandomCrop(_Crop):
             )
         return np.resize(np.array(given, np.int64), (2, sides))[:, ::-1].copy()
 
-    def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
+    def draw_for(self, extents: Extents) -> dict[str, DataNode]:
         before, after = self._margins()
-        spare = self._spare(self._extents(x, spec)) + (before + after)
+        spare = self._spare(extents) + (before + after)
         if self.pad_if_needed:
             # As torchvision does, adds what is lacking on both sides.
             before, spare = math.max(-spare, 0) + before, math.max(spare, -spare)
@@ -171,9 +155,6 @@ class RandomCrop(_Crop):
         fractions = fn.random.uniform(range=[0, 1], shape=[len(after)], dtype=types.FLOAT64)
         offsets = fn.cast(math.floor(fractions * (spare + 1)), dtype=types.INT64)
         return {"start": math.min(offsets, spare) - before}
-
-    def _start(self, extents: DataNode, **drawn: DataNode) -> DataNode:
-        return drawn["start"]
 
     def _never_pads(self) -> bool:
         return not self.pad_if_needed and not self._margins().any()

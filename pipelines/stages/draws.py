@@ -8,40 +8,35 @@ from nvidia.dali.data_node import DataNode
 from dali_norm.backends.library import has_plugin
 
 
-def _by_plugin(backend: str) -> bool:
-    # A recipe that only flips needs no plugin, whatever its backend.
-    return backend == "plugin" and has_plugin()
-
-
-def uniform(count: int, backend: str) -> DataNode:
+def uniform(count: int) -> DataNode:
     """That many float32 values for each sample, from 0 to below 1."""
-    if _by_plugin(backend):
+    if has_plugin():
         return fn.plugin.norm_stages.uniform(count=count)
     return fn.random.uniform(range=[0, 1], shape=[count])
 
 
-def coin_flip(probability: float, backend: str) -> DataNode:
-    operators = fn.plugin.norm_stages if _by_plugin(backend) else fn.random
+def coin_flip(probability: float) -> DataNode:
+    operators = fn.plugin.norm_stages if has_plugin() else fn.random
     return operators.coin_flip(probability=float(probability))
 
 
-def batch_share(alpha: float, backend: str) -> DataNode:
+def batch_share(alpha: float) -> DataNode:
     """From Beta(alpha, alpha). Only the first sample's value is to be used."""
-    if _by_plugin(backend):
+    if has_plugin():
         return fn.plugin.norm_stages.beta(alpha=alpha)
     return fn.random.beta(alpha=alpha, beta=alpha)
 
 
-def drawn_from(values: Sequence[int], count: int, backend: str) -> DataNode:
-    if _by_plugin(backend):
+def drawn_from(values: Sequence[int], count: int) -> DataNode:
+    if has_plugin():
         return fn.plugin.norm_stages.uniform(values=list(values), count=count)
     return fn.random.uniform(values=list(values), shape=[count], dtype=types.INT32)
 
 
 def looked_up(
-    places: DataNode, values: Sequence[float], backend: str, dtype: types.DALIDataType = types.FLOAT
+    positions: DataNode, values: Sequence[float], dtype: types.DALIDataType = types.FLOAT
 ) -> DataNode:
     table = list(map(float, values))
-    if _by_plugin(backend):
-        return fn.plugin.norm_stages.lookup_table(places, values=table, dtype=dtype)
-    return fn.lookup_table(places, keys=list(range(len(table))), values=table, dtype=dtype)
+    if has_plugin():
+        return fn.plugin.norm_stages.lookup_table(positions, values=table, dtype=dtype)
+    return fn.lookup_table(positions, keys=list(range(len(table))), values=table, dtype=dtype)

@@ -8,7 +8,7 @@ import numpy as np
 from nvidia.dali import fn
 from nvidia.dali.data_node import DataNode
 
-from .arguments import Range, require_box_ranges, require_probability
+from ..arguments import Range, require_box_ranges, require_probability
 from .compiled import CompiledStage
 from .draws import uniform
 from .stage import DataSpec, Samples, Tolerances
@@ -25,7 +25,7 @@ def _noise(seed: np.uint64, shape: tuple[int, ...]) -> np.ndarray:
     return (radii * np.cos(math.tau * (bits % 2**24) / 2**24)).reshape(shape)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class RandomErasing(CompiledStage):
     """Fills a random box, of `scale` times the area and of height over width `ratio`.
 
@@ -71,7 +71,7 @@ class RandomErasing(CompiledStage):
 
     def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
         # Whether to erase, the corner, the noise's seed, and each attempt's area and ratio.
-        return {"draws": uniform(1 + 2 + 2 + 2 * _ATTEMPTS, spec.backend)}
+        return {"draws": uniform(1 + 2 + 2 + 2 * _ATTEMPTS)}
 
     def _by_plugin(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         return fn.plugin.norm_stages.erase(

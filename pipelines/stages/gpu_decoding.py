@@ -1,12 +1,13 @@
 """JPEG decoding on the GPU: how to keep its hardware busy, and how far it is from Pillow's."""
 
-import ctypes
 import functools
 
 import numpy as np
 from nvidia.dali import Pipeline, fn, types
 from nvidia.dali.data_node import DataNode
 
+from dali_norm import _dali
+from dali_norm.backends.driver import compute_capability
 from dali_norm.backends.library import require_plugin
 
 from .refusals import with_parsable_headers
@@ -14,16 +15,12 @@ from .refusals import with_parsable_headers
 # Outside the hardware decoder, nvJPEG rounds differently in the inverse DCT and the colours.
 JPEG_LEVELS = 4
 TWO_DECODERS_FROM = 64  # samples in a batch. Each decoder takes a second to start.
-_COMPUTE_CAPABILITY_MAJOR = 75  # CUDA's number for that attribute
 
 
 def _best_hardware_share() -> float:
     """An H100's decoder is best left all the files. The A100's is said to do best at 0.75."""
-    major, driver = ctypes.c_int(), ctypes.CDLL("libcuda.so.1")
-    driver.cuInit(0)
-    gpu = Pipeline.current().device_id or 0
-    driver.cuDeviceGetAttribute(ctypes.byref(major), _COMPUTE_CAPABILITY_MAJOR, gpu)
-    return 1.0 if major.value >= 9 else 0.75
+    capability = compute_capability(Pipeline.current().device_id or 0)
+    return 1.0 if capability and capability[0] >= 9 else 0.75
 
 
 def decoded_on_gpu(
@@ -47,11 +44,11 @@ def decoded_on_gpu(
     is_first = fn.plugin.norm_stages.decoder_lane(
         encoded, fn.peek_image_shape(encoded), by_chroma=exact
     )
-    first, second = fn._conditional.split(encoded, predicate=is_first)
-    return fn._conditional.merge(
+    first, second = _dali.split(encoded, is_first)
+    return _dali.merge(
         decoder(first, jpeg_fancy_upsampling=False),
         decoder(second, jpeg_fancy_upsampling=exact),
-        predicate=is_first,
+        is_first,
     )
 
 

@@ -3,19 +3,14 @@
 import numpy as np
 from nvidia.dali.data_node import DataNode
 
-from .stage import MASK, DataSpec, ExactStage, Samples, Stage
+from ..sources.fields import MASK
+from .stage import DataSpec, ExactStage, Identity, Samples, Stage
 
 _IGNORED = 255
 
 
-class ReduceLabels(ExactStage):
+class ReduceLabels(Identity):
     """`do_reduce_labels`: the background, 0, becomes 255, and the other classes count from 0."""
-
-    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        return x
-
-    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
-        return samples
 
     def for_field(self, field: str, image: DataSpec) -> Stage | None:
         return _ReduceIds() if field == MASK else None

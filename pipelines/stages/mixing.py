@@ -1,6 +1,7 @@
 """Stages that mix each sample of a batch with the one before it, and their labels alike."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,9 +11,10 @@ from nvidia.dali.data_node import DataNode
 
 from dali_norm._arguments import number
 
+from ..sources.fields import LABEL, MASK
 from .compiled import CompiledStage
 from .draws import batch_share, uniform
-from .stage import LABEL, MASK, DataSpec, Samples, Stage, Tolerances
+from .stage import IS_PADDING, DataSpec, Samples, Stage, Tolerances
 
 
 class Way(NamedTuple):
@@ -31,6 +33,8 @@ class _Mixture(NamedTuple):
 class Mixing(CompiledStage):
     """Mixes each batch in at most one of its `ways`, so that a choice between them is one pass."""
 
+    extra_fields = (IS_PADDING,)
+
     def __init__(self, *ways: Way) -> None:
         self.ways = ways
 
@@ -41,23 +45,19 @@ class Mixing(CompiledStage):
         return self._height_axis(spec) if any(way.cuts for way in self.ways) else 0
 
     def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
-        if spec.is_padding is None:
-            raise ValueError(
-                f"Stage {self.name} mixes labels too, and Recipe.apply has none; expected a Loader."
-            )
         # The first sample's values serve the batch.
         return {
             "shape": x.shape(),
-            "is_padding": spec.is_padding(),
-            "draws": uniform(3, spec.backend),  # the way, and the box's middle
-            **{
-                f"share_{index}": batch_share(way.alpha, spec.backend)
-                for index, way in enumerate(self.ways)
-            },
+            "draws": uniform(3),  # the way, and the box's middle
+            **{f"share_{index}": batch_share(way.alpha) for index, way in enumerate(self.ways)},
         }
 
     def _by_plugin(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        return fn.plugin.norm_stages.mix(x, *drawn.values(), **self._keywords(spec))
+        return fn.plugin.norm_stages.mix(x, *self._inputs(drawn), **self._keywords(spec))
+
+    def _inputs(self, drawn: dict[str, DataNode]) -> list[DataNode]:
+        shares = (f"share_{index}" for index in range(len(self.ways)))
+        return [drawn[name] for name in ("shape", IS_PADDING, "draws", *shares)]
 
     def _keywords(self, spec: DataSpec) -> dict[str, object]:
         return {
@@ -83,7 +83,7 @@ class Mixing(CompiledStage):
         box, share = self._mixture(self._cut_axis(spec), drawn)
         if box is not None:
             box = (slice(None),) * spec.layout.find("HW") + box
-        return _mixed(samples, _Mixture(box, share), drawn["is_padding"])
+        return _mixed(samples, _Mixture(box, share), drawn[IS_PADDING])
 
     def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
         if all(y.dtype == x.dtype for x, y in zip(samples, expected, strict=True)):
@@ -103,14 +103,14 @@ def _mixed(samples: Samples, mixture: _Mixture, is_padding: Samples) -> Samples:
     if len({x.shape for x in samples}) > 1:
         raise ValueError("The samples of a batch differ in shape, and cannot be mixed.")
     (box, share), results = mixture, list(samples)
-    places = np.flatnonzero(np.logical_not(is_padding))
-    for place, before in zip(places, np.roll(places, 1), strict=True):
-        own, partner = samples[place], samples[before]
+    positions = np.flatnonzero(np.logical_not(is_padding))
+    for position, before in zip(positions, np.roll(positions, 1), strict=True):
+        own, partner = samples[position], samples[before]
         if box is None:
-            results[place] = share * own.astype(float) + (1 - share) * partner.astype(float)
+            results[position] = share * own.astype(float) + (1 - share) * partner.astype(float)
         else:
-            results[place] = own.copy()
-            results[place][box] = partner[box]
+            results[position] = own.copy()
+            results[position][box] = partner[box]
     return results
 
 
@@ -135,19 +135,19 @@ class _MixLabels(_CutMask):
         return replace(spec, dtype=types.FLOAT)
 
     def _by_plugin(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        inputs, keywords = (x, *drawn.values()), self._keywords(spec)
+        inputs, keywords = (x, *self._inputs(drawn)), self._keywords(spec)
         if spec.dtype == types.FLOAT:
             return fn.plugin.norm_stages.mix(*inputs, are_labels=True, **keywords)
         return fn.plugin.norm_stages.mix_classes(*inputs, classes=spec.classes, **keywords)
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         rows = [x if spec.dtype == types.FLOAT else np.arange(spec.classes) == x for x in samples]
-        share, is_padding = self._mixture(self._image_axis, drawn).own_share, drawn["is_padding"]
+        share, is_padding = self._mixture(self._image_axis, drawn).own_share, drawn[IS_PADDING]
         mixed = _mixed(rows, _Mixture(None, share), is_padding)
         return [np.where(flag, 0.0, y) for y, flag in zip(mixed, is_padding, strict=True)]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Mixer(Mixing):
     alpha: float = 1.0
 
@@ -155,6 +155,9 @@ class _Mixer(Mixing):
         if not number("alpha", self.alpha) > 0:
             raise ValueError(f"`alpha` is {self.alpha}; expected a positive number.")
         super().__init__(Way(float(self.alpha), cuts=isinstance(self, CutMix)))
+
+    def _arguments(self) -> tuple[Sequence[object], Mapping[str, object]]:
+        return (), {name: value for name, value in vars(self).items() if name != "ways"}
 
 
 class MixUp(_Mixer):

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -13,12 +14,13 @@ from nvidia.dali.data_node import DataNode
 import dali_norm as dn
 from dali_norm import reference
 
-from ..statistics.values import Statistics, find_statistics
-from .arguments import require_probability
+from ..arguments import require_probability
+from ..sources.fields import MASK
+from ..statistics import PRESETS, Statistics, find_statistics
 from .draws import coin_flip
 from .flips import RandomFlip
-from .resampling import Resampling
-from .stage import MASK, DataSpec, ExactStage, Samples, Stage, Tolerances
+from .maps import Extents, GeometricStage, Mirror, Move, SpatialMap
+from .stage import DataSpec, Samples, Stage, Tolerances, comparable
 
 Keyword: TypeAlias = ArrayLike | types.DALIDataType | tuple[float | None, float | None] | None
 
@@ -31,6 +33,15 @@ class OperatorStage(Stage):
             if keywords.get(name, 0) is None and parameter.default is not None:
                 raise TypeError(f"`{name}` of stage {self.name} is None; expected a value.")
         self.keywords: dict[str, Any] = keywords
+
+    def _arguments(self) -> tuple[Sequence[object], Mapping[str, object]]:
+        known = inspect.signature(getattr(dn, self.operator)).parameters
+        given = {name: value for name, value in vars(self).items() if name != "keywords"}
+        return (), given | {
+            name: value
+            for name, value in self.keywords.items()
+            if name not in known or comparable(value) != known[name].default
+        }
 
     def _keywords(self, spec: DataSpec) -> dict[str, Any]:
         return self.keywords
@@ -56,10 +67,8 @@ class OperatorStage(Stage):
     def for_field(self, field: str, image: DataSpec) -> Stage | None:
         moves = [name for name in ("roi_start", "roi_shape") if self.keywords.get(name) is not None]
         moves += ["mirror"] * bool(self.keywords.get("mirror"))
-        if (self.keywords.get("output_layout") or image.layout).replace(
-            "C", ""
-        ) != image.layout.replace("C", ""):
-            moves.append("output_layout")
+        layouts = image.layout, self.keywords.get("output_layout") or image.layout
+        moves += ["output_layout"] * (len({layout.replace("C", "") for layout in layouts}) > 1)
         if field == MASK and moves:
             raise ValueError(
                 f"`{moves[0]}` of stage {self.name} would move the image but not its mask; "
@@ -78,7 +87,7 @@ class _AffineStage(OperatorStage):
         return [reference.allowed_error(y, dtype, scale=scale, shift=shift) for y in expected]
 
 
-class Normalize(_AffineStage):
+class Normalize(_AffineStage, GeometricStage):
     """`dali_norm.normalize`, with a fused random flip.
 
     `statistics` is a preset's name, a file from ``dali-norm stats`` or a `Statistics`. It is
@@ -102,6 +111,10 @@ class Normalize(_AffineStage):
         self.statistics = None if statistics is None else find_statistics(statistics)
         self.flip_probability = flip_probability
 
+    def _arguments(self) -> tuple[Sequence[object], Mapping[str, object]]:
+        presets = (name for name, preset in PRESETS.items() if preset == self.statistics)
+        return (), {**super()._arguments()[1], "statistics": next(presets, self.statistics)}
+
     def _keywords(self, spec: DataSpec) -> dict[str, Any]:
         # The stage refuses instead, since it knows the data's scale.
         keywords = self.keywords | {"unit_scale_warning": False}
@@ -117,10 +130,15 @@ class Normalize(_AffineStage):
             scaled = scaled.rescaled(spec.value_range)
         return keywords | {"mean": scaled.mean, "stddev": scaled.stddev}
 
-    def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
-        if not self.flip_probability:
-            return {}
-        return {"mirror": coin_flip(self.flip_probability, spec.backend)}
+    def moves(self, spec: DataSpec) -> Sequence[Move]:
+        moves = [Move.MIRROR] * bool(self.flip_probability) + [Move.NORMALIZE]
+        return moves if self.resample_keywords(spec) else []
+
+    def draw_for(self, extents: Extents) -> dict[str, DataNode]:
+        return {"mirror": coin_flip(self.flip_probability)} if self.flip_probability else {}
+
+    def spatial_map(self, extents: Extents, **drawn: DataNode) -> SpatialMap:
+        return SpatialMap(mirror=Mirror("W", drawn["mirror"]) if drawn else None)
 
     def output(self, spec: DataSpec) -> DataSpec:
         _refuse_unit_scale(self.keywords, spec)
@@ -145,29 +163,39 @@ class Normalize(_AffineStage):
         gain = divisor / np.where(scale == 0, np.inf, scale)
         return gain, mean - gain * shift
 
-    def folded(self, run: Resampling, spec: DataSpec, **drawn: DataNode) -> Resampling | None:
+    def resample_keywords(self, spec: DataSpec) -> dict[str, Any] | None:
+        """With which `resample` does its work, if it can."""
         given = {name: value for name, value in self._keywords(spec).items() if value is not None}
         # With both statistics supplied, the axes have no effect.
         given = {k: v for k, v in given.items() if k not in ("axes", "axis_names", "axis_mask")}
-        statistics = [given.get("mean"), given.get("stddev")]
-        can_join = (
-            given.keys() <= {"mean", "stddev", "dtype", "output_layout", "unit_scale_warning"}
-            and all(values is not None and np.ndim(values) <= 1 for values in statistics)
-            and run.has_room_for("mirror" if drawn else "mean")
+        is_supplied = all(
+            name in given and np.ndim(given[name]) <= 1 for name in ("mean", "stddev")
         )
-        return run.extended(**given, **drawn) if can_join else None
+        is_simple = given.keys() <= {
+            "mean",
+            "stddev",
+            "dtype",
+            "output_layout",
+            "unit_scale_warning",
+        }
+        return given if is_supplied and is_simple else None
+
+    def can_mirror(self, spec: DataSpec) -> bool:
+        """Whether the operator's own flip equals one before it."""
+        # These would apply before that flip, or tie the flipped samples together.
+        return not (
+            self.flip_probability
+            or {"mirror", "roi_start", "roi_shape", "batch"} & set(self.keywords)
+            or any(np.ndim(value) > ("C" in spec.layout) for value in self.keywords.values())
+        )
 
     def for_field(self, field: str, image: DataSpec) -> Stage | None:
         super().for_field(field, image)
         return _MirrorMask() if field == MASK and self.flip_probability else None
 
 
-class _MirrorMask(ExactStage):
-    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        return RandomFlip().apply(x, spec, flip=drawn["mirror"])
-
-    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
-        return RandomFlip().reference(samples, spec, flip=drawn["mirror"])
+class _MirrorMask(RandomFlip):
+    _drawn = "mirror"
 
 
 def _refuse_unit_scale(keywords: dict[str, Any], spec: DataSpec) -> None:

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from nvidia.dali.data_node import DataNode
 
+from ..sources.fields import MASK
 from .draws import drawn_from, looked_up
-from .retouches import multiply_add
-from .retouching import Retouching, WarpMask, operations_at
-from .stage import MASK, DataSpec, Stage
+from .maps import Extents
+from .operation_lists import OperationList, operations_at
+from .pixel_operations import multiply_add
+from .stage import DataSpec, Stage
 
 _STRONGEST = 30  # magnitudes count from 0
 _MOST_OPERATIONS = 100
@@ -47,12 +49,12 @@ def _outcomes(
     return [name for name, _ in outcomes], [amount for _, amount in outcomes]
 
 
-class _Policy(Retouching):
+class _Policy(OperationList):
     def for_field(self, field: str, image: DataSpec) -> Stage | None:
-        return WarpMask() if field == MASK else None
+        return self if field == MASK else None
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class TrivialAugmentWide(_Policy):
     """One random operation for each image, at a random magnitude.
 
@@ -64,14 +66,14 @@ class TrivialAugmentWide(_Policy):
         names, amounts = _outcomes(
             range(_STRONGEST + 1), shear=0.99, shift=32, angle=135, gain=0.99, bits=6
         )
-        places = drawn_from(range(len(names)), 1, spec.backend)
+        positions = drawn_from(range(len(names)), 1)
         return {
-            "operations": operations_at(places, names, spec.backend),
-            "amounts": looked_up(places, amounts, spec.backend),
+            "operations": operations_at(positions, names),
+            "amounts": looked_up(positions, amounts),
         }
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class RandAugment(_Policy):
     """That many random operations for each image, at one `magnitude` from 0 to 30.
 
@@ -99,12 +101,12 @@ class RandAugment(_Policy):
         )
         if not self.operations:
             names, amounts = ["identity"], [0]
-        places = drawn_from(range(len(names)), int(max(self.operations, 1)), spec.backend)
-        sides, units = spec.sides_of(x), 1
+        positions = drawn_from(range(len(names)), int(max(self.operations, 1)))
+        sides, units = Extents(x.shape(), spec.layout).of("HW"), 1
         for axis, translation in enumerate(["translate_y", "translate_x"]):
-            is_along = looked_up(places, [name == translation for name in names], spec.backend)
+            is_along = looked_up(positions, [name == translation for name in names])
             units += is_along * (sides[axis] - 1)
         return {
-            "operations": operations_at(places, names, spec.backend),
-            "amounts": looked_up(places, amounts, spec.backend) * units,
+            "operations": operations_at(positions, names),
+            "amounts": looked_up(positions, amounts) * units,
         }

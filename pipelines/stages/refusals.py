@@ -2,14 +2,16 @@
 
 import re
 
-from nvidia.dali import fn, ops, types
+from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
+
+from dali_norm import _dali
 
 
 def refused_unless(is_fine: DataNode, values: DataNode, reason: str) -> DataNode:
     """Passes on `values`, a vector. DALI has no assertion, so a reshape fails under that name."""
     length = fn.cast(values.shape() + (is_fine == 0), dtype=types.INT32)
-    return ops.Reshape(_display_name=f"<<{reason}>>")(values, shape=length)
+    return _dali.named_reshape(values, length, f"<<{reason}>>")
 
 
 def reason_in(error: Exception) -> str | None:

@@ -1,26 +1,24 @@
 """Stages that resize images as torchvision does with Pillow's, bit for bit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from nvidia.dali import fn, math, types
 from nvidia.dali.data_node import DataNode
 
 from dali_norm import reference
-from dali_norm._arguments import choice
-from dali_norm.ops.resample import INTERPOLATIONS
+from dali_norm._arguments import INTERPOLATIONS, choice
 
-from .arguments import require_box_ranges
+from ..arguments import Size, require_box_ranges, sides_of
+from ..sources.fields import MASK
 from .boxes import random_box
-from .refusals import refused_unless
-from .resampling import LAYOUTS, Resampling
-from .sizes import MOST_PIXELS, Size, sides_of
-from .stage import MASK, DataSpec, Samples, Stage, Tolerances
+from .maps import RESAMPLE_LAYOUTS, Box, Extents, GeometricStage, Move, Sides, SpatialMap
+from .stage import DataSpec, Samples, Tolerances
 
 
-@dataclass
-class Resize(Stage):
+@dataclass(eq=False, repr=False)
+class Resize(GeometricStage):
     """Resizes to (height, width), or the shorter side to a number.
 
     `interpolation` is "nearest", "bilinear", "bicubic" or "lanczos".
@@ -39,16 +37,16 @@ class Resize(Stage):
         self.interpolation = choice("interpolation", name, INTERPOLATIONS)
 
     def output(self, spec: DataSpec) -> DataSpec:
-        if spec.layout not in LAYOUTS:
+        if spec.layout not in RESAMPLE_LAYOUTS:
             raise ValueError(
                 f"Stage {self.name} is given layout {spec.layout!r}; expected 'HWC', 'CHW' or 'HW'."
             )
         return spec
 
-    def _size(self, run: Resampling) -> DataNode | list[int]:
+    def _size(self, extents: Extents) -> Sides:
         if isinstance(self.size, Sequence):
             return sides_of(self.size)
-        sides = run.sides()
+        sides = extents.of("HW")
         return sides * int(self.size) // fn.reductions.min(sides)
 
     def _true_size(self, sides: list[int]) -> list[int]:
@@ -56,50 +54,40 @@ class Resize(Stage):
             return sides_of(self.size)
         return [int(self.size * side / min(sides)) for side in sides]
 
-    def folded(self, run: Resampling, spec: DataSpec, **drawn: DataNode) -> Resampling | None:
-        if not run.has_room_for("size"):
-            return None
-        return run.extended(size=self._size(run), interpolation=self.interpolation)
+    def _filter(self, spec: DataSpec) -> str:
+        return "nearest" if spec.role == MASK else self.interpolation
+
+    def moves(self, spec: DataSpec) -> Sequence[Move]:
+        return [Move.RESIZE]
+
+    def spatial_map(self, extents: Extents, **drawn: DataNode) -> SpatialMap:
+        return SpatialMap(size=self._size(extents), interpolation=self.interpolation)
 
     def runs_its_reference(self, spec: DataSpec) -> bool:
         return spec.backend == "python"
-
-    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        run = self.folded(Resampling(x, spec), spec, **drawn)
-        assert run is not None
-        if isinstance(size := run.keywords["size"], DataNode):
-            reason = (
-                f"Stage {self.name} would make an image of over {MOST_PIXELS:,} pixels. With a "
-                "crop right after it only the crop is made, except by check."
-            )
-            run = run.extended(size=refused_unless(size[0] * size[1] <= MOST_PIXELS, size, reason))
-        return run.node()
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         axes = self._axes("HW", spec)
         sizes = reference.PerSample(self._true_size([x.shape[a] for a in axes]) for x in samples)
         resized = reference.resample(
-            samples, layout=spec.layout, size=sizes, interpolation=self.interpolation
+            samples, layout=spec.layout, size=sizes, interpolation=self._filter(spec)
         )
         return [y.astype(x.dtype) for x, y in zip(samples, resized, strict=True)]
 
     def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
-        if spec.dtype in (types.UINT8, types.UINT16) or self.interpolation == "nearest":
+        if spec.dtype in (types.UINT8, types.UINT16) or self._filter(spec) == "nearest":
             return [0] * len(samples)
         return super().tolerance(samples, expected, spec)
 
-    def for_field(self, field: str, image: DataSpec) -> Stage | None:
-        return Resize(self.size, interpolation="nearest") if field == MASK else None
 
-
-@dataclass
+@dataclass(eq=False, repr=False)
 class ResizeKeepingRatio(Resize):
     """Scales an image until it just covers `size`, or with `fits` just fits in it. timm has it."""
 
     fits: bool = False
 
-    def _size(self, run: Resampling) -> DataNode:
-        sides = fn.cast(run.sides(), dtype=types.FLOAT64)
+    def _size(self, extents: Extents) -> Sides:
+        sides = fn.cast(extents.of("HW"), dtype=types.FLOAT64)
         ratios = sides / np.array(sides_of(self.size), np.int32)
         scaled = sides / (math.max if self.fits else math.min)(ratios[0], ratios[1])
         # To the nearest, with ties to even.
@@ -110,11 +98,8 @@ class ResizeKeepingRatio(Resize):
         ratio = (max if self.fits else min)(np.divide(sides, sides_of(self.size)).tolist())
         return [max(round(side / ratio), 1) for side in sides]
 
-    def for_field(self, field: str, image: DataSpec) -> Stage | None:
-        return replace(self, interpolation="nearest") if field == MASK else None
 
-
-@dataclass
+@dataclass(eq=False, repr=False)
 class RandomResizedCrop(Resize):
     """Crops a random part, of `scale` times the area and of aspect `ratio`, and resizes it."""
 
@@ -125,29 +110,23 @@ class RandomResizedCrop(Resize):
         super().__post_init__()
         require_box_ranges(self.scale, self.ratio)
 
-    def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
+    def moves(self, spec: DataSpec) -> Sequence[Move]:
+        return [Move.REGION, Move.RESIZE]
+
+    def draw_for(self, extents: Extents) -> dict[str, DataNode]:
         # Each operator counts at 100,000 images a second, and the box ignores a third extent.
-        is_plain = spec.layout == "HWC" and spec.known_sides is None
-        return random_box(
-            x.shape() if is_plain else spec.sides_of(x), self.scale, self.ratio, spec.backend
-        )
+        whole = extents.node if extents.layout.startswith("HW") else extents.of("HW")
+        return random_box(whole, self.scale, self.ratio)
+
+    def spatial_map(self, extents: Extents, **drawn: DataNode) -> SpatialMap:
+        region = Box(drawn["start"], drawn["shape"])
+        return SpatialMap(region, sides_of(self.size), self.interpolation)
 
     def _true_size(self, sides: list[int]) -> list[int]:
         return sides_of(self.size)
-
-    def folded(self, run: Resampling, spec: DataSpec, **drawn: DataNode) -> Resampling | None:
-        if not run.has_room_for("roi_start"):
-            return None
-        return run.extended(
-            roi_start=drawn["start"], roi_shape=drawn["shape"], size=sides_of(self.size),
-            interpolation=self.interpolation,
-        )  # fmt: skip
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         before = (slice(None),) * spec.layout.index("H")
         boxes = zip(samples, drawn["start"], drawn["shape"], strict=True)
         crops = [x[(*before, *map(slice, start, start + shape))] for x, start, shape in boxes]
         return super().reference(crops, spec)
-
-    def for_field(self, field: str, image: DataSpec) -> Stage | None:
-        return RandomResizedCrop(self.size, interpolation="nearest") if field == MASK else None

@@ -1,24 +1,26 @@
 """What a stage is: a piece of DALI graph, with the reference and tolerance that judge it."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+import reprlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from nvidia.dali import types
 from nvidia.dali.data_node import DataNode
 
 import dali_norm as dn
+from dali_norm import _dali
 from dali_norm.backends import Backend
 
-from ..sources.feed import Feed
+from ..sources.fields import IMAGE, MASK
 
-# The fields of a sample.
-IMAGE, LABEL, MASK = "image", "label", "mask"
+IS_PADDING = "is_padding"  # the field that flags the samples which only fill up a batch
 
 Samples: TypeAlias = list[np.ndarray]
 Tolerances: TypeAlias = Sequence[float | np.ndarray]
+_Result = TypeVar("_Result")
 
 
 class StageDefinitionError(ValueError):
@@ -29,17 +31,23 @@ class NoReferenceError(NotImplementedError):
     """The stage defines no reference."""
 
 
+class Encoded(NamedTuple):
+    """What a field's files hold, before they are decoded."""
+
+    dtype: types.DALIDataType = types.UINT8
+    rank: int = 3
+    needs_numpy: bool = False  # DALI cannot decode some of them
+    has_jpegs: bool = True
+    is_path: bool = False  # the field starts as their paths, and not their bytes
+
+
 @dataclass(frozen=True)
 class DataSpec:
-    """What is known of a stage's input while the graph is built, and how the pipeline runs.
+    """What is known of one field's values before any graph exists, and where they are computed.
 
     `value_range` is the scale of the pixels, such as (0, 255), or None where they have none.
-    `stored_dtype`, `stored_rank` and `needs_numpy` describe the files: the type that holds their
-    values, their rank, and whether DALI cannot decode some of them. `padding` is the value of what
-    a crop adds. `feed` can decode the files ahead of the graph, while their bytes are unchanged.
-    `known_sides` pairs the input with a way to its sides, where a fusion may never compute it.
-    `classes` is their number, and `is_padding` flags the samples that only fill up a batch.
-    `channels` is the extent of C, as far as the built-in stages know it.
+    `role` is "image", "mask" or "label", and `fill` what a crop or a warp adds to it. `channels`
+    is the extent of C, as far as the built-in stages know it, and `classes` a label's number.
     """
 
     dtype: types.DALIDataType = types.UINT8
@@ -47,17 +55,11 @@ class DataSpec:
     value_range: tuple[float, float] | None = None
     device: str = "cpu"
     backend: str = "plugin"
-    stored_dtype: types.DALIDataType = types.UINT8
-    stored_rank: int = 3
-    needs_numpy: bool = False
-    padding: int = 0
-    feed: Feed | None = field(default=None, compare=False, repr=False)
-    known_sides: tuple[DataNode, Callable[[], DataNode]] | None = field(
-        default=None, compare=False, repr=False
-    )
-    classes: int = 0
-    is_padding: Callable[[], DataNode] | None = field(default=None, compare=False, repr=False)
+    role: str = IMAGE
+    fill: int = 0
     channels: int | None = field(default=None, compare=False)
+    classes: int = 0
+    encoded: Encoded = Encoded()  # noqa: RUF009
 
     @property
     def numpy_dtype(self) -> np.dtype:
@@ -68,21 +70,46 @@ class DataSpec:
         """The `backend=` to give a dali_norm operator on this input."""
         return dn.NumbaBackend(self.dtype, self.layout) if self.backend == "numba" else self.backend
 
-    def sides_of(self, x: DataNode) -> DataNode:
-        """The height and width of `x`."""
-        if self.known_sides is not None and self.known_sides[0] is x:
-            return self.known_sides[1]()
-        first = self.layout.index("H")
-        return x.shape()[first : first + 2]
+
+def comparable(value: Any) -> Any:
+    """Arrays, lists and tuples of the same items become equal."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: comparable(item) for key, item in value.items()}
+    return [comparable(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _shown(value: object) -> str:
+    return f"types.{value.name}" if isinstance(value, types.DALIDataType) else repr(value)
 
 
 class Stage:
     """One step of a recipe. Subclasses define `apply` and `reference`, and the rest as needed.
 
-    With masks, a stage defines `for_field`, or sets `moves_pixels` to False.
+    With masks, a stage defines `for_field`, or sets `moves_pixels` to False. Two stages of one
+    class are equal if their attributes are.
     """
 
     moves_pixels = True
+    extra_fields: Sequence[str] = ()  # of the sample, which come with its drawn values
+
+    def _arguments(self) -> tuple[Sequence[object], Mapping[str, object]]:
+        """By position and by keyword."""
+        return (), vars(self)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Stage) or type(other) is not type(self):
+            return NotImplemented
+        return other is self or comparable(self._arguments()) == comparable(other._arguments())
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    @reprlib.recursive_repr()
+    def __repr__(self) -> str:
+        values, keywords = self._arguments()
+        listed = *map(_shown, values), *(f"{k}={_shown(value)}" for k, value in keywords.items())
+        return f"{type(self).__name__}({', '.join(listed)})"
 
     @property
     def name(self) -> str:
@@ -158,23 +185,49 @@ def is_built_in(kind: type) -> bool:
     return kind.__module__.startswith(f"{__package__}.")
 
 
+def is_unchanged(stage: Stage) -> bool:
+    """A subclass, or an instance with a method replaced, may do something else."""
+    return is_built_in(type(stage)) and not any(map(callable, vars(stage).values()))
+
+
+def applies_as(stage: Stage, kind: type[Stage]) -> bool:
+    """Whether its `apply` is that class's own."""
+    return getattr(stage.apply, "__func__", None) is kind.apply
+
+
 def output_of(stage: Stage, spec: DataSpec) -> DataSpec:
     """A user's stage need not say that it changes the channels."""
     output = stage.output(spec)
     return output if is_built_in(type(stage)) else replace(output, channels=None)
 
 
-def follower_of(stage: Stage, field: str, image: DataSpec) -> Stage | None:
+def follower_of(stage: Stage, role: str, image: DataSpec) -> Stage | None:
     """`for_field`, unless a user's `apply` might move the image and leave its mask behind."""
-    follower = stage.for_field(field, image)
+    follower = stage.for_field(role, image)
     own = {name for kind in type(stage).__mro__ if not is_built_in(kind) for name in vars(kind)}
-    has_said = not stage.moves_pixels or "for_field" in own | set(vars(stage)) or follower is stage
-    if field == MASK and "apply" in own and not has_said:
+    stays = not stage.moves_pixels and follower is not stage
+    if role == MASK and "apply" in own and not (stays or "for_field" in own | set(vars(stage))):
         raise ValueError(
             f"The data has masks, but stage {stage.name} does not say what becomes of them. Define "
             "its for_field() if it moves pixels, or else set moves_pixels = False in its class."
         )
     return follower
+
+
+def call_with_conditionals(
+    method: Callable[..., _Result], x: DataNode, spec: DataSpec, **drawn: DataNode
+) -> _Result:
+    """Lets a stage's method use `if` on a DataNode.
+
+    Only a method that needs it is converted: that breaks others, such as Python operators.
+    """
+    try:
+        return method(x, spec, **drawn)
+    except TypeError as error:
+        if not _dali.needs_conditionals(error):
+            raise
+    with _dali.conditionals(x, *drawn.values()):
+        return _dali.converted(method)(x, spec, **drawn)
 
 
 class ExactStage(Stage):
@@ -184,8 +237,9 @@ class ExactStage(Stage):
         return [0] * len(samples)
 
 
-class MovingStage(ExactStage):
-    """An exact stage that finds its axes by name, and so serves a mask as it does the image."""
+class Identity(ExactStage):
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        return x
 
-    def for_field(self, field: str, image: DataSpec) -> Stage | None:
-        return self if field == MASK else None
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        return samples

@@ -11,9 +11,9 @@ from nvidia.dali import Pipeline, backend, types
 import dali_norm as dn
 import dali_norm.ops
 from dali_norm._call import Call
+from dali_norm._formulas import FORMULAS
 from dali_norm.backends import dispatch
 from dali_norm.backends.numba.operators import OPERATORS
-from dali_norm.reference._formulas import FORMULAS
 
 NAMES = [module.name for module in pkgutil.iter_modules(dali_norm.ops.__path__)]
 SCHEMAS = {

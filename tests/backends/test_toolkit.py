@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from dali_norm.backends import driver
+
 SCRIPT = Path(__file__).parents[2] / "cmake" / "toolkit.py"
 CHOOSE = f"""
-import pathlib, runpy, sys
+import cuda.bindings.runtime, pathlib, runpy, sys
 sys.path = [entry for entry in sys.path if "site-packages" not in entry]
 sys.prefix = "prefix"
 print(runpy.run_path({str(SCRIPT)!r})["choose"]("", pathlib.Path("system"))[0].absolute())
@@ -122,11 +124,9 @@ def test_a_named_nvcc_is_never_replaced(machine):
     assert done.returncode == 1 and "missing/nvcc: It does not run" in done.stderr
 
 
-@pytest.mark.parametrize("cuda, refuses", [(12080, True), (13000, False), (0, False)])
+@pytest.mark.parametrize("cuda, refuses", [((12, 8), True), ((13, 0), False), (None, False)])
 def test_an_old_driver_is_explained_at_run_time(machine, cuda, refuses):
-    machine.driver(cuda)
-    script = """if True:
-        import ctypes, types
+    script = f"""if True:
         import numpy as np
         from nvidia.dali import Pipeline, fn
         import dali_norm as dn
@@ -134,16 +134,14 @@ def test_an_old_driver_is_explained_at_run_time(machine, cuda, refuses):
         from dali_norm.backends import driver, library
 
         _build.CUDA_VERSION = (13, 1)
-        # Only we load the fake, since DALI would need more of it.
-        driver.ctypes = types.SimpleNamespace(**vars(ctypes))
-        driver.ctypes.CDLL = lambda name: ctypes.CDLL(f"driver/{name}")
+        driver.cuda_of_driver = lambda: {cuda}
         with Pipeline(1, 1, None) as pipeline:
             pipeline.set_outputs(dn.normalize(np.float32([1, 3])))
         assert np.array(pipeline.run()[0][0]).tolist() == [-1, 1]
         try:
             dn.normalize(fn.external_source(name="x", device="gpu"))
         except dn.PluginUnavailableError as error:
-            assert str(error) == library.driver_problem()
+            assert str(error) == library.gpu_problem(0)
             print(error)
     """
     machine.environment = dict(os.environ)
@@ -151,3 +149,26 @@ def test_an_old_driver_is_explained_at_run_time(machine, cuda, refuses):
     assert done.returncode == 0, done.stderr
     words = ["CUDA 13.1", "CUDA 12.8", "580 or later", "cuda-nvcc"]
     assert [word in done.stdout for word in words] == [refuses] * len(words)
+
+
+@pytest.mark.parametrize(
+    ("built", "gpu", "runs"),
+    [
+        ("90-real", (9, 0), True), ("80-real", (8, 9), True), ("75-real;80-real;90", (12, 0), True),
+        ("75-virtual", (9, 0), True), ("native", (8, 0), True), ("120a-real", (12, 0), True),
+        ("90-real", (8, 0), False), ("90-real", (10, 0), False), ("89", (8, 6), False),
+    ],
+)  # fmt: skip
+def test_a_gpu_that_the_plugin_has_no_code_for(built, gpu, runs):
+    problem = driver.lack_of_code(built.split(";"), gpu)
+    assert problem is None if runs else f"`make` on this machine, or `CUDAARCHS={gpu[0]}" in problem
+
+
+@pytest.mark.parametrize(("gpus", "built"), [("", "90-real"), ("8.9 8.0 8.9", "80-real;89-real")])
+def test_make_builds_once_for_the_machine_s_gpus(tmp_path, gpus, built):
+    (smi := tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\nprintf '%s\\n' {gpus}")
+    smi.chmod(0o755)
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "VENV": str(tmp_path / "venv")}
+    command = "make", "--dry-run", "demo", "test", "lint"
+    said = subprocess.check_output(command, cwd=SCRIPT.parents[1], env=environment, text=True)
+    assert said.count("pip install -q -e") == said.count(f"the plugin for {built}.") == 1

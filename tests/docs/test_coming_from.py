@@ -7,7 +7,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from nvidia.dali import fn
+from torchvision import transforms
 
 import dali_norm as dn
 from harness import PerSample, arrays, assert_matches, noise, source
@@ -111,7 +113,6 @@ def test_rpp(ours, mode, axis_mask):
 
 @rows("torchvision Normalize")
 def test_torchvision_normalize(ours):
-    transforms = pytest.importorskip("torchvision.transforms")
     tensors = [transforms.ToTensor()(image) for image in IMAGES]
     planes = [tensor.numpy() for tensor in tensors]
     theirs = [transforms.Normalize(**IMAGENET)(tensor).numpy() for tensor in tensors]
@@ -123,7 +124,6 @@ def test_torchvision_normalize(ours):
 
 @rows("torchvision ToTensor, Normalize")
 def test_torchvision_from_bytes(ours):
-    transforms = pytest.importorskip("torchvision.transforms")
     steps = transforms.Compose([transforms.ToTensor(), transforms.Normalize(**IMAGENET)])
     assert_matches(ours(IMAGES, "HWC", **IMAGENET), [steps(image).numpy() for image in IMAGES])
 
@@ -312,7 +312,6 @@ def test_onnx_lrn(ours):
 @rows("PyTorch local_response_norm")
 @pytest.mark.parametrize("size", [4, 5])
 def test_pytorch_lrn(ours, size):
-    torch = pytest.importorskip("torch")
     keywords = {"size": size, "k": 2, **LRN_NUMBERS}
     theirs = torch.nn.functional.local_response_norm(torch.from_numpy(MAPS), **keywords)
     assert_matches(ours(MAPS, "CHW", **keywords), theirs.numpy())

@@ -27,20 +27,18 @@ def test_serialize_pipeline():
 
 @pytest.mark.parametrize("launch", [python, two_ranks])
 def test_train_classifier(launch):
-    pytest.importorskip("torch")
     assert launch("samples/train_classifier.py").splitlines()[-1] == "epoch 3: 21 of 21 right"
 
 
 @pytest.mark.parametrize(
-    ("script", "needs", "last_line"),
+    ("script", "last_line"),
     [
-        ("fine_tune_from_table", "pandas", "held out: 12 of 12 right"),
-        ("segment", "torch", r"pixel accuracy (9[5-9]|100)%"),
-        ("thirteen_bands", "torch", r"\(8, 13, 32, 32\): mean -?0.0, stddev 1.0"),
-        ("nifti_patches", "torch",
+        ("fine_tune_from_table", "held out: 12 of 12 right"),
+        ("segment", r"pixel accuracy (9[5-9]|100)%"),
+        ("thirteen_bands", r"\(8, 13, 32, 32\): mean -?0.0, stddev 1.0"),
+        ("nifti_patches",
          r"\(2, 24, 24, 24\): tissue mean -?0.00, stddev 1.00; background 0"),
     ],
 )  # fmt: skip
-def test_data_as_people_have_it(script, needs, last_line):
-    pytest.importorskip(needs)
+def test_data_as_people_have_it(script, last_line):
     assert re.fullmatch(last_line, python(f"samples/{script}.py").splitlines()[-1])

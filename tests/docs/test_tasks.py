@@ -24,9 +24,7 @@ def data(tmp_path, monkeypatch):
     return write(tmp_path / "data", files | {"train.csv": table.encode()})
 
 
-def run(heading, *needs):
-    for module in needs:
-        pytest.importorskip(module)
+def run(heading):
     program = re.search(rf"## {heading}.*?```py\n(.*?)```", PAGE, re.DOTALL)[1]
     program = program.replace("range(10)", "range(1)").replace("epochs=10", "epochs=1, devices=1")
     exec(program, names := {"__name__": __name__})
@@ -39,18 +37,18 @@ def test_evaluating(data):
         (data / "val" / f"{label:03}").mkdir(parents=True)
     for label, name in (285, "chelsea.png"), (967, "coffee.png"):  # Egyptian cat, espresso
         Image.open(PHOTOS / name).save(data / "val" / str(label) / "a.jpg")
-    assert run("Evaluate", "timm")["right"] == 2
+    assert run("Evaluate")["right"] == 2
 
 
 @pytest.mark.hub
 def test_fine_tuning(data):
-    network = run("Fine-tune", "timm", "lightning", "pandas")["network"]
+    network = run("Fine-tune")["network"]
     assert network.fc.weight.shape == (2, 512) and network.fc.weight.isfinite().all()
     assert any(data.parent.glob("lightning_logs/*/checkpoints/*"))
 
 
 def test_segmentation(data):
-    names = run("Train a segmentation", "torchvision")
+    names = run("Train a segmentation")
     assert names["loss"].isfinite() and names["masks"].shape == (2, 256, 256)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from nvidia.dali import fn
 
 import dali_norm as dn
@@ -32,7 +33,7 @@ def test_runs_of_like_samples(target, layout, shape):
 def test_like_samples_anywhere_in_memory(device, order, layout, shape):
     store = host = np.stack(noise([shape] * 7))
     if device == "gpu":
-        store = pytest.importorskip("torch").from_numpy(host).cuda()
+        store = torch.from_numpy(host).cuda()
 
     def graph():
         views = [store[index] for index in order]

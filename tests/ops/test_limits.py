@@ -1,7 +1,6 @@
 """Sizes that overflow narrow indices and launch grids, long runs, and a shared GPU."""
 
 import itertools
-import os
 import resource
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from nvidia.dali import fn, types
 
 import dali_norm as dn
@@ -138,11 +138,8 @@ def test_host_memory_stays_flat(backend_target):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(
-    "PYTEST_XDIST_WORKER" in os.environ, reason="CUDA reports the memory of all processes together"
-)
+@pytest.mark.alone
 def test_gpu_memory_stays_flat():
-    torch = pytest.importorskip("torch")
 
     def device_bytes():
         free, total = torch.cuda.mem_get_info()
@@ -164,7 +161,6 @@ def test_gpu_memory_stays_flat():
     ids=["uniform", "large ragged", "one huge"],
 )
 def test_a_busy_gpu_changes_no_bit(shapes):
-    torch = pytest.importorskip("torch")
     samples = noise(shapes, "uint8")
     pipelines = [
         GPU.pipeline(lambda: every_kernel(source(samples, "HWC", "gpu")), len(samples), threads)

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+import torch
 
 from dali_norm import reference
 from harness import PerSample, assert_matches, noise
@@ -30,7 +31,6 @@ def test_lrn_is_onnx_runtime_s(size, alpha, beta, k):
 
 @pytest.mark.parametrize("size", range(1, 18))
 def test_lrn_windows_are_pytorch_s_or_their_mirror_image(size):
-    torch = pytest.importorskip("torch")
     x, numbers = maps(H, W).astype(np.float64), {"size": size, "alpha": 3, "beta": 0.75, "k": 2}
     theirs = torch.nn.functional.local_response_norm(torch.from_numpy(x), **numbers).numpy()
     ours = reference.lrn(x, layout="CHW", even_window="torch", **numbers)

@@ -11,7 +11,7 @@ from nvidia.dali import backend
 
 import dali_norm as dn
 
-SCHEMA_PREFIX = "plugin__norm__"
+SCHEMA_PREFIX = "plugin__norm_"
 
 
 def parameters(function):
@@ -36,9 +36,9 @@ def _members(kind):
 def _name(value):
     if inspect.isclass(value):
         own = None if issubclass(value, Exception) else parameters(value)
-        return {"module": value.__module__, "parameters": own, "members": _members(value)}
+        return {"parameters": own, "members": _members(value)}
     if inspect.isfunction(value):
-        return {"module": value.__module__, "parameters": parameters(value)}
+        return {"parameters": parameters(value)}
     return {}
 
 

@@ -1,14 +1,14 @@
 """Runs other libraries' operators on NumPy arrays."""
 
 import numpy as np
-import pytest
+import onnx
+import onnxruntime
 
 from harness import Target, arrays, source
 
 
 def run_onnx(operator, *inputs, outputs=1, **attributes):
     """The first output of one float32 ONNX node, from ONNX Runtime."""
-    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
     feeds = {f"input{index}": value for index, value in enumerate(inputs)}
     results = [f"output{index}" for index in range(outputs)]
 
@@ -20,7 +20,7 @@ def run_onnx(operator, *inputs, outputs=1, **attributes):
     model = onnx.helper.make_model_gen_version(
         graph, opset_imports=[onnx.helper.make_opsetid("", 15)]
     )
-    session = runtime.InferenceSession(
+    session = onnxruntime.InferenceSession(
         model.SerializeToString(), providers=["CPUExecutionProvider"]
     )
     # Training mode updates the running statistics in place.

@@ -11,10 +11,9 @@ from nvidia.dali.data_node import DataNode
 
 from ... import _geometry as geometry
 from ..._arguments import to_float32
-from ..._call import Call, Implementations, Normalization
+from ..._call import Call, Implementations, MinMax, Normalization
 from ..._geometry import NormalizationFit, SampleFit, Shape
 from ..._varying import PerSample
-from ...ops.min_max import MinMax
 from . import kernels, pooling
 from .graph import Batch, Graph
 from .plan import CENTER, OFFSET, PIVOT, REST, SPREAD

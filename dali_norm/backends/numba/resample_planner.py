@@ -6,11 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from nvidia.dali import types
 
-from ..._arguments import DATA_TYPES
+from ..._arguments import DATA_TYPES, INTERPOLATIONS
 from ..._call import Call
 from ..._geometry import Shape
 from ..._stretches import fit_resampling
-from ...ops.resample import INTERPOLATIONS
 from . import kernels
 from .plan import RESAMPLE_PLAN
 from .planner import Plans, strides_of, template_for

@@ -1,33 +1,15 @@
-// Serves the pipelines' Read. DALI's own operator cannot tell that a file has changed, and reads on
-// all the threads. That hides a network's latency, but from the page cache 16 threads can be half
-// as fast as 4.
+// Serves the pipelines' Read. DALI's own operator cannot tell that a file has changed.
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <chrono>
 #include <system_error>
 
 #include "dali/pipeline/operator/checkpointing/stateless_operator.h"
 #include "operators/common/batch.h"
 
 namespace dali_norm {
-
-// Times the batches on a few threads and on all, and mostly takes the faster way.
-class ThreadChoice {
- public:
-  bool takes_all() const {
-    if (batches_ < 4) return batches_ % 2;
-    return (seconds_[true] < seconds_[false]) != (batches_ % kRetrial == 0);
-  }
-  void record(double seconds_per_file) { seconds_[takes_all()] = seconds_per_file, ++batches_; }
-
- private:
-  static constexpr int kRetrial = 32;
-  double seconds_[2] = {};
-  int64_t batches_ = 0;
-};
 
 namespace {
 
@@ -83,15 +65,12 @@ class ReadFiles : public dali::StatelessOperator<dali::CPUBackend> {
                  const dali::Workspace &workspace) override {
     Batch paths = Batch::input(workspace, 0);
     files_.resize(paths.size());
-    auto start = std::chrono::steady_clock::now();
-    int threads = choice_.takes_all() ? workspace.GetThreadPool().NumThreads() : few_threads_;
-    for_each_file(workspace, threads, [&](int sample) {
+    // All the threads, to hide a network's latency.
+    for_each_file(workspace, workspace.GetThreadPool().NumThreads(), [&](int sample) {
       const char *path = pointer_to<const char>(paths.address(sample));
       read_whole({path, path + volume(paths.shape(sample))}, stamp_of(workspace, sample),
                  files_[sample]);
     });
-    std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    choice_.record(time.count() / paths.size());
     outputs.assign(1, {dali::TensorListShape<>(paths.size(), 1), DALI_UINT8});
     for (int sample = 0; sample < paths.size(); ++sample)
       outputs[0].shape.tensor_shape_span(sample)[0] = files_[sample].size();
@@ -122,7 +101,6 @@ class ReadFiles : public dali::StatelessOperator<dali::CPUBackend> {
   }
 
   int few_threads_;
-  ThreadChoice choice_;
   std::vector<std::vector<uint8_t>> files_;
 };
 
@@ -136,7 +114,7 @@ DALI_SCHEMA(plugin__norm_stages__ReadFiles)
         "nanoseconds, that each must have.")
     .NumInput(1, 2)
     .NumOutput(1)
-    .AddArg("few_threads", "How many threads read, unless all of them are faster.", DALI_INT32);
+    .AddArg("few_threads", "How many threads copy what was read into the output.", DALI_INT32);
 
 DALI_REGISTER_OPERATOR(plugin__norm_stages__ReadFiles, dali_norm::ReadFiles, CPU);
 

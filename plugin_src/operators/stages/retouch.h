@@ -10,7 +10,7 @@
 
 namespace dali_norm::retouch {
 
-// Numbered as in pipelines/stages/retouches.py.
+// Numbered as in pipelines/stages/pixel_operations.py. Stored pipelines hold these numbers.
 enum Operation : int {
   kIdentity,
   kShearX,

@@ -40,6 +40,6 @@ def test_without_a_usable_plugin(monkeypatch, built_for, cause):
 
 def test_a_driver_that_is_too_old(monkeypatch):
     problem = driver.mismatch((13, 0), (12, 4))
-    monkeypatch.setattr(library, "driver_problem", lambda: problem)
+    monkeypatch.setattr(library, "gpu_problem", lambda gpu: problem)
     assert working(cli("doctor", "--json")) == {(name, "cpu") for name in BACKENDS}
     assert "12.4" in problem and f"plugin on the GPU: {problem}" in cli("doctor").stdout

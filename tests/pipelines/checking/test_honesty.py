@@ -9,7 +9,7 @@ from dali_norm.pipelines.recipes.ready import READY
 from nvidia.dali import fn, math, types
 from PIL import Image
 
-from dali_norm.reference._formulas import FORMULAS
+from dali_norm._formulas import FORMULAS
 from folders import cli, deep_png, encoded, noise, npy, write
 from planted_faults import erase_patch, plant
 

@@ -65,13 +65,13 @@ def refusal(loader):
 
 
 def files_examined(rank, content):
-    many, examined, examine = DATA.parent / "many", [], scan.examine_files
+    many, examined, examine = DATA.parent / "many", [], scan.examine
     if rank == 0:
         many.mkdir()
         for number in range(1100):
             (many / f"{number}.png").write_bytes(content)
     distributed.barrier()
-    scan.examine_files = lambda paths, *rest: examined.extend(paths) or examine(paths, *rest)
+    scan.examine = lambda paths, *rest: examined.extend(paths) or examine(paths, *rest)
     assert len(loader_of(many).folder) == 1100
     return len(examined)
 

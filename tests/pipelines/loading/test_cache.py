@@ -6,11 +6,10 @@ from pathlib import Path
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
-from dali_norm.pipelines.sources.image_cache import bytes_in
+from dali_norm.pipelines.inputs.cache import bytes_in
 
 from folders import encoded, noise, npy, tiff, write
 
-pytest.importorskip("torch")
 WHOLE = dp.Recipe(dp.Decode())
 FILES, IMAGE_BYTES = 12, 20 * 24 * 3
 

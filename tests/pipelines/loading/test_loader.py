@@ -5,12 +5,11 @@ from pathlib import Path
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
+import torch
 from dali_norm.pipelines.loading.schedule import Schedule
 from nvidia.dali import types
 
 from folders import assert_same, class_folders, two_ranks
-
-torch = pytest.importorskip("torch")
 
 
 @pytest.fixture(scope="module")
@@ -195,8 +194,10 @@ def test_weighted_epochs_are_shared_and_resumed(make):
 
 
 def test_a_table_s_weights_stay_with_their_rows(folder):
-    data = dp.Files(["missing.png", *folder.files[:3]])
-    assert order(dp.Loader(data, dp.train(8), weights=[9, 0, 1, 0], device="cpu")) == [1, 1, 1]
+    data = dp.Files(["missing.png", *folder.files[:3]], fields={"weight": [9, 0, 1, 0]})
+    assert order(dp.Loader(data, dp.train(8), weights="weight", device="cpu")) == [1, 1, 1]
+    with pytest.raises(ValueError, match=r"one for each of the 3 files.*fields="):
+        dp.Loader(data, weights=[9, 0, 1, 0])
 
 
 @pytest.mark.parametrize(

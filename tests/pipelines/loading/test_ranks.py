@@ -6,12 +6,12 @@ from pathlib import Path
 
 import dali_norm.pipelines as dp
 import pytest
+import torch
 from dali_norm.pipelines import ranks
 from nvidia.dali import Pipeline
 
 from folders import class_folders, free_port, python, two_ranks
 
-torch = pytest.importorskip("torch")
 PROGRAM = Path(__file__).with_name("ranked_program.py")
 
 
@@ -37,8 +37,6 @@ def real_samples(loader):
 
 @pytest.mark.parametrize("program", ["before_the_group", "accelerate"])
 def test_under_torchrun(data, program):
-    if program == "accelerate":
-        pytest.importorskip("accelerate")
     two_ranks(PROGRAM, program, data)
     assert_shared(reports(data), 17)
 
@@ -109,7 +107,6 @@ def test_the_gpu_is_torch_s_current_one(monkeypatch):
 
 @pytest.mark.parametrize("strategy", ["auto", "ddp", "ddp_spawn"])
 def test_lightning_trains_saves_and_resumes(data, strategy):
-    pytest.importorskip("lightning")
     program = Path(__file__).with_name("lightning_program.py")
     python(program, strategy, "cpu", data, MASTER_ADDR="127.0.0.1", MASTER_PORT=free_port())
     assert_resumed(data, 1 if strategy == "auto" else 2)
@@ -117,7 +114,6 @@ def test_lightning_trains_saves_and_resumes(data, strategy):
 
 @pytest.mark.gpu
 def test_lightning_on_the_gpu(data):
-    pytest.importorskip("lightning")
     python(Path(__file__).with_name("lightning_program.py"), "auto", "gpu", data)
     assert_resumed(data, 1)
 

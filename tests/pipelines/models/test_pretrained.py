@@ -7,14 +7,15 @@ import threading
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
+import timm
+import torchvision
+import transformers
 from nvidia.dali import types
+from packaging.version import Version
 from PIL import Image
 
 from folders import assert_refused, cli, encoded, noise, python, write
 
-timm = pytest.importorskip("timm")
-torchvision = pytest.importorskip("torchvision")
-transformers = pytest.importorskip("transformers")
 PROCESSORS = [
     "ViT", "DeiT", "Beit", "CLIP", "Bit", "Blip", "Siglip", "ConvNext",
     "MobileNetV1", "MobileNetV2",
@@ -50,8 +51,8 @@ def saved(path, **files):
 @pytest.mark.parametrize("mode", ["center", "squash", "border"])
 @pytest.mark.parametrize("size", [(3, 45, 45), (3, 48, 30)], ids=str)
 def test_timm_data_configs(folder, mode, size, device):
-    if mode == "center" and size[1] != size[2]:
-        pytest.importorskip("timm", "1.0.31")  # earlier ones ignore `interpolation` here
+    if mode == "center" and size[1] != size[2] and Version(timm.__version__) < Version("1.0.31"):
+        pytest.skip("this timm ignores `interpolation` here")
     config = {
         "input_size": size, "crop_mode": mode, "crop_pct": 0.9, "interpolation": "bicubic",
         "mean": (0.5, 0.4, 0.3), "std": (0.2, 0.3, 0.25),

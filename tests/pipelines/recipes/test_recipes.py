@@ -5,6 +5,7 @@ import dali_norm.pipelines as dp
 import numpy as np
 import pytest
 from PIL import Image
+from torchvision import transforms
 
 from folders import PHOTOS, assert_refused, cli, encoded, noise, npy, photo, tiff, write
 
@@ -34,7 +35,6 @@ def test_noise_of_odd_sizes(odd_sizes, recipe, device):
 
 
 def test_sizes_and_crops_are_torchvision_s(odd_sizes):
-    transforms = pytest.importorskip("torchvision.transforms")
     for path, ours in dp.Recipe(dp.Decode(), dp.CenterCrop(36)).run(odd_sizes):
         np.testing.assert_array_equal(ours, transforms.CenterCrop(36)(Image.open(path)))
     for path, ours in dp.Recipe(dp.Decode(), dp.Resize(20)).run(odd_sizes):
@@ -42,7 +42,6 @@ def test_sizes_and_crops_are_torchvision_s(odd_sizes):
 
 
 def test_validation_is_torchvision_s():
-    transforms = pytest.importorskip("torchvision.transforms")
     steps = transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()
     theirs = transforms.Compose([*steps, transforms.Normalize(*IMAGENET.values())])
     for path, ours in dp.validation().run(PHOTOS, device="cpu"):

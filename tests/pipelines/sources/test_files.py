@@ -121,3 +121,13 @@ def test_subsets(files):
     for indices in [4], [], [True], [0.5]:
         with pytest.raises((ValueError, TypeError), match="`indices`"):
             data.subset(indices)
+
+
+def test_a_subset_has_the_depth_of_its_own_files_and_a_split_that_of_the_whole(tmp_path, files):
+    write(tmp_path, {"deep.png": encoded(np.full((36, 48), 1000, np.uint16))})
+    data, decode = dp.Folder(tmp_path), dp.Recipe(dp.Decode())
+    shallow = data.subset(range(4))
+    assert {x.dtype.name for _, x in decode.run(shallow)} == {"uint8"}
+    assert dp.compute_statistics(shallow) == dp.compute_statistics(dp.Files(files))
+    for part in data.split(0.2):
+        assert {x.dtype.name for _, x in decode.run(part)} == {"uint16"}

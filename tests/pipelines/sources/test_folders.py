@@ -5,6 +5,7 @@ import dali_norm.pipelines as dp
 import numpy as np
 import pytest
 from PIL import Image
+from torchvision import datasets
 
 from dali_norm import reference
 from folders import assert_refused, cli, deep_png, encoded, names, photo, png, reasons, write
@@ -109,7 +110,6 @@ def test_clutter_leaves_the_labels_alone(tmp_path):
 
 
 def test_order_and_labels_are_image_folder_s(tmp_path):
-    datasets = pytest.importorskip("torchvision.datasets")
     paths = "b/z.jpg", "b/m/1.jpg", "b/m-x/1.jpg", "b/m/n/1.jpg", "B/1.jpg", "10/1.jpg", "9/1.jpg"
     folder = dp.Folder(write(tmp_path, dict.fromkeys(paths, GOOD)))
     theirs = datasets.ImageFolder(str(tmp_path))

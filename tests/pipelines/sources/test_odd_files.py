@@ -115,7 +115,7 @@ def test_an_odd_file_gives_its_pixels_beside_a_plain_one(tmp_path, name, scan, d
 
 
 def test_dali_still_gets_ordinary_files():
-    assert not dp.Folder(PHOTOS).needs_numpy
+    assert not dp.Folder(PHOTOS).contents.needs_numpy
 
 
 @pytest.mark.parametrize("scan", ["--scan", "--no-scan"])

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import dali_norm.pipelines as dp
 import pytest
-from dali_norm.pipelines.sources import scan, workers
+from dali_norm.pipelines.sources import scan
 
+from dali_norm._formats import workers
 from folders import class_folders, encoded, names, photo, python, reasons, write
 
 
@@ -36,7 +37,7 @@ def opened(monkeypatch):
 
 
 def outcome(folder):
-    return names(folder), reasons(folder), folder.dtype, folder.most_pixels
+    return names(folder), reasons(folder), vars(folder.contents)
 
 
 def test_a_second_start_reads_only_what_has_changed(data, opened):
@@ -54,7 +55,8 @@ def test_a_second_start_reads_only_what_has_changed(data, opened):
 
 def test_other_options_are_not_answered_from_it(data):
     assert len(dp.Folder(data)) == 9 > len(dp.Folder(data, max_pixels=620, strict=False))
-    assert dp.Folder(data, kind="bands").needs_numpy and not dp.Folder(data).needs_numpy
+    assert dp.Folder(data, kind="bands").contents.needs_numpy
+    assert not dp.Folder(data).contents.needs_numpy
 
 
 @pytest.mark.parametrize(
@@ -93,7 +95,7 @@ def test_processes_share_one(tmp_path, cache, opened):
 def test_a_file_that_crashes_its_decoder_is_skipped(data, monkeypatch):
     crash = f"""
 import os
-from dali_norm._formats import worker
+from dali_norm._formats import worker_loop as worker
 answer = worker._answer
 worker._answer = lambda path, *rest: (
     os.kill(os.getpid(), {signal.SIGSEGV.value}) if "004" in path else answer(path, *rest)

@@ -6,8 +6,8 @@ import dali_norm.pipelines as dp
 import numpy as np
 import pytest
 from dali_norm.pipelines.stages.draws import looked_up
-from dali_norm.pipelines.stages.retouches import OPERATIONS
-from dali_norm.pipelines.stages.retouching import Retouching, operations_at
+from dali_norm.pipelines.stages.operation_lists import OperationList, operations_at
+from dali_norm.pipelines.stages.pixel_operations import OPERATIONS
 from nvidia.dali import Pipeline, fn, pipeline_def, types
 
 from folders import assert_same, class_folders, encoded, noise, npy, photo, write
@@ -38,14 +38,14 @@ def assert_checked(data, *stages, **options):
     return report
 
 
-class Once(Retouching):
+class Once(OperationList):
     def __init__(self, operation, *amounts):
         self.operation, self.amounts = operation, amounts
 
     def draw(self, x, spec):
         places = fn.random.choice(len(self.amounts), shape=[1])
-        operations = operations_at(places, [self.operation] * len(self.amounts), spec.backend)
-        return {"operations": operations, "amounts": looked_up(places, self.amounts, spec.backend)}
+        operations = operations_at(places, [self.operation] * len(self.amounts))
+        return {"operations": operations, "amounts": looked_up(places, self.amounts)}
 
 
 AMOUNTS = {
@@ -110,7 +110,6 @@ def test_masks_move_with_their_images(tmp_path, device):
     stages = dp.RandomApply(dp.RandAugment()), moves, dp.RandomErasing(), dp.CutMix()
     assert_checked(data, dp.Decode(), *stages, device=device)
 
-    pytest.importorskip("torch")
     recipe = dp.Recipe(dp.Decode(), dp.CutMix(), dp.TrivialAugmentWide())
     images, masks = next(iter(dp.Loader(data, recipe, batch_size=48, device=device)))
     is_outside = masks == dp.PADDING_LABEL
@@ -121,7 +120,6 @@ def test_masks_move_with_their_images(tmp_path, device):
 
 @pytest.mark.parametrize("backend", ["numba", "python"])
 def test_other_backends_give_the_same_batches(pictures, backend):
-    pytest.importorskip("torch")
     recipe = dp.Recipe(*dp.train_strong(24, dtype=types.FLOAT16).stages, dp.RandomErasing(1))
     plugin, other = (
         dp.Loader(pictures, recipe, batch_size=3, device="cpu", backend=b, rank=2, world_size=3)
@@ -140,7 +138,6 @@ def flat_files(root, labels):
 
 @pytest.mark.parametrize("labels", [range(5), np.eye(5)], ids=["classes", "rows"])
 def test_labels_say_what_the_images_hold_and_padding_is_left_out(tmp_path, labels, device):
-    pytest.importorskip("torch")
     mixers = dp.RandomChoice(dp.MixUp(), dp.CutMix())
     recipe = dp.Recipe(dp.Decode(), dp.Normalize(mean=0, stddev=10), mixers)
     loader = dp.Loader(flat_files(tmp_path, labels), recipe, device=device, rank=1, world_size=2)
@@ -157,7 +154,6 @@ def test_labels_say_what_the_images_hold_and_padding_is_left_out(tmp_path, label
 
 @pytest.mark.parametrize("backend", ["plugin", "python"])
 def test_numbers_as_labels_are_blended(tmp_path, backend):
-    pytest.importorskip("torch")
     recipe = dp.Recipe(dp.Decode(), dp.Normalize(mean=0, stddev=10), dp.CutMix(), dp.MixUp())
     data = flat_files(tmp_path, [1.0, 2.0, 3.0])
     dp.check(data, recipe, device="cpu", backend=backend).assert_ok()
@@ -168,7 +164,6 @@ def test_numbers_as_labels_are_blended(tmp_path, backend):
 
 @pytest.mark.parametrize("cache", [None, "1GB"])
 def test_train_strong_resumes_exactly(tmp_path, cache, device):
-    pytest.importorskip("torch")
     data = class_folders(tmp_path, 10)
     first = dp.Loader(data, dp.train_strong(16), batch_size=4, device=device, cache=cache)
     second = pickle.loads(pickle.dumps(first))

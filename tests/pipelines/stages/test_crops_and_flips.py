@@ -3,6 +3,8 @@ import collections
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
+import torch
+from torchvision.transforms import v2
 
 from folders import encoded, noise, npy, write
 
@@ -22,7 +24,6 @@ def outcomes(tmp_path, content, recipe, count, device=None):
     ids=str,
 )  # fmt: skip
 def test_random_crops_are_torchvision_s_and_equally_likely(tmp_path, options, device):
-    torch, v2 = pytest.importorskip("torch"), pytest.importorskip("torchvision.transforms.v2")
     pixels = noise(5, 6, 3)
     ours = outcomes(
         tmp_path, encoded(pixels), dp.Recipe(dp.Decode(), dp.RandomCrop(**options)), 1200, device

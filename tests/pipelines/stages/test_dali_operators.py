@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from nvidia.dali import fn, math, types
 
+from dali_norm import _dali
 from folders import assert_same, encoded, noise, npy, photo
 from harness import Target, arrays, source
 
@@ -17,7 +18,7 @@ SHAPES = {
 
 def merged(x):
     flags = source([np.array(True), np.array(False)])
-    return fn._conditional.merge(*fn._conditional.split(x, predicate=flags), predicate=flags)
+    return _dali.merge(*_dali.split(x, flags), flags)
 
 
 def padded_window(x, layout):

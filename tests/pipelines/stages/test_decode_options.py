@@ -6,7 +6,8 @@ import os
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
-from dali_norm.pipelines.runtime import file_names, to_arrays
+from dali_norm.pipelines.inputs.step import as_bytes
+from dali_norm.pipelines.recipes.run import to_arrays
 from nvidia.dali import Pipeline, fn
 from PIL import Image
 
@@ -84,12 +85,12 @@ def test_inexact_decoders_share_by_chroma_only_where_that_is_fair(full, first):
 
 def read(paths, runs=1):
     with Pipeline(len(paths), 3, None) as pipeline:
-        source = fn.external_source(lambda: file_names(map(str, paths)))
+        source = fn.external_source(lambda: as_bytes(map(str, paths)))
         pipeline.set_outputs(fn.plugin.norm_stages.read_files(source, few_threads=1))
     return [[x.tobytes() for x in to_arrays(pipeline.run()[0])] for _ in range(runs)]
 
 
-def test_reading_on_few_threads_and_on_all(tmp_path):
+def test_reading_again_and_again(tmp_path):
     files = {f"é {size}": noise(size).tobytes() for size in (1, 5000, 3_000_000)} | {"empty": b""}
     paths = [write(tmp_path, files) / name for name in files]
     assert read(paths, runs=6) == [list(files.values())] * 6

@@ -6,37 +6,33 @@ from dali_norm.pipelines.stages import draws
 from nvidia.dali import Pipeline, fn
 
 
-def drawn(backend):
+def drawn():
     with Pipeline(50, 1, None, seed=3) as pipeline:
         pipeline.set_outputs(
-            draws.batch_share(0.2, backend),
-            draws.batch_share(3.0, backend),
-            draws.uniform(25, backend),
-            *(draws.coin_flip(probability, backend) for probability in (0, 0.3, 1)),
-            draws.looked_up(draws.drawn_from([2, 0, 1], 2, backend), [0.5, -2, 7], backend),
+            draws.batch_share(0.2),
+            draws.batch_share(3.0),
+            draws.uniform(25),
+            *(draws.coin_flip(probability) for probability in (0, 0.3, 1)),
+            draws.looked_up(draws.drawn_from([2, 0, 1], 2), [0.5, -2, 7]),
         )
     runs = [[np.array(batch.as_tensor()) for batch in pipeline.run()] for _ in range(3)]
     return [[shares[0], other_shares[0], *rest] for shares, other_shares, *rest in runs]
 
 
-def test_they_equal_dali_s():
-    np.testing.assert_equal(drawn("plugin"), drawn("python"))
-
-
-def test_without_the_plugin_dali_draws(monkeypatch):
-    expected = drawn("plugin")
+def test_without_the_plugin_dali_draws_the_same(monkeypatch):
+    expected = drawn()
     monkeypatch.setattr(draws, "has_plugin", lambda: False)
     monkeypatch.delattr(fn.plugin, "norm_stages")
-    np.testing.assert_equal(drawn("plugin"), expected)
+    np.testing.assert_equal(drawn(), expected)
 
 
 @pytest.mark.parametrize(
     ("draw", "message"),
     [
-        (lambda: draws.uniform(0, "plugin"), "`count` is 0"),
-        (lambda: draws.coin_flip(2, "plugin"), "`probability` is 2"),
-        (lambda: draws.batch_share(0.0, "plugin"), "`alpha` is 0"),
-        (lambda: draws.looked_up(draws.drawn_from([1], 1, "plugin"), [5], "plugin"), "no place 1"),
+        (lambda: draws.uniform(0), "`count` is 0"),
+        (lambda: draws.coin_flip(2), "`probability` is 2"),
+        (lambda: draws.batch_share(0.0), "`alpha` is 0"),
+        (lambda: draws.looked_up(draws.drawn_from([1], 1), [5]), "no place 1"),
     ],
 )
 def test_bad_arguments(draw, message):

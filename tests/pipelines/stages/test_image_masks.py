@@ -5,12 +5,12 @@ import os
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
+import torch
 from nvidia.dali import fn
 from PIL import Image
+from torchvision import transforms
 
 from folders import assert_same, encoded, names, noise, npy, reasons, write
-
-torch = pytest.importorskip("torch")
 
 
 def with_palette(ids):
@@ -60,7 +60,6 @@ def test_a_mask_moves_with_its_image(pairs, stages, device):
 
 
 def test_resized_masks_are_torchvision_s(pairs, device):
-    transforms = pytest.importorskip("torchvision.transforms")
     theirs = transforms.Compose(
         [transforms.Resize(18, transforms.InterpolationMode.NEAREST), transforms.CenterCrop(16)]
     )

@@ -6,20 +6,19 @@ import functools
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
+import torch
+from dali_norm.pipelines.stages.pixel_operations import _WARPS, OPERATIONS, retouched
 from dali_norm.pipelines.stages.policies import _outcomes
-from dali_norm.pipelines.stages.retouches import _WARPS, OPERATIONS, retouched
 from nvidia.dali import Pipeline, fn, types
 from PIL import Image
+from torchvision.transforms import v2
 
 from folders import assert_same, encoded, noise, photo, write
 from judges import assert_same_distribution
 
-torch = pytest.importorskip("torch")
-v2 = pytest.importorskip("torchvision.transforms.v2")
-
 COUNT = 3000
 SLANTS = ["shear_x", "shear_y", "rotate"]
-BYTES = dp.DataSpec(layout="HWC", is_padding=lambda: types.Constant(np.array(False)))
+BYTES = dp.DataSpec(layout="HWC")
 IMAGES = [
     np.array(photo(224, 224)), np.array(photo(33, 64)), noise(37, 50, 3), noise(21, 20, 1),
     noise(2, 9, 3), noise(40, 40, 3) // 32 + 90, np.full((20, 20, 3), (0, 9, 255), np.uint8),
@@ -114,6 +113,7 @@ def run(stage, x, count=COUNT, batches=1, spec=BYTES):
     with Pipeline(count, 1, None, seed=1) as pipeline:
         images = fn.external_source(x if callable(x) else lambda: [x] * count, layout=spec.layout)
         drawn = stage.draw(images, spec)
+        drawn |= {name: types.Constant(np.array(False)) for name in stage.extra_fields}
         pipeline.set_outputs(stage.apply(images, spec, **drawn), *drawn.values())
     runs = [[np.array(batch.as_tensor()) for batch in pipeline.run()] for _ in range(batches)]
     outputs, *values = map(np.concatenate, zip(*runs, strict=True))
@@ -228,7 +228,7 @@ def test_erasing_given_its_box_and_its_noise():
 @pytest.mark.parametrize("name", ["MixUp", "CutMix"])
 def test_mixing_given_its_draws(name):
     images, labels = noise(4, 3, 20, 31, dtype="f4"), np.array([2, 0, 1, 2])
-    spec = dp.DataSpec(types.FLOAT, "CHW", is_padding=BYTES.is_padding)
+    spec = dp.DataSpec(types.FLOAT, "CHW")
     ours, theirs = getattr(dp, name)(1), getattr(v2, name)(alpha=1.0, num_classes=3)
     values = run(ours, lambda: images, 4, 20, spec)[1]
     for first in range(0, 80, 4):
@@ -260,7 +260,7 @@ def test_the_mixers_draws(make):
         RandomApply = staticmethod(lambda stages, chance: dp.RandomApply(*stages, chance))
 
     pair, count = np.zeros((2, 1, 12, 17), np.float32), 1500
-    pair[1], spec = 1, dp.DataSpec(types.FLOAT, "CHW", is_padding=BYTES.is_padding)
+    pair[1], spec = 1, dp.DataSpec(types.FLOAT, "CHW")
     ours = run(make(Ours, dp.MixUp(0.2), dp.CutMix(1)), lambda: pair, 2, count, spec)[0][::2, 0]
     mixer = make(v2, v2.MixUp(alpha=0.2, num_classes=2), v2.CutMix(alpha=1.0, num_classes=2))
     theirs = np.array([mixer(torch.tensor(pair), torch.arange(2))[0][0, 0] for _ in range(count)])

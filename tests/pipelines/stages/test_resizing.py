@@ -3,17 +3,17 @@
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
-from dali_norm.pipelines.recipes.run import Run
-from dali_norm.pipelines.runtime import to_arrays
-from dali_norm.pipelines.stages.boxes import random_box
+import torch
+from dali_norm.pipelines.recipes.plan import plan_for
+from dali_norm.pipelines.recipes.run import Run, to_arrays
+from dali_norm.pipelines.stages import boxes
 from nvidia.dali import Pipeline, types
 from PIL import Image
+from torchvision import transforms
 
 from folders import assert_same, encoded, noise, write
 from judges import assert_same_distribution
 
-torch = pytest.importorskip("torch")
-transforms = pytest.importorskip("torchvision.transforms")
 FILTERS = ["nearest", "bilinear", "bicubic", "lanczos"]
 
 
@@ -36,10 +36,9 @@ def test_resize(folder, size, interpolation, device):
 @pytest.mark.parametrize("interpolation", FILTERS)
 def test_a_random_resized_crop_given_its_box(folder, interpolation, device):
     recipe = dp.Recipe(dp.Decode(), dp.RandomResizedCrop((12, 17), interpolation=interpolation))
-    ((paths, batches),) = Run(
-        recipe.stages, folder,
-        lambda chain: [*chain.steps[-1].drawn.values(), chain.steps[-1].output],
-        batch_size=6, device=device, backend="plugin",
+    ((paths, (_, batches)),) = Run(
+        plan_for(folder, recipe.stages, device, "plugin"), folder,
+        lambda graph: [*graph.steps[-1].drawn.values(), graph.outputs["image"]], batch_size=6,
     )  # fmt: skip
     mode = transforms.InterpolationMode(interpolation)
     for path, start, shape, ours in zip(paths, *map(to_arrays, batches), strict=True):
@@ -49,10 +48,10 @@ def test_a_random_resized_crop_given_its_box(folder, interpolation, device):
         assert_same(ours, np.array(theirs))
 
 
-def our_boxes(sides, scale, ratio, backend, count):
+def our_boxes(sides, scale, ratio, count):
     with Pipeline(count, 1, None, seed=1) as pipeline:
         whole = types.Constant(np.int32(sides), dtype=types.INT64)
-        pipeline.set_outputs(*random_box(whole, scale, ratio, backend).values())
+        pipeline.set_outputs(*boxes.random_box(whole, scale, ratio).values())
     return np.hstack([batch.as_array() for batch in pipeline.run()])
 
 
@@ -66,14 +65,15 @@ def our_boxes(sides, scale, ratio, backend, count):
         ((3, 4), (0, 1), (0.2, 5)),
     ],
 )
-def test_boxes_have_torchvision_s_distribution(sides, scale, ratio):
+def test_boxes_have_torchvision_s_distribution(sides, scale, ratio, monkeypatch):
     count, image = 3000, torch.empty(sides)
     torch.manual_seed(0)
     theirs = np.array(
         [transforms.RandomResizedCrop.get_params(image, scale, ratio) for _ in range(count)]
     )
-    ours = our_boxes(sides, scale, ratio, "plugin", count)
-    assert_same(our_boxes(sides, scale, ratio, "python", count), ours)
+    ours = our_boxes(sides, scale, ratio, count)
+    monkeypatch.setattr(boxes, "has_plugin", lambda: False)
+    assert_same(our_boxes(sides, scale, ratio, count), ours)
     for a, b in zip(
         *([*x.T, x[:, 2] * x[:, 3], x[:, 2] / x[:, 3]] for x in (ours, theirs)), strict=True
     ):

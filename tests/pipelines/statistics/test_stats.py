@@ -100,7 +100,6 @@ def test_a_bad_file_is_refused(tmp_path, change, fragment):
 
 
 def test_two_ranks(tmp_path):
-    pytest.importorskip("torch")
     folder = write(class_folders(tmp_path, 7), {"a/000a.png": b"", "a/000b.png": b""})
     found = json.loads(two_ranks("-m", "dali_norm.pipelines", "stats", folder, "--json"))
     assert_true_statistics(found, by_pillow(folder))

@@ -1,0 +1,101 @@
+"""What each stage does to each field, and which are fused: plain values, made before any graph."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from nvidia.dali import types
+
+from ..inputs.specs import source_specs
+from ..sources.fields import IMAGE, LABEL, MASK
+from ..sources.source import Source
+from ..stages.decoders import Decoding, Read
+from ..stages.flips import RandomFlip
+from ..stages.maps import RESAMPLE_LAYOUTS, GeometricStage, Move, joined
+from ..stages.operators import Normalize
+from ..stages.stage import DataSpec, Stage, follower_of, is_built_in, is_unchanged, output_of
+
+
+class Step(NamedTuple):
+    """One stage of a recipe. Each mapping is by field; `stages` has those that it changes."""
+
+    stages: Mapping[str, Stage]
+    inputs: Mapping[str, DataSpec]
+    outputs: Mapping[str, DataSpec]
+
+    @property
+    def stage(self) -> Stage:
+        return self.stages[IMAGE]
+
+    @property
+    def spec(self) -> DataSpec:
+        return self.inputs[IMAGE]
+
+
+class Group(NamedTuple):
+    """One step, or several whose maps are composed, and that one operator does to the image."""
+
+    steps: Sequence[Step]
+    operator: Literal["resample", "normalize"] | None = None
+
+
+class Plan(NamedTuple):
+    steps: Sequence[Step]
+    groups: Sequence[Group]
+    inputs: Mapping[str, DataSpec]
+    outputs: Mapping[str, DataSpec]
+
+
+def _step(stage: Stage, specs: Mapping[str, DataSpec], is_encoded: bool) -> Step:
+    image = specs[IMAGE]
+    if is_built_in(type(stage)) and is_encoded and not isinstance(stage, Read | Decoding):
+        raise ValueError(
+            f"Stage {stage.name} is given the bytes of a file; expected Decode, DecodeBands or "
+            "DecodeArray before it." + " Recipe.apply takes encoded files." * (LABEL not in specs)
+        )
+    if isinstance(stage, Decoding) and image.layout:
+        raise ValueError(f"Stage {stage.name} is given decoded data; expected only one decoder.")
+    if not specs.keys() >= set(stage.extra_fields):
+        raise ValueError(
+            f"Stage {stage.name} mixes labels too, and Recipe.apply has none; expected a Loader."
+        )
+    stages, outputs = {IMAGE: stage}, {**specs, IMAGE: output_of(stage, image)}
+    for name, spec in specs.items():
+        # A mask has nothing to follow until its image is decoded.
+        may_follow = spec.role == LABEL or (spec.role == MASK and image.layout)
+        if may_follow and (follower := follower_of(stage, spec.role, image)):
+            stages[name], outputs[name] = follower, follower.output(spec)
+    return Step(stages, specs, outputs)
+
+
+def _first_group(steps: Sequence[Step]) -> Group:
+    moves, length = list[Move](), 0
+    for stage, spec in ((step.stage, step.spec) for step in steps):
+        own = stage.moves(spec) if isinstance(stage, GeometricStage) and is_unchanged(stage) else []
+        if not (longer := joined(moves, own)):
+            break
+        moves, length = longer, length + 1
+    first, spec = steps[0].stage, steps[0].spec
+    # With nothing to resize, DALI's slice and `normalize` are faster for all types but one.
+    crops = Move.REGION in moves or Move.WINDOW in moves
+    is_worth_it = Move.RESIZE in moves or (crops and spec.dtype == types.UINT8)
+    if length > 1 and spec.layout in RESAMPLE_LAYOUTS and is_worth_it:
+        return Group(steps[:length], "resample")
+    second = steps[1].stage if len(steps) > 1 else None
+    is_flip = isinstance(first, RandomFlip) and length > 0
+    if is_flip and isinstance(second, Normalize) and is_unchanged(second):
+        return Group(steps[:2], "normalize") if second.can_mirror(spec) else Group(steps[:1])
+    return Group(steps[:1])
+
+
+def make_plan(stages: Sequence[Stage], inputs: Mapping[str, DataSpec]) -> Plan:
+    steps, groups, specs = list[Step](), list[Group](), inputs
+    for stage in stages:
+        steps.append(_step(stage, specs, all(isinstance(step.stage, Read) for step in steps)))
+        specs = steps[-1].outputs
+    while rest := steps[sum(len(group.steps) for group in groups) :]:
+        groups.append(_first_group(rest))
+    return Plan(steps, groups, inputs, specs)
+
+
+def plan_for(source: Source, stages: Sequence[Stage], device: str, backend: str) -> Plan:
+    return make_plan(stages, source_specs(source, stages, device, backend))

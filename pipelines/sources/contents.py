@@ -1,0 +1,61 @@
+"""What some samples' files hold, taken together. A graph is built for that."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from nvidia.dali import types
+
+from dali_norm._formats.reading import FileInfo
+
+from ..terminal import printable
+from .fields import IMAGE, MASK
+from .kinds import Kind
+from .protocol import Storage
+from .scan import ScanResult
+
+
+def flattened(dtype: str) -> str:
+    return (
+        f"its {dtype} values lose their detail as float32, which the operators work in; subtract "
+        "their offset before saving them"
+    )
+
+
+class Contents:
+    """Each dictionary has an example file of each thing that the scan saw."""
+
+    def __init__(
+        self, storage: Storage, scan: Mapping[str, ScanResult], rows: Sequence[int], kind: Kind
+    ) -> None:
+        def examples(field: str) -> list[tuple[FileInfo, str]]:
+            found = scan[field].examples(rows) if field in scan else {}
+            return [(info, storage.key(field, row)) for info, row in reversed(found.items())]
+
+        images = examples(IMAGE)
+        self.dtypes = {info.dtype: key for info, key in images}
+        self.ranks = {len(info.shape): key for info, key in images}
+        self.channels = {info.channels: key for info, key in images if info.channels is not None}
+        self.mask_ranks = {len(info.shape): key for info, key in examples(MASK)}
+        self.dtype = kind.dtype_for(set(self.dtypes))
+        self.needs_numpy = not all(info.dali_decodes for info, _ in images)
+        most_values = max((math.prod(info.shape) for info, _ in images), default=1)
+        self.most_pixels = -(-most_values // kind.values_per_pixel)
+
+    def refuse_mixtures(self) -> None:
+        for what, examples in (
+            ("arrays differ in their number of axes", self.ranks),
+            ("files differ in their number of bands", self.channels),
+            ("masks differ in their number of axes", self.mask_ranks),
+        ):
+            if len(examples) > 1:
+                listed = sorted(f"{printable(file)} has {n}" for n, file in examples.items())
+                raise ValueError(f"The {what}: {', '.join(listed)}.")
+
+    def misfit(self, field: str, info: FileInfo) -> str | None:
+        """Why a file that the scan did not see cannot join the others, if so."""
+        rank = min(self.mask_ranks if field == MASK else self.ranks)
+        if len(info.shape) != rank:
+            return f"{len(info.shape)} axes, but the others have {rank}"
+        if field == IMAGE and self.channels and info.channels not in (None, *self.channels):
+            return f"{info.channels} bands, but the others have {min(self.channels)}"
+        return flattened(info.dtype) if info.loses_detail and self.dtype == types.FLOAT else None

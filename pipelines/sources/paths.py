@@ -1,0 +1,46 @@
+"""What `Folder` and `Files` have in common: a path for each image and mask."""
+
+import functools
+import os
+from typing import Any
+
+from .fields import IMAGE
+from .kinds import JPEG_EXTENSIONS
+from .listing import Listing
+from .source import Source
+
+
+class PathSource(Source):
+    def __init__(self, path: str, listing: Listing, **options: Any) -> None:
+        self.path, self._files, self._masks = path, listing.files, listing.masks
+        # The program may change its folder later.
+        self._base = os.path.join(os.getcwd(), "")
+        super().__init__(listing, **options)
+
+    def key(self, field: str, row: int) -> str:
+        return (self._files if field == IMAGE else self._masks)[row]
+
+    def stored(self, field: str, row: int) -> str:
+        return self.absolute(self.key(field, row))
+
+    def absolute(self, file: str) -> str:
+        return file if file.startswith(os.sep) else self._base + file
+
+    @functools.cached_property
+    def has_jpegs(self) -> bool:  # type: ignore[override]
+        return any(file.lower().endswith(JPEG_EXTENSIONS) for file in self._files)
+
+    def relative_path(self, file: str) -> str:
+        if file == self.path:
+            return os.path.basename(file)
+        name = os.path.relpath(self.absolute(file), self.absolute(self.path))
+        is_outside = name.startswith(os.pardir + os.sep)
+        return super().relative_path(self.absolute(file)) if is_outside else name
+
+    def refuse_overwriting(self, output: str | os.PathLike) -> None:
+        if not os.path.exists(output):
+            return
+        for file in (*self._files, *self._masks, *(s.path for s in self.skipped)):
+            path = self.absolute(file)
+            if os.path.exists(path) and os.path.samefile(path, output):
+                raise ValueError(f"{output} is one of the inputs; expected another name.")

@@ -1,0 +1,35 @@
+"""What a source of samples must provide. `Source` does the rest."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from dali_norm._formats.reading import Stored
+
+from .fields import Column
+from .labels import Label
+from .skipping import Skipped
+
+
+class Storage(Protocol):
+    """Where the samples' images and masks are. Rows count all that are listed, usable or not."""
+
+    def key(self, field: str, row: int) -> str:
+        """A name for it, in messages and outputs."""
+
+    def stored(self, field: str, row: int) -> Stored:
+        """Its file's absolute path, or else content: the one or the other for all rows.
+
+        Several threads may call this at once.
+        """
+
+
+@dataclass
+class Table:
+    """What is known of each row before any file is read. It has a label for each."""
+
+    labels: list[Label] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+    passengers: dict[str, Column] = field(default_factory=dict)
+    has_masks: bool = False
+    reasons: dict[int, str] = field(default_factory=dict)  # by row, of those known to be unusable
+    skipped: list[Skipped] = field(default_factory=list)  # what has no row

@@ -1,0 +1,172 @@
+"""Stages that turn file names into tensors. On a data set, the input step does their work."""
+
+import io
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+from nvidia.dali import fn, types
+from nvidia.dali.data_node import DataNode
+
+from dali_norm._arguments import flag, number
+from dali_norm._formats import Format, UnusableFileError, open_format
+from dali_norm._formats.format import rescaled
+from dali_norm._formats.jpeg import Jpeg
+
+from ..sources.kinds import ARRAYS, BANDS, IMAGES, Kind
+from .gpu_decoding import JPEG_LEVELS, chroma_allowance, decoded_on_gpu
+from .refusals import with_parsable_headers
+from .stage import DataSpec, ExactStage, Samples, Tolerances
+
+
+def _opened(encoded: np.ndarray) -> Format:
+    return open_format(io.BytesIO(encoded.tobytes()))
+
+
+def on_device(values: DataNode, spec: DataSpec) -> DataNode:
+    return values.gpu() if spec.device == "gpu" else values
+
+
+class Read(ExactStage):
+    """File names to their bytes. Every recipe starts with it."""
+
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        return fn.io.file.read(x) if spec.encoded.is_path else x
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        if not spec.encoded.is_path:
+            return samples
+        paths = (Path(os.fsdecode(name.tobytes())) for name in samples)
+        return [np.frombuffer(path.read_bytes(), np.uint8) for path in paths]
+
+
+class Decoding(ExactStage):
+    """DALI decodes the files on which it is proven right, and `_formats` the others."""
+
+    reads: ClassVar[Kind]
+    has_dali_decoder: ClassVar[bool] = True
+
+    def by_dali(self, encoded: DataNode, spec: DataSpec) -> DataNode:
+        raise NotImplementedError
+
+    def converted(self, values: np.ndarray, spec: DataSpec) -> np.ndarray:
+        """A file's values, in the output's type."""
+        dtype = self.output(spec).numpy_dtype
+        with np.errstate(all="ignore"):
+            converted = values.astype(dtype, copy=False)
+        if dtype != np.float32 and not np.array_equal(converted, values, equal_nan=True):
+            raise UnusableFileError(f"{values.dtype.name} values, but the others have {dtype}")
+        return converted
+
+    def _decoded(self, encoded: np.ndarray, spec: DataSpec) -> np.ndarray:
+        values = getattr(_opened(encoded), self.reads.view)()
+        return np.require(self.converted(values, spec), requirements=["C", "W"])
+
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        if self.has_dali_decoder and not spec.encoded.needs_numpy:
+            return self.by_dali(x, spec)
+        layout = self.output(spec).layout
+        values = fn.python_function(
+            x, function=lambda file: self._decoded(file, spec), output_layouts=layout
+        )
+        return on_device(values, spec)
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        return [self._decoded(encoded, spec) for encoded in samples]
+
+
+@dataclass(eq=False, repr=False)
+class Decode(Decoding):
+    """Encoded images to upright RGB in HWC.
+
+    `bits` is 8 or 16. By default it is 16 if any of the files is that deep. Files of the other
+    depth are scaled. On the GPU, `exact=False` repeats a JPEG's chroma where Pillow interpolates
+    it, and `hardware_share` is the part of the JPEGs that goes to the hardware decoder.
+    """
+
+    reads = IMAGES
+    bits: int | None = None
+    exact: bool = field(default=True, kw_only=True)
+    hardware_share: float | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.bits not in (None, 8, 16):
+            raise ValueError(f"`bits` is {self.bits!r}; expected 8, 16 or None.")
+        self.exact = flag("exact", self.exact)
+        share = self.hardware_share
+        if share is not None and not 0 <= number("hardware_share", share) <= 1:
+            raise ValueError(f"`hardware_share` is {share}; expected 0 to 1.")
+
+    def _bits(self, spec: DataSpec) -> int:
+        return self.bits or (16 if spec.encoded.dtype == types.UINT16 else 8)
+
+    def output(self, spec: DataSpec) -> DataSpec:
+        bits = self._bits(spec)
+        dtype = types.UINT8 if bits == 8 else types.UINT16
+        return replace(spec, dtype=dtype, layout="HWC", value_range=(0, 2**bits - 1), channels=3)
+
+    def by_dali(self, encoded: DataNode, spec: DataSpec) -> DataNode:
+        dtype = self.output(spec).dtype
+        # The GPU's decoder is slow to start, and leaves PNG to the CPU anyway.
+        if spec.device == "cpu" or not spec.encoded.has_jpegs:
+            return on_device(fn.decoders.image(with_parsable_headers(encoded), dtype=dtype), spec)
+        return decoded_on_gpu(encoded, dtype, self.exact, self.hardware_share)
+
+    def converted(self, values: np.ndarray, spec: DataSpec) -> np.ndarray:
+        dtype = self.output(spec).numpy_dtype
+        if self.bits is None and values.itemsize > dtype.itemsize:
+            raise UnusableFileError("16 bits, but the others have 8; Decode(bits=16) reads both")
+        return rescaled(values, np.iinfo(values.dtype).max, dtype)
+
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
+        pairs = zip(samples, expected, strict=True)
+        return [self._allowed(_opened(encoded), image, spec) for encoded, image in pairs]
+
+    def _allowed(self, file: Format, image: np.ndarray, spec: DataSpec) -> int | np.ndarray:
+        form, bits = file.plain_form(), self._bits(spec)
+        if form and spec.device == "gpu" and isinstance(file, Jpeg):
+            rounding = JPEG_LEVELS * (1 if bits == 8 else 257)
+            return rounding if self.exact else rounding + chroma_allowance(image)
+        # DALI rounds differently when it cuts 16 bits to 8.
+        return int(form == ("uint16", 3) and bits == 8)
+
+
+@dataclass(eq=False, repr=False)
+class DecodeBands(Decoding):
+    """Pictures to their own channels, type and values, in HWC.
+
+    Example:
+        ``Recipe(DecodeBands(), Normalize(axis_names="HW", output_layout="CHW"))``
+    """
+
+    reads = BANDS
+    has_dali_decoder = False
+
+    def output(self, spec: DataSpec) -> DataSpec:
+        ranges = {types.UINT8: (0, 255), types.UINT16: (0, 65535)}
+        value_range = ranges.get(spec.encoded.dtype)
+        return replace(spec, dtype=spec.encoded.dtype, layout="HWC", value_range=value_range)
+
+
+@dataclass(eq=False, repr=False)
+class DecodeArray(Decoding):
+    """.npy, NIfTI and TIFF stacks to tensors. By default `layout` is HW, DHW or CDHW, by rank."""
+
+    reads = ARRAYS
+    layout: str | None = None
+
+    def output(self, spec: DataSpec) -> DataSpec:
+        layout = self.layout or "CDHW"[-spec.encoded.rank :]
+        if len(layout) != spec.encoded.rank:
+            raise ValueError(
+                f"The arrays have rank {spec.encoded.rank}, but `layout` is {layout!r}; expected "
+                "one letter for each axis."
+            )
+        return replace(spec, dtype=spec.encoded.dtype, layout=layout, value_range=None)
+
+    def by_dali(self, encoded: DataNode, spec: DataSpec) -> DataNode:
+        output = self.output(spec)
+        arrays = fn.decoders.numpy(encoded, dtype=output.dtype)
+        return on_device(fn.reshape(arrays, layout=output.layout), spec)
