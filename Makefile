@@ -19,10 +19,10 @@ RACE_TESTS := tests/gpu/test_gpu_kernels.py tests/ops/test_resample.py $(AUGMENT
 	--deselect $(AUGMENTATION_TESTS)::test_labels_say_what_the_images_hold_and_padding_is_left_out
 # The suites that start no other interpreter, and use small samples.
 QUICK_TESTS := tests/reference tests/released tests/pipelines/recipes tests/pipelines/previews \
-	$(patsubst %,tests/ops/test_%.py,known_values refusals norms resample) \
+	$(patsubst %,tests/ops/test_%.py,known_values refusals) \
 	$(patsubst %,tests/pipelines/%.py,test_messages checking/test_honesty \
 		$(addprefix sources/test_,files folders skipping changed_files new_source) \
-		$(addprefix stages/test_,crops_and_flips resizing image_masks augmentations) \
+		$(addprefix stages/test_,crops_and_flips resizing image_masks) \
 		$(addprefix loading/test_,cache fields padding draws_by_position))
 SANITIZER := compute-sanitizer --error-exitcode 1 --kernel-name kns=dali_norm --tool
 GPU_PYTEST := $(BIN)/python -m pytest -q -m gpu --require-gpu

@@ -56,9 +56,9 @@ def check(
             batch = _BatchCheck(run.graph, run.inputs.reader, files, delivery)
             batch.judge(rows)
             for index, mask in masks.items():
-                built = run.graph.steps[index]
-                for position, fault in mask.faults(built, batch.values):
-                    rows[index].condemn(batch.outputs(built.outputs[IMAGE]), position, fault)
+                images = batch.outputs(run.graph.steps[index].outputs[IMAGE])
+                for position, fault in mask.faults(batch.values):
+                    rows[index].condemn(images, position, fault)
             remarks += batch.remarks()
             advance(len(files))
     for index, mask in masks.items():

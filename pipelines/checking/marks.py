@@ -132,17 +132,16 @@ class MaskCheck:
         is_ours = is_built_in(type(built.step.stage))
         self.unchecked = None if is_ours else "a marked image does not show where its pixels go"
 
-    def faults(
-        self, built: Built, values: Callable[[DataNode], Values]
-    ) -> Iterator[tuple[int, str]]:
+    def faults(self, values: Callable[[DataNode], Values]) -> Iterator[tuple[int, str]]:
         """The position in a batch of each sample whose mask leaves its image, and how."""
-        nodes = (fields[name] for fields in (built.inputs, built.outputs) for name in (IMAGE, MASK))
+        around = self._built.inputs, self._built.outputs
+        nodes = (fields[name] for fields in around for name in (IMAGE, MASK))
         images, masks, *_ = four = [values(node) for node in nodes]
         shapes = [[_spatial_shape(x.shape, layout) for x in samples] for samples, layout in four]
         if shapes[0] != shapes[1]:  # an earlier stage is to blame
             return
         shares: list[float | None] = [None] * len(images.samples)
-        drawn = {name: values(node) for name, node in built.drawn.items()}
+        drawn = {name: values(node) for name, node in self._built.drawn.items()}
         try:
             if not self._has_failed:
                 shares = self._wrong_shares(images.samples, masks.samples, drawn)

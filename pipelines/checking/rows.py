@@ -35,10 +35,6 @@ def _attempt(expect: Expecting, positions: list[int]) -> tuple[Samples, Toleranc
         return error
 
 
-def _badness(result: StageResult) -> tuple[bool, float]:
-    return not result.ok, result.max_error
-
-
 class Row:
     """`unchecked` says why agreeing with the reference proves nothing, if that is so."""
 
@@ -60,7 +56,8 @@ class Row:
             if not result.ok:
                 wrong.add(file)
                 self._wrong[file] = None
-            if self._worst is None or _badness(result) > _badness(self._worst):
+            worst = self._worst
+            if worst is None or (not result.ok, result.max_error) > (not worst.ok, worst.max_error):
                 self._worst = replace(result, detail=where + result.detail)
         return wrong
 

@@ -55,7 +55,7 @@ class InputStep:
         if cache is not None and self._decoder is None:
             raise ValueError(
                 "`cache` was given, but the pipeline does not begin by decoding its files; "
-                "expected Decode, DecodeBands or DecodeArray as its first stage."
+                "expected Decode, DecodeBands or DecodeArray first, with its own apply()."
             )
         mask_axes = None
         if MASK in specs:
@@ -67,7 +67,7 @@ class InputStep:
             self._reads and has_plugin() and image.encoded.is_path and source.kind == IMAGES.name
         )
         self.batches = Prefetcher(supply, self.reader, self._has_stamps)
-        self.uncached_images: DataNode | None = None  # an output, for `keep`
+        self.to_cache: list[DataNode] = []  # the graph's last output, if `keep` needs one
 
     def _node(self, values_of: Callable[[Load], Any], **options: Any) -> DataNode:
         def batch(iteration: int) -> Any:
@@ -154,7 +154,7 @@ class InputStep:
         cached = cache.node(source, decoder.output(self._specs[IMAGE]))
         if cache.is_complete:
             return cached
-        self.uncached_images = images
+        self.to_cache = [images]
         return _dali.merge(cached, images, self._is_cached)
 
     def keep(self, load: Load, uncached_images: TensorListCPU | TensorListGPU) -> bool:

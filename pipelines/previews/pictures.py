@@ -142,9 +142,7 @@ def format_of(path: str | os.PathLike) -> str:
 def plot(report: Report, path: str | os.PathLike) -> None:
     """Draws a row for each stage, on its worst file: output, reference and their difference."""
     # A file's bytes make no picture, so they are drawn only when they are wrong.
-    stages = [
-        stage for stage in report.stages if stage.name != "read" or not stage.ok
-    ] or report.stages
+    stages = [row for row in report.stages if row.name != "read" or not row.ok] or report.stages
     tiles = [tile for stage in stages for tile in _stage_tiles(stage)]
     wrong_rows = [row for row, stage in enumerate(stages) if not stage.ok]
     with whole_file(path) as draft:

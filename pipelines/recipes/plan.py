@@ -54,7 +54,7 @@ def _step(stage: Stage, specs: Mapping[str, DataSpec], is_encoded: bool) -> Step
         )
     if isinstance(stage, Decoding) and image.layout:
         raise ValueError(f"Stage {stage.name} is given decoded data; expected only one decoder.")
-    if not specs.keys() >= set(stage.extra_fields):
+    if not specs.keys() >= stage.extra_fields:
         raise ValueError(
             f"Stage {stage.name} mixes labels too, and Recipe.apply has none; expected a Loader."
         )

@@ -23,10 +23,7 @@ from .plan import Plan
 _OWN_OPERATORS = re.compile(r"operator `nvidia\.dali\.fn\.plugin\.norm")
 _LACK_OF_MEMORY = re.compile(r"bad_alloc|(can't|cannot|failed to) allocate|out of memory", re.I)
 # So that the GPU's two decoders overlap.
-_SIDE_BY_SIDE = {
-    "concurrency": OperatorConcurrency.FULL,
-    "stream_policy": StreamPolicy.PER_OPERATOR,
-}
+_OVERLAP = {"concurrency": OperatorConcurrency.FULL, "stream_policy": StreamPolicy.PER_OPERATOR}
 
 
 @dataclass(frozen=True)
@@ -73,15 +70,12 @@ class Stream:
             seed=job.seed if job.samples_before else job.seed + first,
             prefetch_queue_depth=job.prefetched,
             enable_checkpointing=job.samples_before is not None,
-            **({} if job.device_id is None else _SIDE_BY_SIDE),
+            **({} if job.device_id is None else _OVERLAP),
         )
         lifetime.tie(self._pipeline, self)
         with self._pipeline:
             self.graph = build(job.plan, *self.inputs.build(), unfused=job.unfused)
-            uncached = self.inputs.uncached_images
-            self._pipeline.set_outputs(
-                *job.outputs(self.graph), *[uncached] * (uncached is not None)
-            )
+            self._pipeline.set_outputs(*job.outputs(self.graph), *self.inputs.to_cache)
 
     def close(self) -> None:
         """It may be called again, as after Ctrl-C."""
@@ -120,12 +114,13 @@ class Stream:
             self.checkpoint = self._pipeline.checkpoint()
         self.inputs.batches.forget(self._delivered - self._first)
         self._delivered += 1
-        is_complete = False
-        if self.inputs.uncached_images is not None:
-            outputs, is_complete = outputs[:-1], self.inputs.keep(load, outputs[-1])
+        delivery = Delivery(load, outputs[: len(outputs) - len(self.inputs.to_cache)])
         # Each operator costs the host some 0.1 ms a batch, even with no sample to work on.
-        self._restart() if is_complete else self._pipeline.schedule_run()
-        return Delivery(load, outputs)
+        if self.inputs.to_cache and self.inputs.keep(load, outputs[-1]):
+            self._restart()
+        else:
+            self._pipeline.schedule_run()
+        return delivery
 
     def _recover(self, load: Load, error: Exception, attempt: int) -> None:
         """Starts anew if the input step can do better, or else raises the error's cause."""

@@ -111,9 +111,7 @@ def pair_with_masks(listing: Listing, names: list[str], folder: str) -> None:
         masks = by_stem.get(_stem(name), [])
         listing.masks.append(masks[0] if masks else "")
         if not masks:
-            listing.reasons[index] = (
-                f"it has no mask {os.path.join(folder, _stem(name))}.*; give a mask its image's "
-                "name, or list both in Files"
-            )
+            wanted, remedy = os.path.join(folder, _stem(name)), "give a mask its image's name"
+            listing.reasons[index] = f"it has no mask {wanted}.*; {remedy}, or list both in Files"
         elif len(masks) > 1:
             listing.reasons[index] = f"it has several masks: {', '.join(masks)}; keep one"

@@ -1,5 +1,6 @@
 """What a source of samples must provide. `Source` does the rest."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -13,9 +14,11 @@ from .skipping import Skipped
 class Storage(Protocol):
     """Where the samples' images and masks are. Rows count all that are listed, usable or not."""
 
+    @abstractmethod
     def key(self, field: str, row: int) -> str:
         """A name for it, in messages and outputs."""
 
+    @abstractmethod
     def stored(self, field: str, row: int) -> Stored:
         """Its file's absolute path, or else content: the one or the other for all rows.
 

@@ -43,7 +43,6 @@ class _OneOf(Stage):
 
     def __init__(self, options: Sequence[Stage], chances: Sequence[float]) -> None:
         self.options, self.chances = options, chances
-        self.extra_fields = options[0].extra_fields
 
     def output(self, spec: DataSpec) -> DataSpec:
         first, *others = (output_of(stage, spec) for stage in self.options)

@@ -33,7 +33,7 @@ class _Mixture(NamedTuple):
 class Mixing(CompiledStage):
     """Mixes each batch in at most one of its `ways`, so that a choice between them is one pass."""
 
-    extra_fields = (IS_PADDING,)
+    extra_fields = frozenset({IS_PADDING})
 
     def __init__(self, *ways: Way) -> None:
         self.ways = ways

@@ -2,7 +2,7 @@
 
 import re
 import reprlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -91,7 +91,12 @@ class Stage:
     """
 
     moves_pixels = True
-    extra_fields: Sequence[str] = ()  # of the sample, which come with its drawn values
+
+    @property
+    def extra_fields(self) -> Set[str]:
+        """The sample's fields that come with its draws: by default, those of its inner stages."""
+        held = (x for v in vars(self).values() for x in (v if isinstance(v, list | tuple) else [v]))
+        return {name for stage in held if isinstance(stage, Stage) for name in stage.extra_fields}
 
     def _arguments(self) -> tuple[Sequence[object], Mapping[str, object]]:
         """By position and by keyword."""

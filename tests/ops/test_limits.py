@@ -12,6 +12,8 @@ import torch
 from nvidia.dali import fn, types
 
 import dali_norm as dn
+from dali_norm.backends import BACKENDS
+from folders import python
 from harness import PerSample, Target, arrays, noise, source
 
 MEGABYTE = 2**20
@@ -126,15 +128,33 @@ def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
-def test_host_memory_stays_flat(backend_target):
-    iterations = 10_000 if backend_target.backend == "plugin" else 400
-    pipeline = changing_shapes(backend_target)
-    grown = growth(pipeline, resident_bytes, iterations)
-    if backend_target.device == "gpu":
-        # DALI itself keeps two CUDA events from each run, whatever the operators are.
-        stock = changing_shapes(backend_target, lambda x, backend: fn.normalize(x))
-        grown -= growth(stock, resident_bytes, iterations)
-    assert grown < 4 * MEGABYTE
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_host_memory_stays_flat(backend):
+    iterations = 10_000 if backend == "plugin" else 400
+    assert growth(changing_shapes(Target(backend)), resident_bytes, iterations) < 4 * MEGABYTE
+
+
+def as_many_stock_operators(x, backend):
+    return tuple(fn.normalize(x, shift=float(shift)) for shift in range(7))
+
+
+@pytest.mark.gpu
+def test_host_memory_grows_no_more_than_under_stock_on_the_gpu():
+    """DALI itself keeps CUDA events and more from each run and output, whatever the operators are.
+
+    A second pipeline reuses what the first has left, so each gets a process of its own.
+    """
+    program = """if True:
+        import sys
+        sys.path += ["tests/ops", "tests/support"]
+        from test_limits import *
+        print(growth(changing_shapes(GPU, globals()[sys.argv[1]]), resident_bytes, 10_000))
+    """
+    ours, stock = (
+        int(python("-c", program, operators.__name__))
+        for operators in (every_kernel, as_many_stock_operators)
+    )
+    assert ours - stock < 4 * MEGABYTE
 
 
 @pytest.mark.gpu

@@ -3,7 +3,6 @@
 import re
 
 import dali_norm.pipelines as dp
-import imagecodecs
 import numpy as np
 import pytest
 from nvidia.dali import Pipeline, fn
@@ -104,10 +103,10 @@ def cmyk_with_alpha():
         ("a.dcm", bytes(128) + b"DICM" + bytes(99), "it is DICOM"),
         ("a.jpg", bytes(128) + b"DICM" + bytes(99), "it is DICOM"),
         ("a.heic", b"\0\0\0\x18ftypheic" + bytes(99), "it is HEIC"),
-        ("a.jxl", imagecodecs.jpegxl_encode(noise(8, 8, 3)), "it is JPEG XL"),
+        ("a.jxl", b"\xff\x0a" + bytes(99), "it is JPEG XL"),
         (
             "a.jpg",
-            imagecodecs.jpeg8_encode(noise(32, 32, dtype="u2") >> 4, bitspersample=12),
+            encoded(photo(), "JPEG").replace(b"\xff\xc0\0\x11\x08", b"\xff\xc1\0\x11\x0c"),
             "it is 12-bit JPEG",
         ),
         ("a.tif", cmyk_with_alpha(), "CMYK with alpha"),

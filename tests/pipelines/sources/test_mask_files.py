@@ -76,7 +76,7 @@ def test_a_pbm_is_read_as_by_pillow(tmp_path):
         (encoded(RED), {(0, 0, 0): 0}, r"\(255, 0, 0\), which mask_ids lacks"),
         (encoded(SHAPE * 255, "JPEG"), None, "JPEG.*list them all in mask_ids"),
         (encoded(SHAPE * 255, "JPEG"), {255: 1}, "the background too"),
-        (tiff(SHAPE * 255, compression="jpeg"), None, "JPEG.*mask_ids"),
+        (encoded(SHAPE * 255, "TIFF", compression="jpeg"), None, "JPEG.*mask_ids"),
         (encoded(np.dstack([0 * RED, SHAPE * 255])), None, "its shape is in its alpha"),
         (encoded(np.dstack([0 * SHAPE, SHAPE * 255])), None, "its shape is in its alpha"),
         (npy(SHAPE * np.uint32(2**31 + 9)), None, "id 2147483657, beyond int32.*mask_ids"),

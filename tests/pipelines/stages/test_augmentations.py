@@ -246,3 +246,25 @@ def test_data_that_cannot_be_mixed_or_recoloured(tmp_path):
     write(tmp_path, {"rgba.png": encoded(noise(5, 5, 4))})
     with pytest.raises(ValueError, match="expected 1 or 3 channels"):
         dp.check(tmp_path / "rgba.png", dp.Recipe(dp.DecodeBands(), JITTER), device="cpu")
+
+
+class AroundAMixer(dp.Stage):
+    def __init__(self, mixer):
+        self.mixer = mixer
+
+    def draw(self, x, spec):
+        return self.mixer.draw(x, spec)
+
+    def apply(self, x, spec, **drawn):
+        return self.mixer.apply(x, spec, **drawn)
+
+    def for_field(self, field, image):
+        return self.mixer.for_field(field, image)
+
+
+def test_a_user_s_stage_may_hold_a_mixer(pictures):
+    plain, wrapped = (
+        next(iter(dp.Loader(pictures, dp.Recipe(dp.Decode(), SMALL, stage))))
+        for stage in (dp.MixUp(), AroundAMixer(dp.MixUp()))
+    )
+    assert wrapped.images.equal(plain.images) and wrapped.labels.equal(plain.labels)
