@@ -183,7 +183,7 @@ def scan_with(root, mask, channels=(), **options):
     return pair(root, mask.to_bytes(), scan.to_bytes(), kind="arrays", **options)
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)), ids=str)
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)
 def test_a_nifti_mask_in_any_axis_order_and_direction(tmp_path, order):
     for number, signs in enumerate(itertools.product((1, -1), repeat=3)):
         mask = nibabel.Nifti1Image(VOLUME, OBLIQUE).as_reoriented(np.c_[order, signs])
