@@ -79,11 +79,11 @@ $(BIN)/pip:
 $(PLUGIN): pyproject.toml CMakeLists.txt $(PLUGIN_SOURCES) | $(BIN)/pip
 	@echo "Installing DALI and compiling the plugin for $(CUDAARCHS). This takes a few minutes."
 	rm -f $(VENV)/.plugin-*
-	$(BIN)/pip install -q -e .
+	$(BIN)/pip install -q --no-compile -e .
 	touch $@
 
 # By its name, the package is there already, so pip adds the extras and compiles nothing.
 $(VENV)/.tools: $(PLUGIN)
 	@echo "Installing the test tools."
-	$(BIN)/pip install -q "dali-norm[test,torch,lint]"
+	$(BIN)/pip install -q --no-compile "dali-norm[test,torch,lint]"
 	touch $@

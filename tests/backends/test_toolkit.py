@@ -171,4 +171,4 @@ def test_make_builds_once_for_the_machine_s_gpus(tmp_path, gpus, built):
     environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "VENV": str(tmp_path / "venv")}
     command = "make", "--dry-run", "demo", "test", "lint"
     said = subprocess.check_output(command, cwd=SCRIPT.parents[1], env=environment, text=True)
-    assert said.count("pip install -q -e") == said.count(f"the plugin for {built}.") == 1
+    assert said.count(" -e .") == said.count(f"the plugin for {built}.") == 1
