@@ -1,11 +1,15 @@
 """Fusion, conditionals, and recipes inside a user's own pipeline."""
 
+import os
+import random
+
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
 from dali_norm.pipelines.recipes.plan import plan_for
 from dali_norm.pipelines.stages.maps import SpatialMap
 from nvidia.dali import Pipeline, fn, pipeline_def, types
+from PIL import Image
 
 import dali_norm as dn
 from folders import assert_same, class_folders, encoded, noise, tiff, write
@@ -156,3 +160,30 @@ def test_odd_files_are_read_after_a_stage_on_their_bytes(tmp_path):
     write(tmp_path, {"a.png": encoded(pixels), "b.tif": tiff(pixels, compression="lzma")})
     outputs = [x for _, x in dp.Recipe(Passes(), dp.Decode()).run(tmp_path)]
     assert_same(np.stack(outputs), np.stack([pixels] * 2))
+
+
+def drawn_stage(rng, bits):
+    """Each leaves at least 12 pixels a side."""
+    side, pair = rng.randint(12, 40), (rng.randint(12, 40), rng.randint(12, 40))
+    # In 16 bits, Pillow's nearest breaks ties in another way than for a mask.
+    filters = ["bilinear", "bicubic"] + ["nearest"] * (bits == 8)
+    size, filter = rng.choice([side, pair]), rng.choice(filters)
+    return rng.choice(
+        [
+            dp.Resize(size, interpolation=filter), dp.RandomResizedCrop(size, interpolation=filter),
+            dp.CenterCrop(size), dp.RandomCrop(12), dp.RandomCrop(size, 3, pad_if_needed=True),
+            dp.RandomFlip(), dp.RandomFlip(), dp.RandomFlip(axis="H"),
+        ]
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DALI_NORM_EXAMPLES", 30))))
+def test_drawn_runs_of_maps_compose_for_images_and_masks(folder, seed, tmp_path):
+    rng = random.Random(seed)
+    ids = {f"{n}.png": encoded(np.array(Image.open(f))[..., 0]) for n, f in enumerate(folder.files)}
+    masks = [write(tmp_path, ids) / name for name in list(ids)[:4]]
+    data = dp.Files(folder.files[:4], masks=masks, mask_fill=rng.choice([0, 255]))
+    last = dp.Normalize(rng.choice([None, "imagenet"]), flip_probability=rng.choice([0, 0.5]))
+    bits = rng.choice([8, 16])
+    stages = [drawn_stage(rng, bits) for _ in range(rng.randint(2, 6))] + [last] * rng.randint(0, 1)
+    dp.check(data, dp.Recipe(dp.Decode(bits), *stages), device="cpu").assert_ok()
