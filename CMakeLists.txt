@@ -38,7 +38,7 @@ add_library(dali_norm MODULE ${cuda_sources} ${host_sources})
 # To round as Pillow does.
 set_source_files_properties(plugin_src/cpu/resample.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 set_source_files_properties(plugin_src/gpu/resample/resample.cu
-  PROPERTIES COMPILE_OPTIONS --fmad=false)
+  plugin_src/gpu/resample/any_type_kernel.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
 
 # One translation unit, because DALI's headers take longer to compile than these files do.
 file(GLOB_RECURSE operator_sources plugin_src/operators/*.cc)
@@ -59,8 +59,11 @@ target_compile_options(dali_norm PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
 # DALI is loaded before the plugin, so its libraries are found by name, with no rpath.
 target_link_libraries(dali_norm PRIVATE
-  "${DALI_LIBRARY_DIR}/libdali.so" "${DALI_LIBRARY_DIR}/libdali_core.so")
-target_link_options(dali_norm PRIVATE LINKER:-z,defs LINKER:--exclude-libs,ALL)
+  "${DALI_LIBRARY_DIR}/libdali.so" "${DALI_LIBRARY_DIR}/libdali_core.so"
+  "${DALI_LIBRARY_DIR}/libdali_kernels.so" ${CMAKE_DL_LIBS})
+# By its soname, Python finds the copy that DALI has loaded.
+target_link_options(dali_norm PRIVATE
+  LINKER:-z,defs LINKER:--exclude-libs,ALL LINKER:-soname,libdali_norm.so)
 
 option(DALI_NORM_SANITIZE "Instrument the host code with AddressSanitizer and UBSan" OFF)
 if(DALI_NORM_SANITIZE)

@@ -13,7 +13,7 @@ import torch
 import transformers
 from PIL import Image
 
-from jpegs import make_jpegs
+from data_sets import jpegs
 
 RESNET, VIT, IMAGES = "timm/resnet18.a1_in1k", "google/vit-base-patch16-224", 60
 
@@ -36,8 +36,8 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.jpegs is None:
-            make_jpegs(Path(scratch), IMAGES)
-        folder = dp.Folder(options.jpegs or scratch)
+            jpegs(Path(scratch), IMAGES)
+        folder = dp.Folder(options.jpegs or Path(scratch, "images"))
         print("| Model | Tensors | Logits | Changed answers |\n|---|--:|--:|--:|")
         for name in RESNET, VIT:
             file = f"{Path(name).name}.npz"

@@ -12,7 +12,7 @@ from nvidia.dali import types
 from ._limits import MAX_RANK, MOST_PERCENTILES
 from ._varying import is_per_sample, joined
 
-# The order is the type code that the Numba kernels switch on.
+# The order of each gives the codes that the kernels switch on.
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos")
 DATA_TYPES: dict[Any, np.dtype] = {
     types.UINT8: np.dtype("uint8"),

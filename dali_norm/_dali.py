@@ -3,13 +3,14 @@ of each, to run first against another version of DALI.
 """
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 from nvidia.dali import Pipeline, _conditionals, fn, ops
 from nvidia.dali._utils import dali_trace
 from nvidia.dali.data_node import DataNode
+from nvidia.dali.pipeline import do_not_convert
 
 
 def split(x: DataNode, flags: DataNode) -> tuple[DataNode, DataNode]:
@@ -62,6 +63,25 @@ def conditionals(*inputs: DataNode) -> Iterator[None]:
     finally:
         pipeline._conditionals_enabled, pipeline._condition_stack = False, None
         pipeline._definition_frame_start = outer_frame
+
+
+_Branch: TypeAlias = Callable[[], Mapping[str, DataNode]]
+
+
+def _either(flags: DataNode, if_true: _Branch, if_false: _Branch) -> Mapping[str, DataNode]:
+    if flags:  # noqa: SIM108
+        nodes = if_true()
+    else:
+        nodes = if_false()
+    return nodes
+
+
+def branches(
+    flags: DataNode, if_true: _Branch, if_false: _Branch, *inputs: DataNode
+) -> Mapping[str, DataNode]:
+    """An `if` whose branches start from `inputs`. Unlike `split`, it splits constants too."""
+    with conditionals(flags, *inputs):
+        return converted(_either)(flags, do_not_convert(if_true), do_not_convert(if_false))
 
 
 def restore(pipeline: Pipeline, checkpoint: bytes) -> None:

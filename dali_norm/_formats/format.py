@@ -6,6 +6,9 @@ from typing import BinaryIO, ClassVar, NamedTuple
 import numpy as np
 
 from .._limits import MAX_RANK
+from .packing import Packing
+
+MASK_VIEW = "mask"
 
 
 class UnusableFileError(ValueError):
@@ -41,6 +44,10 @@ class Format:
 
     def plain_shape(self) -> tuple[int, ...]:
         return self.extents
+
+    def packing(self, view: str) -> Packing | None:
+        """Of a view that can be read, if the plugin gives the same. A mask's is of one band."""
+        return None
 
     @property
     def orientation(self) -> int:
@@ -99,7 +106,9 @@ def rescaled(pixels: np.ndarray, maximum: int, dtype: np.dtype) -> np.ndarray:
 
 def as_rgb(pixels: np.ndarray) -> np.ndarray:
     """From grey or RGB in HWC, with or without alpha."""
-    return pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., :1].repeat(3, axis=2)
+    if pixels.shape[2] > 2:
+        return pixels[..., :3]
+    return np.broadcast_to(pixels[..., :1], (*pixels.shape[:2], 3))
 
 
 def known_orientation(tag: object) -> int:

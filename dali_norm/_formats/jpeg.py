@@ -1,10 +1,12 @@
 """JPEG."""
 
 import contextlib
+import functools
 import re
 import struct
 from collections.abc import Iterator
 
+from .packing import Codec, Packing
 from .picture import Picture
 
 _BASELINE, _EXTENDED, _PROGRESSIVE = 0xC0, 0xC1, 0xC2
@@ -18,6 +20,7 @@ _COMPONENTS = {
 }
 # Decoders disagree on how to interpolate the colour of narrower images.
 _LEAST_SIDE = 16
+_LONGEST_SIDE_IN_HARDWARE = 16_384
 _FRAMES = {
     **dict.fromkeys([0xC0, 0xC1, 0xC2, 0xC9, 0xCA], "JPEG"),
     **dict.fromkeys([0xC3, 0xCB], "lossless JPEG"),
@@ -83,14 +86,32 @@ def _is_plain(data: bytes) -> bool:
     return False
 
 
+def _suits_hardware(data: bytes) -> bool:
+    """Of a plain file: whether it is baseline, with all its components in one scan."""
+    components = None
+    for marker, body, _ in _segments(data):
+        if (
+            marker == _BASELINE
+            and max(struct.unpack_from(">HH", body, 1)) <= _LONGEST_SIDE_IN_HARDWARE
+        ):
+            components = body[5]
+        elif marker == _SCAN:
+            return body[0] == components
+    return False
+
+
 class Jpeg(Picture):
     signature = re.compile(b"\xff\xd8\xff")
     plain_view = "image"
 
-    def _why_unknown(self) -> str | None:
+    @functools.cached_property
+    def _data(self) -> bytes:
         self.file.seek(0)
+        return self.file.read()
+
+    def _why_unknown(self) -> str | None:
         with contextlib.suppress(struct.error):
-            for marker, body, _ in _segments(self.file.read()):
+            for marker, body, _ in _segments(self._data):
                 if marker in _FRAMES and body and (body[0] != 8 or marker == 0xF7):
                     name = f"{body[0]}-bit {_FRAMES[marker]}"
                     return f"it is {name}, which is not read; convert it to PNG"
@@ -100,8 +121,11 @@ class Jpeg(Picture):
         return True
 
     def plain_form(self) -> tuple[str, int] | None:
-        self.file.seek(0)
         try:
-            return ("uint8", 3) if _is_plain(self.file.read()) else None
+            return ("uint8", 3) if _is_plain(self._data) else None
         except struct.error:  # a segment ends early
             return None
+
+    def packing(self, view: str) -> Packing | None:
+        suits = view == self.plain_view and self.plain_form() and _suits_hardware(self._data)
+        return Packing(Codec.BASELINE_JPEG) if suits else None

@@ -121,3 +121,13 @@ def ids_of(mask: StoredMask, mask_ids: MaskIds) -> np.ndarray:
         colour = tuple(rgb[~is_listed][0].tolist())
         raise UnusableFileError(f"it has the colour {colour}, which mask_ids lacks; add it there")
     return ids
+
+
+def narrowest_type(*ids: int) -> str:
+    """Signed, so that a mask's type is never an image's. Pillow breaks ties otherwise in uint16."""
+    holds = (np.iinfo(name) for name in ("int8", "int16", "int32"))
+    return next(own.dtype.name for own in holds if own.min <= min(ids) and max(ids) <= own.max)
+
+
+def is_small_number(value: int | Colour) -> bool:
+    return isinstance(value, int) and -(2**31) <= value < 2**31

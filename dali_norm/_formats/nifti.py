@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .format import Format, StoredMask, UnusableFileError, refuse_unless_numbers
+from .format import MASK_VIEW, Format, StoredMask, UnusableFileError, refuse_unless_numbers
+from .packing import Codec, Packing, packing_of
 
 _GZIP = b"\x1f\x8b"
 
@@ -46,10 +47,22 @@ class Nifti(Format):
         is_given = (header["sform_code"] or header["qform_code"]) and np.isfinite(affine).all()
         return affine if is_given and np.linalg.matrix_rank(affine[:3, :3]) == 3 else None
 
-    def array(self) -> np.ndarray:
+    @functools.cached_property
+    def _values(self) -> np.ndarray:
         values = np.asarray(self._volume.dataobj)
-        self._stream.read(1)  # gzip verifies its checksum at the end
-        if values.ndim <= 3:
+        while self._stream.read(1 << 20):  # gzip verifies its checksum at the end
+            pass
+        return values
+
+    def packing(self, view: str) -> Packing | None:
+        stored, codec = self._volume.dataobj, Codec.RAW if self._stream is self.file else Codec.GZIP
+        if (stored.slope, stored.inter) != (1, 0):
+            return None
+        values = self.mask().values if view == MASK_VIEW else self.array()
+        return packing_of(values, self._values, codec, stored.offset)
+
+    def array(self) -> np.ndarray:
+        if (values := self._values).ndim <= 3:
             return values
         # A vector for each voxel is stored on the fifth axis, after a fourth of extent 1.
         return np.moveaxis(values.reshape(*values.shape[:3], -1), 3, 0)

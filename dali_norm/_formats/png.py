@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from .format import UnusableFileError
+from .format import MASK_VIEW, UnusableFileError
+from .packing import Codec, Packing, packing_of, stand_in
 from .picture import Picture
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_GREY = 0
+_GREY, _PALETTE = 0, 3
+_CHANNELS = {_GREY: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}  # by colour type
 _CRITICAL = (b"IHDR", b"PLTE", b"IDAT", b"IEND")
 _TEXT = (b"tEXt", b"zTXt", b"iTXt")
 # What may stand beside the pixels in a file that DALI gets.
@@ -86,6 +88,15 @@ class Png(Picture):
             for chunk in self._chunks
         )
         return ("uint16" if self._header[2] == 16 else "uint8", 3) if is_plain else None
+
+    def packing(self, view: str) -> Packing | None:
+        width, height, bits, colour_type = self._header
+        channels = 3 if view == "image" else _CHANNELS[colour_type]
+        if (view == "bands" and colour_type == _PALETTE) or (view == MASK_VIEW and channels > 1):
+            return None
+        rows = stand_in((height, width, channels), np.dtype("u2" if bits == 16 else "u1"))
+        values = self._upright(rows[..., 0] if view == MASK_VIEW else rows)
+        return packing_of(values, rows, Codec.PNG_AS_RGB if view == "image" else Codec.PNG)
 
     def _maximum(self, stored: np.ndarray) -> int:
         return 2 ** self._header[2] - 1

@@ -16,9 +16,10 @@ from PIL import Image, UnidentifiedImageError
 
 from .._limits import loses_detail_in_float32
 from . import Format, UnusableFileError, open_format
-from .mask_ids import MaskIds, ids_of
+from .format import MASK_VIEW
+from .mask_ids import MaskIds, ids_of, is_small_number, narrowest_type
+from .packing import Packing
 
-MASK_VIEW = "mask"
 OUT_OF_HANDLES = (errno.EMFILE, errno.ENFILE)
 # Generously, what decoding takes for each pixel.
 _BYTES_PER_PIXEL = 24
@@ -31,13 +32,14 @@ Stamp: TypeAlias = tuple[int, int]  # two int64 that change with the file, the f
 class FileInfo(NamedTuple):
     """What the scan keeps of a usable file."""
 
-    dtype: str
+    dtype: str  # for a mask, the narrowest signed one that holds its ids
     shape: tuple[int, ...]
     channels: int | None
     dali_decodes: bool  # it is proven right on such a file
     loses_detail: bool  # in float32
     orientation: int
     affine: tuple[float, ...] | None  # row by row
+    packing: Packing | None
 
 
 def name_of(file: Stored) -> str:
@@ -130,19 +132,22 @@ def plain_info(file: Stored, view: str, max_pixels: int) -> FileInfo | None:
         form = format.plain_form() if view == format.plain_view else None
         if form is None:
             return None
-        return FileInfo(form[0], format.plain_shape(), None, True, False, format.orientation, None)
+        shape, packing = format.plain_shape(), format.packing(view)
+        return FileInfo(form[0], shape, None, True, False, format.orientation, None, packing)
 
 
 def examine(file: Stored, view: str, max_pixels: int, mask_ids: MaskIds = ()) -> FileInfo:
     """Decodes the whole file. A damaged one may crash the decoder, so workers call this."""
     with _opened(file, max_pixels) as format:
         values, affine = _viewed(format, view, mask_ids), format.affine
+        is_mask, has_plain_ids = view == MASK_VIEW, all(is_small_number(v) for v, _ in mask_ids)
         return FileInfo(
-            values.dtype.name,
+            narrowest_type(values.min(), values.max()) if is_mask else values.dtype.name,
             values.shape,
             channels={"bands": values.shape[-1], "array": format.channels()}.get(view),
             dali_decodes=view == format.plain_view and format.plain_form() is not None,
-            loses_detail=view != MASK_VIEW and loses_detail_in_float32(values),
+            loses_detail=not is_mask and loses_detail_in_float32(values),
             orientation=format.orientation,
             affine=None if affine is None else tuple(affine.ravel().tolist()),
+            packing=format.packing(view) if has_plain_ids else None,
         )

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from .format import (
+    MASK_VIEW,
     Format,
     StoredMask,
     UnusableFileError,
@@ -18,6 +19,7 @@ from .format import (
     stretched,
     upright,
 )
+from .packing import Codec, Packing, packing_of
 from .picture import Picture
 from .tiff_pages import full_size_series, refuse_truncation, refusing_damage
 
@@ -28,6 +30,9 @@ _INTERLEAVED = 1
 _JPEG = (6, 7)
 _LOSSY = (*_JPEG, 33007, 34892)
 _ORIENTATION = 274
+_UNCOMPRESSED = 1
+# LZW, deflate, PackBits and Zstandard too. libtiff gives tifffile's values for them.
+_FOR_LIBTIFF = (_UNCOMPRESSED, 5, 8, 32946, 32773, 50000)
 
 
 class _ByPillow(Picture):
@@ -106,13 +111,16 @@ class Tiff(Format):
     def _refuse_truncation(self) -> None:
         refuse_truncation(self._tiff, self._parts, self._stack_size)
 
-    def _values(self) -> np.ndarray:
-        """Upright, with the stack's axes first and then Y, X and the samples of a pixel."""
+    @functools.cached_property
+    def _stored(self) -> np.ndarray:
         refuse_unless_numbers(self._page.shape, np.dtype(self._page.dtype or "V"))
         with refusing_damage():
             parts = [series.asarray(maxworkers=1) for series in self._parts]
-        values = parts[0][None] if len(parts) == 1 else np.stack(parts)
-        names = "".join(name for name, _ in self._axes)
+        return parts[0][None] if len(parts) == 1 else np.stack(parts)
+
+    def _values(self) -> np.ndarray:
+        """Upright, with the stack's axes first and then Y, X and the samples of a pixel."""
+        values, names = self._stored, "".join(name for name, _ in self._axes)
         values = np.moveaxis(
             values,
             [names.index(name) for name in "YXS" if name in names],
@@ -182,7 +190,7 @@ class Tiff(Format):
         if self._only_pillow_reads:
             return _ByPillow(self.file, self._page)._stored()  # noqa: SLF001
         values = self._values()
-        return np.concatenate(values, axis=-1) if self._stack else values
+        return np.moveaxis(values, 0, 2).reshape(*values.shape[1:3], -1) if self._stack else values
 
     def array(self) -> np.ndarray:
         if not self._stack and self._page.samplesperpixel == 1:
@@ -205,6 +213,28 @@ class Tiff(Format):
         values = self.image() if page.photometric > _PALETTE else self.bands()
         palette = self._palette if page.photometric == _PALETTE else None
         return StoredMask(values, True, palette, is_lossy)
+
+    def packing(self, view: str) -> Packing | None:
+        page, series = self._page, self._parts[0]
+        is_simple = page.photometric <= _PALETTE and page.fillorder == page.imagedepth == 1
+        if not is_simple or page.compression not in _FOR_LIBTIFF or self._only_pillow_reads:
+            return None
+        if len(self._parts) > 1 or page.bitspersample != 8 * page.dtype.itemsize:
+            return None
+        if view == MASK_VIEW:
+            mask = self.mask()
+            if mask.is_picture and mask.values.shape[2] > 1:
+                return None
+            values = mask.values[..., 0] if mask.is_picture else mask.values
+        else:
+            values = getattr(self, view)()
+        if series.dataoffset is not None and page.predictor == 1:
+            found = packing_of(values, self._stored, Codec.RAW, series.dataoffset)
+            return found and found._replace(dtype=page.dtype.newbyteorder(self._tiff.byteorder).str)
+        is_first = not self._stack and page.offset == self._tiff.pages[0].offset
+        # tifffile and libtiff differ on a missing strip, and on differences of floats.
+        is_whole = all(page.databytecounts) and (page.predictor, page.dtype.kind) != (2, "f")
+        return packing_of(values, self._stored, Codec.TIFF) if is_first and is_whole else None
 
     def channels(self) -> int | None:
         own = dict(self._axes).get("C", 1) if len(self._stack) > 1 else 1

@@ -16,7 +16,7 @@ def _resized(plane: np.ndarray, axis: int, stretch: Stretch, interpolation: str)
     return resized.take(stretch.start + np.arange(stretch.length), axis, mode="clip")
 
 
-def _window(plane: np.ndarray, fit: ResampleFit, interpolation: str) -> np.ndarray:
+def _window(plane: np.ndarray, fit: ResampleFit, interpolation: str, fill: float) -> np.ndarray:
     stretches = fit.rows, fit.columns
     region = plane[tuple(slice(s.first, s.first + s.source) for s in stretches)]
     selects = interpolation == "nearest" or all(s.source == s.target for s in stretches)
@@ -36,7 +36,7 @@ def _window(plane: np.ndarray, fit: ResampleFit, interpolation: str) -> np.ndarr
     is_inside = np.outer(
         (rows >= 0) & (rows < fit.rows.target), (columns >= 0) & (columns < fit.columns.target)
     )
-    return np.where(is_inside, pixels, 0)
+    return np.where(is_inside, pixels, converted(np.array([fill]), plane.dtype))
 
 
 def _planes(x: np.ndarray, layout: str) -> np.ndarray:
@@ -51,7 +51,7 @@ def resample(call: Call, batch: Batch, layout: str) -> tuple[Batch]:
         y = np.empty(fit.shape)
         if y.size:
             for plane, target in zip(_planes(x, fit.layout), _planes(y, fit.layout), strict=True):
-                window = _window(plane, fit, call.options["interpolation"])
+                window = _window(plane, fit, call.options["interpolation"], call.options["fill"])
                 target[:] = window[:, ::-1] if fit.mirrored else window
         y -= fit.mean
         y /= np.where(fit.stddev == 0, np.inf, np.abs(fit.stddev))

@@ -36,6 +36,7 @@ def resample(
     roi_shape: Parameter | None = None,
     window_start: Parameter | None = None,
     window_shape: Parameter | None = None,
+    fill: float = 0,
     mirror: Parameter = False,
     mean: Parameter | None = None,
     stddev: Parameter | None = None,
@@ -56,7 +57,7 @@ def resample(
         interpolation: "nearest", "bilinear", "bicubic" or "lanczos".
         roi_start, roi_shape: The region to resize. Nothing outside it is read.
         window_start, window_shape: The part of the resized image to compute. Outside that image
-            it holds pixels of 0.
+            it holds `fill`, rounded to the input's type.
         mirror: Flips the window's W; constant or per sample.
         mean, stddev: Applied to the rounded pixels, in the forms that `normalize` takes.
         dtype: The output type: the input's by default, or float32 with `mean` or `stddev`.
@@ -80,6 +81,7 @@ def resample(
     }
     first_pass = _pillows_first_pass() if first_pass is None else first_pass
     options = {
+        "fill": float(check.to_float32(check.number("fill", fill))),
         "interpolation": check.choice("interpolation", interpolation, check.INTERPOLATIONS),
         "first_pass": check.choice("first_pass", first_pass, FIRST_PASSES),
         "unit_scale_warning": check.flag("unit_scale_warning", unit_scale_warning),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from nvidia.dali.data_node import DataNode
 
 from ..devices import choose_device
+from ..inputs.cache import bytes_in
 from ..inputs.reader import SampleReader
 from ..recipes.graph import Built, Graph
 from ..recipes.plan import Step, plan_for
@@ -19,6 +20,7 @@ from ..sources.sampling import spread
 from ..stages.decoders import Decoding
 from ..stages.stage import DataSpec, Samples, Tolerances
 from ..terminal import progress_bar
+from .caching import cache_row
 from .marks import Values, mask_checks
 from .remarks import Seen, remark_on
 from .report import Remark, Report
@@ -37,11 +39,16 @@ def check(
     batch_size: int | None = None,
     limit: int | None = None,
     seed: int = 0,
+    cache: int | str | None = None,
     progress: bool = False,
 ) -> Report:
-    """Runs `pipeline` on all the files, or on `limit` of them spread over the data."""
+    """Runs `pipeline` on all the files, or on `limit` of them spread over the data.
+
+    With `cache`, a last row says whether the batches are the same with a cache of that size.
+    """
     recipe, device = find_recipe(pipeline), choose_device(device, backend)
     source = as_source(data, recipe.kind, progress=progress)
+    cache_bytes = 0 if cache is None else bytes_in(cache)
     indices = spread(len(source), limit)
     if batch_size is None:
         batch_size = batch_size_for(source.contents.most_pixels * _REFERENCE_OVERHEAD, 8)
@@ -63,6 +70,8 @@ def check(
             advance(len(files))
     for index, mask in masks.items():
         rows[index].unchecked = rows[index].unchecked or mask.unchecked
+    if cache_bytes:
+        rows.append(cache_row(plan, source, indices, run.job.batch_size, seed, cache_bytes))
     results = [row.result() for row in rows]
     return Report(results, len(indices), device, backend, source.skipped, remarks)
 
@@ -109,7 +118,8 @@ class _BatchCheck:
             yield name, built.outputs[name], functools.partial(self._expected, name, [built]), ""
         if isinstance(built.step.stage, Decoding) and MASK in built.outputs:
             yield MASK, built.outputs[MASK], self._stored_masks, ""
-        where = f"fused with {', '.join(other.step.stage.name for other in built.before)}, "
+        names = ", ".join(other.step.stage.name for other in built.before)
+        where = f"fused with {names or 'the stage before'}, "
         for name, output in built.fused.items():
             yield (
                 name,
@@ -119,8 +129,7 @@ class _BatchCheck:
             )
 
     def _stored_masks(self, positions: list[int]) -> tuple[Samples, Tolerances]:
-        masks = (self._reader.mask(self._rows[position]) for position in positions)
-        return [mask for mask in masks if mask is not None], [0] * len(positions)
+        return [self._reader.mask(self._rows[n]) for n in positions], [0] * len(positions)
 
     def _expected(
         self, name: str, group: Sequence[Built], positions: list[int]

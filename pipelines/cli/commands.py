@@ -125,6 +125,9 @@ def check(
     model: Model = None,
     size: Size = None,
     limit: Annotated[int | None, typer.Option(help="Check only this many files.")] = None,
+    cache: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Also check a cache, such as 2GB.")
+    ] = None,
     batch_size: BatchSize = None,
     seed: Seed = 0,
     scan: Scan = True,
@@ -142,7 +145,7 @@ def check(
             folder.refuse_overwriting(plot)
         report = checker.check(
             folder, recipe, device=device, backend=backend, batch_size=batch_size, limit=limit,
-            seed=seed, progress=True,
+            seed=seed, cache=cache, progress=True,
         )  # fmt: skip
         if plot is not None:
             pictures.plot(report, plot)

@@ -1,20 +1,25 @@
-"""Decoded images, kept on the pipeline's device."""
+"""Samples after a recipe's first stages, kept on the devices of their fields."""
 
+import ctypes
+import functools
 import math
 import numbers
 import re
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Mapping
 
 import numpy as np
-from nvidia.dali import fn, types
+from nvidia.dali import fn
 from nvidia.dali.data_node import DataNode
-from nvidia.dali.tensors import TensorCPU, TensorGPU, TensorListCPU, TensorListGPU
 
-from ..stages.stage import DataSpec
+from dali_norm.backends.library import has_plugin
 
-# Takes a function of a batch's files, and gives its values for the cached ones as a node.
-Sourcing: TypeAlias = Callable[..., DataNode]
+from ..sources.fields import IMAGE
+from ..stages.stage import DataSpec, Shape
+from .native import Block
+
+_ALIGNMENT = 16
+_LEAST_BLOCK, _LARGEST_BLOCK = 32 << 20, 4 << 30
+_LEAST_SAMPLES = 32  # in a block, so that its unused end is small
 
 
 def bytes_in(size: float | str) -> int:
@@ -28,75 +33,157 @@ def bytes_in(size: float | str) -> int:
     raise ValueError(f"`cache` is {size!r}; expected a number of bytes, or text such as '20GB'.")
 
 
-class ImageCache:
-    """Keeps the first images that fit, and evicts none: in a shuffled order that gains nothing.
+class _Arena:
+    """Hands out the memory of a few large blocks, so that a small sample costs nothing more."""
+
+    def __init__(self, gpu: int | None) -> None:
+        self._gpu, self._blocks, self._next, self._left, self.size = gpu, list[Block](), 0, 0, 0
+
+    def take(self, size: int, spare: int, share: int) -> int:
+        """Returns 0 if that needs over `spare` new bytes. A new block is best within `share`."""
+        size = -(-size // _ALIGNMENT) * _ALIGNMENT
+        if size > self._left:
+            if size > spare:
+                return 0
+            block = max(
+                min(
+                    max(self.size // 16, _LEAST_SAMPLES * size, _LEAST_BLOCK), share, _LARGEST_BLOCK
+                ),
+                size,
+            )
+            self._blocks.append(Block(block, self._gpu))
+            self._next, self._left, self.size = self._blocks[-1].address, block, self.size + block
+        self._next, self._left = self._next + size, self._left - size
+        return self._next - size
+
+
+class SampleCache:
+    """Keeps the first samples that fit, and evicts none: in a shuffled order that gains nothing.
+
+    A sample gets its place before its batch runs, and the graph writes it there. A place is an
+    address and a shape, and the address is 0 for a sample that has none.
+
+    Args:
+        steps: How many of the recipe's steps a cached sample has been through.
+        specs: Of its fields, after those.
+        shape_after: Takes a field and its decoded shape.
+        is_needed: A flag for each sample of the source, of those that this rank ever gets.
 
     Attributes:
-        holds: A flag for each file of the source.
+        holds: A flag for each sample.
     """
 
-    def __init__(self, capacity: int, files: int, rank: int, device: str) -> None:
-        self.holds, self._room, self._on_gpu = np.zeros(files, bool), capacity, device == "gpu"
-        self._images: dict[int, TensorCPU | TensorGPU] = {}
-        self._addresses = np.zeros((files, 1 + rank), np.int64)  # each an address and a shape
+    def __init__(
+        self,
+        capacity: int,
+        steps: int,
+        specs: Mapping[str, DataSpec],
+        shape_after: Callable[[str, Shape], Shape],
+        is_needed: np.ndarray,
+        gpu: int | None,
+    ) -> None:
+        self.steps, self.specs, self.holds = steps, specs, np.zeros(len(is_needed), bool)
+        self._room, self._most_allocated = capacity, capacity + capacity // 20 + _ALIGNMENT
+        self._shape_after = functools.lru_cache(4096)(shape_after)
+        self._is_needed, self._missing = is_needed, int(is_needed.sum())
+        self._places = {
+            n: np.zeros((len(is_needed), 1 + len(s.layout)), np.int64) for n, s in specs.items()
+        }
+        self._sizes = {name: spec.numpy_dtype.itemsize for name, spec in specs.items()}
+        self._is_refused = np.zeros(len(is_needed), bool)
+        self._arenas = {
+            s.device: _Arena(gpu if s.device == "gpu" else None) for s in specs.values()
+        }
 
     @property
     def is_complete(self) -> bool:
-        return len(self._images) == len(self.holds)
+        return self._missing == 0
 
-    def has_at(self, file: int, address: int) -> bool:
-        return self._addresses[file, 0] == address
+    def has_at(self, index: int, address: int) -> bool:
+        return self._places[IMAGE][index, 0] == address
 
     def clear(self) -> None:
-        """Frees the memory at once, whatever still refers to the cache."""
+        """Frees the memory at once, whatever still refers to the cache. It is of no more use."""
         self.holds[:] = False
-        self._images.clear()
+        self._arenas.clear()
 
-    def node(self, source: Sourcing, spec: DataSpec) -> DataNode:
-        """The cached images of each batch, uncopied."""
-        dtype, layout = spec.dtype, spec.layout
-        if self._on_gpu:
-            addresses = source(self._addresses.__getitem__)
-            return fn.plugin.norm_stages.cached_images(
-                addresses, dtype=dtype, layout=layout, device="gpu"
-            )
-        nothing = TensorCPU(np.empty((0,) * len(layout), spec.numpy_dtype), layout)
+    def places(
+        self, indices: np.ndarray, requests: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """By field. Those of samples that are not held yet are for the graph to fill."""
+        changed = []
+        for position in np.flatnonzero(~(self.holds[indices] | self._is_refused[indices])).tolist():
+            shapes = {
+                name: self._shape_after(
+                    name, tuple(requests[name]["shape"][position, : len(spec.layout)].tolist())
+                )
+                for name, spec in self.specs.items()
+            }
+            if not self._has_place(int(indices[position]), shapes):
+                changed.append(position)
+        places = {name: own[indices] for name, own in self._places.items()}
+        for own in places.values():
+            own[changed] = 0
+        return places
 
-        def images_of(files: np.ndarray) -> TensorListCPU:
-            images = [self._images.get(file, nothing) for file in files.tolist()]
-            return TensorListCPU(images, contiguous=False)
+    def _has_place(self, index: int, shapes: Mapping[str, Shape]) -> bool:
+        if self._places[IMAGE][index, 0]:  # from an earlier batch, before which it may have changed
+            return all(tuple(self._places[n][index, 1:]) == shape for n, shape in shapes.items())
+        sizes = {name: math.prod(shape) * self._sizes[name] for name, shape in shapes.items()}
+        addresses = self._taken(sizes) if sum(sizes.values()) <= self._room else {}
+        if not addresses or not all(addresses.values()):
+            self._is_refused[index] = True
+            return False
+        self._room -= sum(sizes.values())
+        for name, address in addresses.items():
+            self._places[name][index] = address, *shapes[name]
+        return True
 
-        return source(images_of, dtype=dtype, no_copy=True)
-
-    def add(self, files: np.ndarray, decoded: TensorListCPU | TensorListGPU) -> None:
-        new = {
-            file: position for position, file in enumerate(files.tolist()) if not self.holds[file]
-        }
-        if not new:
-            return
-        shapes, item_size = decoded.shape(), np.dtype(types.to_numpy_type(decoded.dtype)).itemsize
-        chosen, room = {}, self._room
-        for file, position in new.items():
-            if (size := math.prod(shapes[position]) * item_size) <= room:
-                chosen[file], room = decoded[position], room - size
-        if chosen:
-            copies, self._room = self._copied(list(chosen.values())), room
-            for position, file in enumerate(chosen):
-                image = self._images[file] = copies[position]
-                self._addresses[file], self.holds[file] = (image.data_ptr(), *image.shape()), True
-
-    def _copied(self, images: list[TensorCPU | TensorGPU]) -> TensorListCPU | TensorListGPU:
-        """A sample of the pipeline's output would keep its whole batch alive."""
+    def _taken(self, sizes: Mapping[str, int]) -> dict[str, int]:
+        """The blocks' unused ends may add a twentieth to the cache's size."""
+        addresses = {}
         try:
-            copies = (TensorListGPU if self._on_gpu else TensorListCPU)(images, contiguous=True)
-        except (MemoryError, RuntimeError) as error:
+            for name, size in sizes.items():
+                spare = self._most_allocated - sum(arena.size for arena in self._arenas.values())
+                arena = self._arenas[self.specs[name].device]
+                addresses[name] = arena.take(size, spare, spare // len(self._arenas))
+        except MemoryError as error:
             raise MemoryError(
-                f"There is no memory for more than {len(self._images):,} cached images; expected a "
+                f"There is no memory for more than {self.holds.sum():,} cached samples; expected a "
                 "smaller `cache`."
             ) from error
-        if self._on_gpu:
-            import torch
+        return addresses
 
-            # The pipeline will read them on streams of its own.
-            torch.cuda.synchronize(copies.device_id())
-        return copies
+    def keep(self, indices: np.ndarray, places: Mapping[str, np.ndarray]) -> None:
+        """Once the batch with those places has run."""
+        if len(new := indices[(places[IMAGE][:, 0] != 0) & ~self.holds[indices]]):
+            self.holds[new] = True
+            self._missing -= int(self._is_needed[np.unique(new)].sum())
+
+
+def _array_at(place: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    address, *shape = place.tolist()
+    memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
+    return np.frombuffer(memoryview(memory), dtype).reshape(shape)
+
+
+def loaded(places: DataNode, spec: DataSpec) -> DataNode:
+    """The samples at those places, uncopied."""
+    if has_plugin():
+        options = {"dtype": spec.dtype, "layout": spec.layout, "device": spec.device}
+        return fn.plugin.norm_stages.cached_images(places, **options)
+    at = functools.partial(_array_at, dtype=spec.numpy_dtype)
+    return fn.python_function(places, function=at, output_layouts=spec.layout)
+
+
+def stored(x: DataNode, places: DataNode, spec: DataSpec) -> DataNode:
+    """`x`, after each sample that has a place is copied there."""
+    if has_plugin():
+        return fn.plugin.norm_stages.cache_images(x, places)
+
+    def store(sample: np.ndarray, place: np.ndarray) -> np.ndarray:
+        if place[0]:
+            _array_at(place, sample.dtype)[...] = sample
+        return sample
+
+    return fn.python_function(x, places, function=store, output_layouts=spec.layout)

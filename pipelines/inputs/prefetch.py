@@ -1,10 +1,8 @@
-"""Gets each batch ready on threads, ahead of the graph."""
+"""Gets each batch ready on threads, ahead of the graph. Most samples need no Python for that."""
 
 import functools
-import queue
-import threading
-import weakref
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,12 +10,15 @@ import numpy as np
 
 from dali_norm._formats import UnusableFileError
 
-from ..sources.fields import IMAGE
+from ..sources.fields import IMAGE, MASK
 from ..sources.skipping import Skipped
 from ..sources.source import Source
 from ..terminal import printable
-from .cache import ImageCache
-from .reader import Sample, SampleReader
+from .cache import SampleCache
+from .native import Decompression
+from .reader import Part, SampleReader
+from .routes import Route
+from .threads import Tasks, Threads
 
 _MOST_STAND_INS = 64
 
@@ -31,50 +32,37 @@ class Order(NamedTuple):
 
 @dataclass
 class Load:
-    """A batch that is ready for DALI, unless it has an `error`. A failed file has a stand-in.
+    """A batch that is ready for the graph, unless it has an `error`. A failed file has a stand-in.
 
-    The dictionaries are by position in the batch.
+    `requests` and `places` are by field, and the other dictionaries by position in the batch.
     """
 
     indices: np.ndarray
     padding: np.ndarray
     rows: np.ndarray
     is_cached: np.ndarray
-    stamps: np.ndarray  # that the files must still have when DALI reads them, or 0 for any
-    samples: dict[int, Sample] = field(default_factory=dict)  # those that the threads looked at
+    routes: np.ndarray  # of the images
+    requests: dict[str, np.ndarray] = field(default_factory=dict)
+    places: dict[str, np.ndarray] = field(default_factory=dict)  # in the cache
+    paths: list[np.ndarray] = field(default_factory=list)  # that the requests point to
+    decompression: Decompression | None = None
+    looked_at: dict[int, Mapping[str, Part]] = field(default_factory=dict)
     failed: dict[int, Skipped] = field(default_factory=dict)
     error: Exception | None = None
 
-    def decoded(self) -> dict[int, np.ndarray]:
-        return {n: sample.values for n, sample in self.samples.items() if sample.values is not None}
+    def takes(self, route: Route) -> np.ndarray:
+        return self.routes == route
 
+    def put(self, position: int, parts: Mapping[str, Part]) -> None:
+        self.looked_at[position], self.routes[position] = parts, parts[IMAGE].route
+        for name, part in parts.items():
+            self.requests[name][position] = part.request[0]
 
-class _Threads:
-    """Ctrl-C can leave a lock of `ThreadPoolExecutor` held, and its threads stuck for good."""
-
-    def __init__(self, count: int) -> None:
-        self.count, self._threads = count, list[threading.Thread]()
-        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        weakref.finalize(self, self._tasks.put, None)
-
-    @staticmethod
-    def _work(tasks: "queue.SimpleQueue[Callable[[], None] | None]") -> None:
-        while task := tasks.get():
-            task()
-            del task  # it refers to the owner
-        tasks.put(None)
-
-    def submit(self, task: Callable[[], None]) -> None:
-        if len(self._threads) < self.count:
-            thread = threading.Thread(None, self._work, "dali_norm", [self._tasks], daemon=True)
-            self._threads.append(thread)
-            thread.start()
-        self._tasks.put(task)
-
-    def close(self) -> None:
-        self._tasks.put(None)
-        for thread in filter(threading.Thread.is_alive, self._threads):
-            thread.join()
+    def repeat(self, position: int, original: int) -> None:
+        for values in self.indices, self.routes, *self.requests.values():
+            values[position] = values[original]
+        if original in self.looked_at:
+            self.looked_at[position] = self.looked_at[original]
 
 
 class Supply(NamedTuple):
@@ -84,101 +72,154 @@ class Supply(NamedTuple):
     orders: Callable[[int], Order | None]  # the n-th batch, or None after the last
     threads: int
     pads: bool = False  # a file that fails, instead of raising
-    cache: ImageCache | None = None
+    cache: SampleCache | None = None
 
 
 class Prefetcher:
-    """With `trusts_stamps` DALI fails on a changed file, so the threads need not look."""
+    """With `trusts_stamps` the plugin fails on a changed file, so Python need not look."""
 
     def __init__(self, supply: Supply, reader: SampleReader, trusts_stamps: bool) -> None:
-        self._source, self._orders, threads, self._pads, cache = supply
-        self._reader, self._has_masks = reader, self._source.masks is not None
-        self._trusts_stamps = trusts_stamps and not self._has_masks
-        self._is_cached = np.zeros(len(self._source), bool) if cache is None else cache.holds
-        self._threads, self._rows = _Threads(threads), np.array(self._source.rows, np.int64)
+        self._source, self._orders, threads, self._pads, self._cache = supply
+        self._reader, self._trusts_stamps, self._is_closed = reader, trusts_stamps, False
+        self._is_cached = self._cache.holds if self._cache else np.zeros(len(self._source), bool)
+        self._threads, self._rows = Threads(threads), np.array(self._source.rows, np.int64)
         self._loads: dict[int, Load | None] = {}
-        # Of the loads under way: how many parts each has, and where those report.
-        self._parts: dict[int, tuple[int, queue.SimpleQueue[Exception | None]]] = {}
-        self._is_closed = False
+        self._under_way: dict[int, Tasks] = {}
+        self._spare: list[np.ndarray] = []
 
     def load(self, number: int) -> Load | None:
-        """Waits for that batch, and starts on the next."""
-        for ahead in number, number + 1:
-            if ahead not in self._loads:
-                order = self._orders(ahead)
-                self._loads[ahead] = None if order is None else self._begin(ahead, order)
-        load = self._loads[number]
-        if load is not None and number in self._parts:
-            parts, reports = self._parts.pop(number)
-            load.error = next(filter(None, [reports.get() for _ in range(parts)]), None)
+        """Waits for that batch, and starts on enough of the next to keep the threads busy."""
+        if number in self._loads and number not in self._under_way:
+            return self._loads[number]
+        if (load := self._begun(number)) is None:
+            return None
+        for ahead in range(-(-self._threads.count // len(load.rows))):
+            self._begun(number + 1 + ahead)
+        load.error = self._under_way.pop(number).first_error()
+        try:
             self._finish(load)
+        except Exception as error:  # it waits until its batch is due, so earlier ones are delivered
+            load.error = error
         return load
 
-    def forget(self, number: int) -> None:
-        del self._loads[number]
+    def delivered(self, number: int) -> None:
+        load = self._loads.pop(number)
+        assert load is not None
+        if load.decompression:
+            self._spare.append(load.decompression.buffer)
+        if self._cache:
+            self._cache.keep(load.indices, load.places)
 
     def close(self) -> None:
         self._is_closed = True
+        for load in self._loads.values():
+            if load and load.decompression:
+                load.decompression.cancel()
         self._threads.close()
         self._loads.clear()
+        self._spare.clear()
 
-    def _begin(self, number: int, order: Order) -> Load:
-        rows, scan = self._rows[order.indices], self._source.scan[IMAGE]
-        stamps = scan.stamps[rows] * (scan.dali_decodes[rows, None] & self._trusts_stamps)
-        load = Load(*order, rows, self._is_cached[order.indices], stamps)
-        positions = np.flatnonzero((~load.is_cached & (stamps[:, 0] == 0)) | self._has_masks)
-        parts = min(self._threads.count, len(positions))
-        self._parts[number] = _, reports = parts, queue.SimpleQueue[Exception | None]()
-        for first in range(parts):
-            part = positions[first::parts].tolist()
-            self._threads.submit(functools.partial(self._fill, load, part, reports.put))
+    def _begun(self, number: int) -> Load | None:
+        if number in self._loads:
+            return self._loads[number]
+        if (order := self._orders(number)) is None:
+            return self._loads.setdefault(number)
+        rows, is_cached = self._rows[order.indices], self._is_cached[order.indices]
+        load = self._loads[number] = Load(*order, rows, is_cached, np.zeros(len(rows), int))
+        load.requests = {
+            name: self._source.scan[name].requests(rows) for name in self._reader.routes
+        }
+        self._under_way[number] = Tasks(self._threads, [] if is_cached.all() else self._calls(load))
         return load
 
-    def _sample(self, index: int) -> Sample:
-        return self._reader.sample(int(self._rows[index]), self._is_cached[index])
+    def _calls(self, load: Load) -> list[Callable[[], None]]:
+        needs_look = np.full(len(load.rows), not self._trusts_stamps)
+        routes = {n: own.of(load.requests[n], load.rows) for n, own in self._reader.routes.items()}
+        for name, requests in load.requests.items():
+            needs_look |= (requests["stamp"][:, 0] == 0) | (routes[name] == Route.PYTHON)
+            if self._trusts_stamps:
+                self._name_files(load, name)
+        if MASK in routes:
+            axes, (images, masks) = (
+                self._reader.mask_axes,
+                (r["shape"] for r in load.requests.values()),
+            )
+            needs_look |= (images[:, axes] != masks[:, : len(axes)]).any(axis=1)
+        is_plain, load.routes = ~needs_look & ~load.is_cached, routes[IMAGE]
+        chosen = [
+            (load.requests[n], np.flatnonzero(is_plain & (routes[n] == Route.COMPRESSED)))
+            for n in routes
+        ]
+        calls = self._looks(load, np.flatnonzero(needs_look & ~load.is_cached).tolist())
+        if any(len(positions) for _, positions in chosen):
+            load.decompression = work = Decompression(chosen, self._spare)
+            calls += [work.run] * min(self._threads.count, work.count)
+        return calls
 
-    def _fill(
-        self, load: Load, positions: list[int], report: Callable[[Exception | None], None]
-    ) -> None:
+    def _name_files(self, load: Load, name: str) -> None:
+        paths = self._source.paths(name, load.rows.tolist())
+        load.paths.append(text := np.frombuffer(os.fsencode("\0".join(["", *paths, ""])), np.uint8))
+        starts = np.flatnonzero(text == 0)[:-1] + 1
+        if len(starts) > len(paths):  # an unscanned name may hold anything
+            lengths = [len(os.fsencode(path)) + 1 for path in paths]
+            starts = 1 + np.cumsum(lengths) - lengths
+        requests = load.requests[name]
+        requests["file"], requests["is_path"] = text.ctypes.data + starts, True
+
+    def _looks(self, load: Load, positions: Sequence[int]) -> list[Callable[[], None]]:
+        parts = min(self._threads.count, len(positions))
+        return [functools.partial(self._look, load, positions[n::parts]) for n in range(parts)]
+
+    def _look(self, load: Load, positions: Sequence[int]) -> None:
         for position in positions:
             index = int(load.indices[position])
             try:
-                load.samples[position] = Sample() if self._is_closed else self._sample(index)
+                if not self._is_closed and not self._is_cached[index]:
+                    load.put(position, self._reader.sample(int(self._rows[index])))
             except UnusableFileError as error:
                 load.failed[position] = Skipped(self._source.files[index], str(error))
-            except Exception as error:
-                return report(error)
-        report(None)
 
     def _finish(self, load: Load) -> None:
-        """An error waits until its batch is due, so that the earlier ones are delivered."""
-        stand_in = None
-        if load.failed and self._pads and not load.error:
-            try:
-                stand_in = self._stand_in(load)
-            except Exception as error:
-                load.error = error
-        if load.failed and stand_in is None:
+        if load.decompression and not load.error:
+            again = self._looks(load, sorted(load.decompression.failures()))
+            load.error = Tasks(self._threads, again).first_error()
+        if load.error:
+            return
+        load.failed = {
+            n: why for n, why in load.failed.items() if not self._is_cached[load.indices[n]]
+        }
+        if load.failed and not (self._pads and self._pad(load)):
             path, reason = map(printable, load.failed[min(load.failed)])
-            load.error = load.error or ValueError(
+            raise ValueError(
                 f"{path} is unusable ({reason}). Either the scan was off or the file has changed "
                 "since."
             )
-        elif stand_in is not None:
-            for position in load.failed:
-                load.indices[position], load.samples[position] = stand_in
-                load.padding[position] = True
         load.rows, load.is_cached = self._rows[load.indices], self._is_cached[load.indices]
+        if self._cache:
+            load.places = self._cache.places(load.indices, load.requests)
+            load.routes[load.is_cached] = Route.VALUES
+            for requests in load.requests.values():  # they become empty
+                requests["shape"][load.is_cached] = 0
 
-    def _stand_in(self, load: Load) -> tuple[int, Sample] | None:
-        for position, index in enumerate(load.indices.tolist()):
-            if position not in load.failed:
-                return index, load.samples.get(position, Sample())
+    def _pad(self, load: Load) -> bool:
+        """Returns whether there is a sample to stand in."""
+        good = next((n for n in range(len(load.rows)) if n not in load.failed), 0)
+        if good in load.failed and not self._put_stand_in(load, good):
+            return False
+        for position in load.failed:
+            load.repeat(position, good)
+            load.padding[position] = True
+        return True
+
+    def _put_stand_in(self, load: Load, position: int) -> bool:
         for index in range(0, len(self._source), -(-len(self._source) // _MOST_STAND_INS)):
             try:
-                # The scan's word is not enough: DALI would fail on it in every batch.
-                self._reader.reconsider([self._source.rows[index]], False)
-                return index, self._sample(index)
+                if not self._is_cached[index]:
+                    # The scan's word is not enough: the graph would fail on it in every batch.
+                    self._reader.reconsider([self._source.rows[index]], False)
+                    load.put(position, self._reader.sample(self._source.rows[index]))
             except UnusableFileError:
                 continue
-        return None
+            load.indices[position] = index
+            return True
+        return False

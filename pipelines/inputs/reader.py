@@ -1,121 +1,170 @@
-"""Reads one sample, and keeps the scan true of files that it did not see or that change."""
+"""Looks at one sample in Python, and keeps the scan true of files that it did not see or change."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dali_norm._formats import UnusableFileError, reading
-from dali_norm._formats.reading import FileInfo, Stored
+from dali_norm._formats.reading import FileInfo, Stamp, Stored
 
 from ..sources.fields import IMAGE, MASK
-from ..sources.masks import turn_onto
+from ..sources.masks import Turn, turn_onto
+from ..sources.requests import REQUEST, form_of, request_for
 from ..sources.scan import examine, usable
 from ..sources.source import Source
 from ..terminal import printable
+from .native import Decompression
+from .routes import Route, Routes
 
 # After so many changed files, all are likely to be copies, as on a node's own disk.
 _MANY_CHANGES = 4
 
 
-class Sample(NamedTuple):
-    """What the threads have ready. DALI reads and decodes the rest, or the cache has it."""
+class Part(NamedTuple):
+    """One field of a sample, ready for the graph."""
 
-    content: bytes = b""  # of an image that has no path
-    values: np.ndarray | None = None  # of an image that DALI cannot decode
-    mask: np.ndarray | None = None
+    request: np.ndarray
+    route: int
+    memory: np.ndarray  # that the request points to. From Python's decoder, the values
 
 
 class SampleReader:
     """It takes rows, may run on several threads, and raises `UnusableFileError` for a bad file.
 
-    `convert` gives decoded values the graph's type; without it no image is decoded. `mask_axes`
-    are those of an image that its mask has; without them no mask is read.
+    `convert` gives a decoded image the graph's type. `mask_axes` are those of an image that its
+    mask has.
     """
 
     def __init__(
         self,
         source: Source,
-        convert: Callable[[np.ndarray], np.ndarray] | None,
-        mask_axes: Sequence[int] | None,
+        routes: Mapping[str, Routes],
+        convert: Callable[[np.ndarray], np.ndarray],
+        mask_axes: Sequence[int],
     ) -> None:
-        self._source, self._convert, self._mask_axes = source, convert, mask_axes
-        self._images, self._rules = source.scan[IMAGE], source.rules
+        self._source, self._convert, self._rules = source, convert, source.rules
+        self.routes, self.mask_axes = routes, mask_axes
 
-    def sample(self, row: int, is_cached: bool = False) -> Sample:
-        if is_cached:
-            return Sample(mask=self._mask_of_cached(row))
-        file, values = self._source.stored(IMAGE, row), None
-        self._info(IMAGE, row, file)
-        if self._convert is not None and not self._images.dali_decodes[row]:
-            values = reading.read(file, *self._rules.question(IMAGE))
-            values = np.ascontiguousarray(self._convert(values))
-        return Sample(file if isinstance(file, bytes) else b"", values, self.mask(row))
-
-    def mask(self, row: int) -> np.ndarray | None:
-        """Its ids, lying on the image as that was last seen."""
-        image, rules = self._images.infos[row], self._rules
-        if self._mask_axes is None or image is None:
-            return None
+    def sample(self, row: int) -> dict[str, Part]:
         try:
-            file = self._source.stored(MASK, row)
-            turn = turn_onto(
-                image, self._info(MASK, row, file), rules.kind, rules.masks.orientation
-            )
-            mask = np.ascontiguousarray(turn.of(reading.read(file, *rules.question(MASK))))
-        except UnusableFileError as error:
-            raise UnusableFileError(f"its mask {self._source.key(MASK, row)}: {error}") from error
-        if mask.shape != tuple(image.shape[axis] for axis in self._mask_axes):
+            parts = {IMAGE: self._part(IMAGE, row)}
+            if MASK in self.routes:
+                try:
+                    parts[MASK] = self._part(MASK, row)
+                except UnusableFileError as error:
+                    raise UnusableFileError(
+                        f"its mask {self._source.key(MASK, row)}: {error}"
+                    ) from error
+        except UnusableFileError:
+            self._source.scan[IMAGE].stamps[row] = 0
+            raise
+        return parts
+
+    def _part(self, field: str, row: int) -> Part:
+        scan, file, rows = (
+            self._source.scan[field],
+            self._source.stored(field, row),
+            np.array([row]),
+        )
+        self._record(field, row, file)
+        request = scan.requests(rows)
+        (route,) = self.routes[field].of(request, rows)
+        is_path = isinstance(file, str)
+        memory = np.frombuffer(os.fsencode(file) + b"\0" * is_path, np.uint8)
+        request["file"], request["is_path"] = memory.ctypes.data, is_path
+        if route == Route.COMPRESSED:
+            (work := Decompression([(request, np.zeros(1, int))], [])).run()
+            if not work.failures():
+                return Part(request, Route.VALUES, work.buffer)
+            self._suspect(field, [row])
+            return self._part(field, row)
+        if route != Route.PYTHON:
+            return Part(request, route, memory)
+        if field == MASK:
+            values = self.mask(row, file).astype(self.routes[MASK].dtype)
+        else:
+            values = self._convert(reading.read(file, *self._rules.question(IMAGE)))
+        values = np.ascontiguousarray(values)
+        return Part(request_for(values), Route.VALUES, values)
+
+    def mask(self, row: int, file: Stored | None = None) -> np.ndarray:
+        """Its ids, lying on the image as both were last seen."""
+        ids = reading.read(file or self._source.stored(MASK, row), *self._rules.question(MASK))
+        return self._turn(row, self._source.scan[MASK].infos[row]).of(ids)
+
+    def _turn(self, row: int, mask: FileInfo | None) -> Turn:
+        image, rules = self._source.scan[IMAGE].infos[row], self._rules
+        assert image is not None and mask is not None
+        turn = turn_onto(image, mask, rules.kind, rules.masks.orientation)
+        if (shape := turn.shape_of(mask.shape)) != tuple(image.shape[n] for n in self.mask_axes):
             raise ValueError(
                 f"{printable(self._source.key(IMAGE, row))} has shape {image.shape} and its mask "
-                f"{mask.shape}, so its channels are not where the layout has them; name its axes, "
+                f"{shape}, so its channels are not where the layout has them; name its axes, "
                 "as in DecodeArray('DHWC')."
             )
-        return mask
+        return turn
 
-    def _mask_of_cached(self, row: int) -> np.ndarray | None:
-        if self._mask_axes is not None and all(self._has_changed(f, row) for f in (MASK, IMAGE)):
-            raise UnusableFileError("it and its mask are newer than the cache, which close() drops")
-        return self.mask(row)
-
-    def _has_changed(self, field: str, row: int) -> bool:
-        known = self._source.scan[field].stamp(row)
-        try:
-            return known[0] != 0 and known != reading.stamp_of(self._source.stored(field, row))
-        except UnusableFileError:  # it is gone, not replaced
-            return False
-
-    def _info(self, field: str, row: int, file: Stored) -> FileInfo:
-        """Of the file as it is now. If DALI may not decode it, it is safe to read here."""
-        scan, contents = self._source.scan[field], self._source.contents
-        stamp, info, question = reading.stamp_of(file), scan.infos[row], self._rules.question(field)
+    def _record(self, field: str, row: int, file: Stored) -> None:
+        """The file as it is now. After that it is safe to decode on its route."""
+        scan = self._source.scan[field]
+        stamp, info = reading.stamp_of(file), scan.infos[row]
         if info is None or scan.stamp(row) != stamp:
-            may_try_dali = field == IMAGE and scan.dali_decodes[row]
-            info = reading.plain_info(file, *question[:2]) if may_try_dali else None
-            if info is None or info.dtype not in contents.dtypes:
-                ((answer, stamp),) = examine([file], question)
-                info = usable(answer)._replace(dali_decodes=False)
-            if reason := contents.misfit(field, info):
-                raise UnusableFileError(reason)
-            scan.record(row, info, stamp)
-        return info
+            info, stamp = self._looked_at(field, row, file, stamp)
+            if field == IMAGE and MASK in self.routes and info != scan.infos[row]:
+                self._source.scan[MASK].stamps[row] = 0  # it may no longer lie on the image
+        scan.record(row, info, stamp, self._turn(row, info) if field == MASK else None)
 
-    def reconsider(self, rows: Sequence[int], dali_failed_on_a_file: bool) -> bool:
-        """After a batch has failed, takes its bad files from DALI. Returns whether it has any."""
-        scan, suspects, changed = self._images, [], []
-        files = [self._source.stored(IMAGE, row) for row in rows]
-        for row, (info, stamp) in zip(
-            rows, examine(files, self._rules.question(IMAGE)), strict=True
+    def _looked_at(
+        self, field: str, row: int, file: Stored, stamp: Stamp
+    ) -> tuple[FileInfo, Stamp]:
+        contents, question = self._source.contents, self._rules.question(field)
+        is_suspect = row in self._source.scan[field].suspects
+        # Python's decoders get only what a worker process has survived.
+        info = None if is_suspect or field == MASK else reading.plain_info(file, *question[:2])
+        if info is None or info.dtype not in contents.dtypes or self._needs_python(info, row):
+            ((answer, stamp),) = examine([file], question)
+            info = usable(answer)
+        if reason := contents.misfit(field, info):
+            raise UnusableFileError(reason)
+        return info._replace(dali_decodes=False, packing=None) if is_suspect else info, stamp
+
+    def _needs_python(self, image: FileInfo, row: int) -> bool:
+        request = np.frombuffer(form_of(image), REQUEST)
+        return self.routes[IMAGE].of(request, np.array([row]))[0] == Route.PYTHON
+
+    def _suspect(self, field: str, rows: Sequence[int]) -> None:
+        scan = self._source.scan[field]
+        scan.suspects.update(rows)
+        scan.stamps[list(rows)] = 0
+
+    def reconsider(self, rows: Sequence[int], failed_on_a_file: bool) -> bool:
+        """After a batch has failed, leaves its bad files to Python. Returns whether it has any."""
+        found = [self._doubt_changed(field, rows) for field in self.routes]
+        if any(found) or not failed_on_a_file:
+            return any(found)
+        # The graph does not say which sample it cannot decode.
+        is_new = any(
+            not self._source.scan[field].suspects.issuperset(rows) for field in self.routes
+        )
+        for field in self.routes:
+            self._suspect(field, rows)
+        return is_new
+
+    def _doubt_changed(self, field: str, rows: Sequence[int]) -> bool:
+        scan, suspects, changed = self._source.scan[field], [], []
+        files = [self._source.stored(field, row) for row in rows]
+        for row, (answer, stamp) in zip(
+            rows, examine(files, self._rules.question(field)), strict=True
         ):
-            if not isinstance(info, FileInfo) or (scan.dali_decodes[row] and not info.dali_decodes):
+            if not isinstance(answer, FileInfo):
                 suspects.append(row)
-            elif scan.dali_decodes[row] and scan.stamp(row) not in (stamp, (0, 0)):
+            elif scan.stamp(row) not in (stamp, (0, 0)):
                 changed.append(row)
-        # DALI does not say which sample it cannot decode.
-        if not suspects and not changed and dali_failed_on_a_file:
-            suspects = [row for row in rows if scan.dali_decodes[row]]
-        scan.dali_decodes[suspects], scan.stamps[suspects + changed] = False, 0
+        self._suspect(field, suspects)
+        scan.stamps[changed] = 0
         scan.changes += len(changed)
         if scan.changes >= _MANY_CHANGES:  # a look at each costs less than a restart for each
-            scan.stamps[scan.dali_decodes], scan.changes = 0, 0
+            scan.stamps[:], scan.changes = 0, 0
         return bool(suspects or changed)

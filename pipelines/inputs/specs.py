@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 from nvidia.dali import types
+
+from dali_norm._formats.mask_ids import narrowest_type
 
 from ..sources.fields import IMAGE, LABEL, MASK
 from ..sources.source import Source
@@ -34,7 +37,7 @@ def decoded_layout(stages: Sequence[Stage], image: DataSpec) -> str:
 def source_specs(
     source: Source, stages: Sequence[Stage], device: str, backend: str
 ) -> dict[str, DataSpec]:
-    """Images start encoded, and masks as their ids. Masks and labels stay on the CPU."""
+    """Images start encoded, and masks as their ids. Labels stay on the CPU."""
     contents, on_cpu = source.contents, DataSpec(backend=backend)
     is_path = isinstance(source.stored(IMAGE, source.rows[0]), str)
     encoded = Encoded(
@@ -51,5 +54,6 @@ def source_specs(
     if source.masks is not None:
         layout = _mask_layout(decoded_layout(stages, specs[IMAGE]), min(contents.mask_ranks))
         fill = source.rules.masks.fill
-        specs[MASK] = replace(on_cpu, dtype=types.INT32, layout=layout, role=MASK, fill=fill)
+        dtype = types.to_dali_type(max(contents.mask_dtype, np.dtype(narrowest_type(fill))))
+        specs[MASK] = DataSpec(dtype, layout, device=device, backend=backend, role=MASK, fill=fill)
     return specs

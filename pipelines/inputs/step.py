@@ -4,27 +4,32 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from nvidia.dali import Pipeline, fn, types
+from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
-from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
 from dali_norm import _dali
 from dali_norm.backends.library import has_plugin
 
 from ..sources.fields import IMAGE, LABEL, MASK
-from ..sources.kinds import IMAGES
-from ..stages.decoders import Decoding, Read, on_device
+from ..stages.decoders import Decode, Decoding, Read, on_device
+from ..stages.maps import Box, Extents
+from ..stages.refusals import with_parsable_headers
 from ..stages.stage import IS_PADDING, DataSpec, Stage, applies_as
+from . import cache, native
 from .prefetch import Load, Prefetcher, Supply
-from .reader import Sample, SampleReader
+from .reader import SampleReader
+from .routes import Route, Routes, image_routes
 from .specs import decoded_layout
 
-_COPYING_THREADS = 4
+Nodes: TypeAlias = Mapping[str, DataNode]
+
+DECODED = 2  # how many steps that takes: reading, and decoding
 _FILE_OPERATORS = re.compile(
-    r"operator `nvidia\.dali\.fn\.(io\.file\.read|.*read_files|decoders\.|peek_image)"
+    r"operator `nvidia\.dali\.fn\."
+    r"(io\.file\.read|.*(read_files|read_values|decode_jpegs)|decoders\.|peek_image)"
 )
 
 
@@ -37,132 +42,223 @@ def is_about_a_file(error: Exception) -> bool:
     return _FILE_OPERATORS.search(str(error)) is not None
 
 
-class InputStep:
-    """Threads look at the files and decode those that DALI cannot, and the graph merges them in.
+def decoder_of(stages: Sequence[Stage]) -> Decoding | None:
+    """The second stage, if the input step can do its work and the first's."""
+    is_ours = len(stages) > 1 and applies_as(stages[0], Read) and applies_as(stages[1], Decoding)
+    return stages[1] if is_ours and isinstance(stages[1], Decoding) else None
 
-    With a cache, the graph reads and decodes only the other samples. Once the cache is complete, a
-    new graph has no such operators. A stage whose `apply` is the user's runs as any other does.
+
+def _as_words(requests: np.ndarray) -> np.ndarray:
+    return requests.view(np.int64).reshape(len(requests), -1)
+
+
+class InputStep:
+    """Each image takes its `Route`, and the graph merges them. A cached one starts empty.
+
+    Once the cache is complete, a new graph reads nothing. A stage whose `apply` is the user's runs
+    as any other does. Unless it `asks_gpu` for its decoder, which starts CUDA, it cannot run.
     """
 
     def __init__(
-        self, supply: Supply, stages: Sequence[Stage], specs: Mapping[str, DataSpec]
+        self,
+        supply: Supply,
+        stages: Sequence[Stage],
+        specs: Mapping[str, DataSpec],
+        gpu: int | None,
+        asks_gpu: bool,
     ) -> None:
-        source, cache, image = supply.source, supply.cache, specs[IMAGE]
-        self._source, self._specs, self._cache = source, specs, cache
-        self._reads = applies_as(stages[0], Read)
-        decodes = self._reads and len(stages) > 1 and applies_as(stages[1], Decoding)
-        self._decoder = stages[1] if decodes and isinstance(stages[1], Decoding) else None
-        if cache is not None and self._decoder is None:
-            raise ValueError(
-                "`cache` was given, but the pipeline does not begin by decoding its files; "
-                "expected Decode, DecodeBands or DecodeArray first, with its own apply()."
-            )
-        mask_axes = None
-        if MASK in specs:
-            layout = decoded_layout(stages, image)
-            mask_axes = [layout.index(axis) for axis in specs[MASK].layout]
-        convert = functools.partial(self._decoder.converted, spec=image) if self._decoder else None
-        self.reader = SampleReader(source, convert, mask_axes)
-        self._has_stamps = (
-            self._reads and has_plugin() and image.encoded.is_path and source.kind == IMAGES.name
+        source, image = supply.source, specs[IMAGE]
+        self._source, self._specs, self.cache = source, specs, supply.cache
+        self._is_all_cached = self.cache is not None and self.cache.is_complete
+        self._reads, self._decoder = applies_as(stages[0], Read), decoder_of(stages)
+        self._routes_if = functools.partial(image_routes, source, self._decoder, image, gpu)
+        self._routes = self._routes_if(asks_gpu)
+        self._decoded = {IMAGE: self._decoder.output(image)} if self._decoder else {}
+        routes, mask_axes = {IMAGE: self._routes}, []
+        if mask := specs.get(MASK):
+            self._decoded[MASK], routes[MASK] = mask, Routes(mask.numpy_dtype, is_mask=True)
+            mask_axes = [decoded_layout(stages, image).index(axis) for axis in mask.layout]
+        convert = (
+            functools.partial(self._decoder.converted, spec=image) if self._decoder else np.asarray
         )
-        self.batches = Prefetcher(supply, self.reader, self._has_stamps)
-        self.to_cache: list[DataNode] = []  # the graph's last output, if `keep` needs one
+        self.reader = SampleReader(source, routes, convert, mask_axes)
+        trusts_stamps = self._reads and has_plugin() and image.encoded.is_path
+        self.batches = Prefetcher(supply, self.reader, trusts_stamps)
+        self._sources: dict[str, DataNode] = {}
+        self._caches_whole = False  # and else reads windows
+
+    @property
+    def has_completed_cache(self) -> bool:
+        return self.cache is not None and self.cache.is_complete and not self._is_all_cached
+
+    def expects_missing_hardware(self) -> bool:
+        """It starts CUDA."""
+        return self._routes_if(True) != self._routes
 
     def _node(self, values_of: Callable[[Load], Any], **options: Any) -> DataNode:
+        batches = self.batches
+
         def batch(iteration: int) -> Any:
-            load = self.batches.load(iteration)
+            load = batches.load(iteration)
             if load is None or load.error is not None:
                 raise StopIteration
             return values_of(load)
 
         return fn.external_source(batch, **options)
 
-    def build(self) -> tuple[dict[str, DataNode], list[DataNode]]:
-        """The fields before any stage, and the image after each stage that is done here."""
-        labels, specs = self._source.label_array, self._specs
+    def _shared(self, key: str, values_of: Callable[[Load], Any]) -> DataNode:
+        if key not in self._sources:
+            self._sources[key] = self._node(values_of)
+        return self._sources[key]
+
+    def _requests(self, name: str) -> DataNode:
+        return self._shared(name, lambda load: _as_words(load.requests[name]))
+
+    def _places(self, name: str) -> DataNode:
+        return self._shared(f"places of {name}", lambda load: load.places[name])
+
+    def _whole_requests(self, name: str) -> DataNode:
+        def of_placed(load: Load) -> np.ndarray:
+            requests = load.requests[name].copy()
+            requests["shape"][load.places[name][:, 0] == 0] = 0
+            return _as_words(requests)
+
+        return self._node(of_placed) if self._caches_whole else self._requests(name)
+
+    def build(self, with_windows: bool) -> tuple[dict[str, DataNode], list[DataNode]]:
+        """The fields before any stage, and the image after each stage that is done here.
+
+        DALI drops the nodes that lead to no output, and most graphs need only the last.
+        """
+        self._caches_whole = with_windows and self.cache is not None and self.cache.steps == DECODED
+        labels, source, image = self._source.label_array, self._source, self._specs[IMAGE]
+
+        def files_of(load: Load) -> list[np.ndarray]:
+            return as_bytes(source.stored(IMAGE, row) for row in load.rows.tolist())
+
         fields = {
-            IMAGE: self._node(self._files_of, dtype=types.UINT8, ndim=1),
-            LABEL: self._node(lambda load: labels[load.indices], dtype=specs[LABEL].dtype),
+            IMAGE: self._node(files_of, dtype=types.UINT8, ndim=1),
+            LABEL: self._node(lambda load: labels[load.indices], dtype=self._specs[LABEL].dtype),
             IS_PADDING: self._node(lambda load: load.padding),
         }
-        if MASK in specs:
-            fields[MASK] = self._node(
-                lambda load: [load.samples[n].mask for n in range(len(load.rows))],
-                dtype=types.INT32,
-                layout=specs[MASK].layout,
-            )
-        images = [self._read(fields[IMAGE])] if self._reads else []
+        if MASK in self._specs:
+            fields[MASK] = self._values(MASK, self._whole_requests(MASK))
         if self._decoder is not None:
-            images.append(self._with_cached(self._decoded(images[0], self._decoder), self._decoder))
-        return fields, images
+            return fields, [Read().apply(fields[IMAGE], image), self._images()]
+        if self._reads and has_plugin():
+            return fields, [_encoded(self._requests(IMAGE))]
+        return fields, [Read().apply(fields[IMAGE], image)] * self._reads
 
-    def _files_of(self, load: Load) -> Any:
-        if load.is_cached.all():
-            return np.empty((len(load.rows), 0), np.uint8)
-        if self._specs[IMAGE].encoded.is_path:
-            return as_bytes(self._source.stored(IMAGE, row) for row in load.rows.tolist())
-        return as_bytes(load.samples.get(n, Sample()).content for n in range(len(load.rows)))
+    def _values(self, name: str, requests: DataNode, box: Box | None = None) -> DataNode:
+        spec, inputs = self._decoded[name], [requests]
+        options: dict[str, Any] = {"dtype": spec.dtype, "layout": spec.layout}
+        if not has_plugin():
+            nothing = np.empty((0,) * len(spec.layout), spec.numpy_dtype)
 
-    def _read(self, files: DataNode) -> DataNode:
-        if not self._has_stamps:
-            return Read().apply(self._uncached(files), self._specs[IMAGE])
-        stamps = self._node(lambda load: load.stamps, dtype=types.INT64, ndim=1)
-        few = min(Pipeline.current().num_threads, _COPYING_THREADS)
-        inputs = map(self._uncached, (files, stamps))
-        return fn.plugin.norm_stages.read_files(*inputs, few_threads=few)
+            def values_of(load: Load) -> list[np.ndarray]:
+                flags = enumerate(load.is_cached)
+                return [nothing if flag else load.looked_at[n][name].memory for n, flag in flags]
 
-    def _decoded(self, encoded: DataNode, decoder: Decoding) -> DataNode:
-        spec = self._specs[IMAGE]
-        output = decoder.output(spec)
-        nothing = np.empty((0,) * len(output.layout), output.numpy_dtype)
+            return on_device(self._node(values_of, **options), spec)
+        if name == MASK and (ids := self._source.rules.masks.numbers()):
+            options |= {"keys": list(ids), "ids": list(ids.values())}
+        if box is not None:
+            axes = [spec.layout.index(axis) for axis in box.axes]
+            options |= {"axes": axes, "sides": box.shape, "fill": int(box.fill(spec)[0])}
+            inputs.append(box.start)
+        return on_device(fn.plugin.norm_stages.read_values(*inputs, **options), spec)
 
-        def values_of(load: Load) -> Any:
-            if values := load.decoded():
-                return [values.get(position, nothing) for position in range(len(load.rows))]
-            return np.empty((len(load.rows), *nothing.shape), nothing.dtype)
+    def _images(self) -> DataNode:
+        def by_hardware(requests: DataNode) -> DataNode:
+            decode = fn.plugin.norm_stages.decode_jpegs
+            return decode(_encoded(requests), requests, library=native.nvjpeg(), device="mixed")
 
-        def flags_of(load: Load) -> np.ndarray:
-            flags = np.ones(len(load.rows), bool)
-            flags[list(load.decoded())] = False
-            return flags
+        requests = self._whole_requests(IMAGE)
+        decoders = [(Route.HARDWARE, by_hardware)] if self._routes.hardware_share else []
+        decoders += [(Route.DALI, self._by_dali)] if self._routes.has_dali else []
+        flags = [self._node(functools.partial(Load.takes, route=route)) for route, _ in decoders]
+        decoded = []
+        for _, decode in decoders:
+            chosen, requests = _dali.split(requests, is_chosen := flags.pop(0))
+            flags = [_dali.split(other, is_chosen)[1] for other in flags]
+            decoded.append((decode(chosen), is_chosen))
+        images = self._values(IMAGE, requests)
+        for own, is_chosen in reversed(decoded):
+            images = _dali.merge(own, images, is_chosen)
+        return images
 
-        by_threads = self._uncached(self._node(values_of, dtype=output.dtype, layout=output.layout))
-        if not decoder.has_dali_decoder:
-            return on_device(by_threads, spec)
-        # Even where DALI decodes all files now, since one may change during the run.
-        flags = self._uncached(self._node(flags_of))
-        by_dali = decoder.by_dali(_dali.split(encoded, flags)[0], spec)
-        return _dali.merge(by_dali, on_device(_dali.split(by_threads, flags)[1], spec), flags)
+    def _by_dali(self, requests: DataNode) -> DataNode:
+        """What the hardware leaves is mostly Huffman decoding, which is the host's anyway."""
+        spec, decoder = self._decoded[IMAGE], self._decoder
+        assert isinstance(decoder, Decode)
+        encoded = with_parsable_headers(_encoded(requests))
+        if (
+            spec.device == "cpu"
+            or (self._routes.hardware_share == 1 and not os.environ.get("P_MIXED"))
+            or not spec.encoded.has_jpegs
+        ):
+            return on_device(fn.decoders.image(encoded, dtype=spec.dtype), spec)
+        return fn.decoders.image(
+            encoded, dtype=spec.dtype, device="mixed", hw_decoder_load=0,
+            jpeg_fancy_upsampling=decoder.exact,
+        )  # fmt: skip
 
-    @functools.cached_property
-    def _is_cached(self) -> DataNode:
-        return self._node(lambda load: load.is_cached)
+    def cached(self, fields: Nodes, prepared: Callable[[], Nodes]) -> Nodes:
+        """The cached fields. `prepared` makes them from `fields`, for the samples that are not."""
+        assert self.cache is not None
+        specs = self.cache.specs
+        places = {name: self._places(name) for name in specs}
 
-    def _uncached(self, node: DataNode) -> DataNode:
-        return node if self._cache is None else _dali.split(node, self._is_cached)[1]
+        def old() -> Nodes:
+            return {name: cache.loaded(places[name], spec) for name, spec in specs.items()}
 
-    def _with_cached(self, images: DataNode, decoder: Decoding) -> DataNode:
-        """The whole batch, given the images of the uncached samples."""
-        if (cache := self._cache) is None:
-            return images
+        def new() -> Nodes:
+            nodes = prepared()
+            return {name: cache.stored(nodes[name], places[name], specs[name]) for name in specs}
 
-        def source(values_of: Callable[[np.ndarray], Any], **options: Any) -> DataNode:
-            node = self._node(lambda load: values_of(load.indices), **options)
-            return node if cache.is_complete else _dali.split(node, self._is_cached)[0]
+        if self._is_all_cached:
+            return old()
+        is_cached = self._node(lambda load: load.is_cached)
+        return _dali.branches(is_cached, old, new, *fields.values(), *self._sources.values())
 
-        cached = cache.node(source, decoder.output(self._specs[IMAGE]))
-        if cache.is_complete:
-            return cached
-        self.to_cache = [images]
-        return _dali.merge(cached, images, self._is_cached)
+    @property
+    def reads_windows(self) -> bool:
+        """Whether it can give a window of each sample for less than the whole."""
+        has_decoders = self._routes.has_dali or self._routes.hardware_share
+        return bool(self._decoder and has_plugin() and not has_decoders and not self._is_all_cached)
 
-    def keep(self, load: Load, uncached_images: TensorListCPU | TensorListGPU) -> bool:
-        """Returns whether the cache is complete now."""
-        assert self._cache is not None
-        self._cache.add(load.indices[~load.is_cached], uncached_images)
-        return self._cache.is_complete
+    def extents(self) -> Extents:
+        """Of the decoded images."""
+        layout, is_whole = self._decoded[IMAGE].layout, self._caches_whole
+
+        def shapes_of(load: Load) -> np.ndarray:
+            shapes = load.requests[IMAGE]["shape"][:, : len(layout)]
+            if is_whole:
+                shapes = np.where(load.is_cached[:, None], load.places[IMAGE][:, 1:], shapes)
+            return np.ascontiguousarray(shapes)
+
+        return Extents(self._shared("shapes", shapes_of), layout)
+
+    def windows(self, box: Box, whole: Nodes) -> Nodes:
+        """Of the decoded fields. Only a sample that the cache has, or is to get, is read whole."""
+        requests = {name: self._requests(name) for name in self._decoded}
+
+        def read() -> Nodes:
+            return {name: self._values(name, own, box) for name, own in requests.items()}
+
+        def cut() -> Nodes:
+            return {name: box.cut_from(whole[name], spec) for name, spec in self._decoded.items()}
+
+        if not self._caches_whole:
+            return read()
+        has_place = self._node(lambda load: load.places[IMAGE][:, 0] != 0)
+        return _dali.branches(has_place, cut, read, box.start, *whole.values(), *requests.values())
 
     def recover(self, load: Load, error: Exception) -> bool:
         """Whether a new graph may do better on a batch that failed: the threads take over."""
-        return self.reader.reconsider(load.rows.tolist(), is_about_a_file(error))
+        rows = load.rows[~load.is_cached].tolist()
+        return self.reader.reconsider(rows, is_about_a_file(error))
+
+
+def _encoded(requests: DataNode) -> DataNode:
+    return fn.plugin.norm_stages.read_files(requests, few_threads=1)

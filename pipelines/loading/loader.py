@@ -12,8 +12,9 @@ import numpy as np
 
 from .. import devices, ranks
 from ..arguments import integer
-from ..inputs.cache import ImageCache, bytes_in
+from ..inputs.cache import SampleCache, bytes_in
 from ..inputs.prefetch import Order, Supply
+from ..recipes.caching import cache_for
 from ..recipes.plan import plan_for
 from ..recipes.ready import find_recipe
 from ..recipes.recipe import Recipe
@@ -40,13 +41,14 @@ class Loader:
         data: A path, a `Folder` or `Files`.
         pipeline: A `Recipe`, a ready one's name, or "module:name".
         batch_size: Per rank.
-        shuffle: Shuffles the whole data set anew for each epoch.
+        shuffle: Shuffles the whole data set anew for each epoch. With "local" each rank keeps
+            its samples, and shuffles those.
         drop_last: Leaves out the last step if it is short.
         seed: Decides the order and the random stages. Give every rank the same.
         weights: One for each file, the name of a field, or "balanced". An epoch is then drawn
             with replacement.
         collate_fn: The loop gets what this returns for each `Batch`.
-        cache: Bytes, or text such as "20GB". So much of the decoded images stays on the device.
+        cache: Bytes, or text such as "20GB". So much of the samples stays on the device.
         on_error: With "pad", a file that fails becomes padding, and is listed in `failed`.
         channels_last: Gives the same N x C x H x W values in channels-last memory.
         device: "cpu" or "gpu"; by default the GPU where there is one.
@@ -62,7 +64,7 @@ class Loader:
         pipeline: Recipe | str = "train",
         *,
         batch_size: int = 64,
-        shuffle: bool = True,
+        shuffle: bool | Literal["local"] = True,
         drop_last: bool = False,
         seed: int = 0,
         weights: Weights | None = None,
@@ -81,12 +83,15 @@ class Loader:
             raise ModuleNotFoundError("Loader needs PyTorch: run `pip install torch`.")
         if on_error not in ("raise", "pad"):
             raise ValueError(f"`on_error` is {on_error!r}; expected 'raise' or 'pad'.")
+        if isinstance(shuffle, str) and shuffle != "local":
+            raise ValueError(f"`shuffle` is {shuffle!r}; expected True, False or 'local'.")
+        shuffle = "local" if isinstance(shuffle, str) else bool(shuffle)
         if collate_fn is not None and not callable(collate_fn):
             raise TypeError(f"`collate_fn` is {described(collate_fn)}; expected a function.")
         batch_size, seed = integer("batch_size", batch_size, 1), integer("seed", seed, 0)
         self._threads = None if num_threads is None else integer("num_threads", num_threads, 1)
         self._cache_bytes = 0 if cache is None else bytes_in(cache)
-        self._cache: ImageCache | None = None
+        self._cache: SampleCache | None = None
         self._given_shard, self._given_gpu = _shard(rank, world_size), device_id
         self.recipe, self.device = find_recipe(pipeline), devices.choose_device(device, backend)
         gpus = devices.gpu_count() if self.device == "gpu" else 0
@@ -102,10 +107,10 @@ class Loader:
         )
         self.failed: list[Skipped] = []
         self._weights, self._collate = weights, collate_fn
-        self._schedule = Schedule(0, batch_size, *shard, bool(shuffle), bool(drop_last), seed)
+        self._schedule = Schedule(0, batch_size, *shard, shuffle, bool(drop_last), seed)
         self._prepare(*shard)
         names = (stage.name for stage in self.recipe.stages)
-        self._identity = identity(*names, bool(shuffle)) if is_shared else None
+        self._identity = identity(*names, shuffle) if is_shared else None
         self._cursor, self._has_agreed, self._process = Cursor(Position(0)), False, os.getpid()
         self._loops, self._finished_loops, self._is_told_its_epoch = 0, 0, False
         self._passes: dict[int, int] = {}  # how often each epoch has been finished
@@ -197,6 +202,11 @@ class Loader:
                 f"`drop_last` leaves nothing: {len(self.folder)} files do not fill a batch of "
                 f"{schedule.batch_size} on {world_size} rank(s)."
             )
+        if not schedule.own_files().any():
+            raise ValueError(
+                f"With shuffle='local' all the files of rank {rank} have a weight of 0; expected "
+                "shuffle=True, or a subset without those files."
+            )
         self._schedule, self._settings = schedule, settings_of(schedule, self.folder)
         self._plan = plan_for(self.folder, self.recipe.stages, self.device, self._backend)
         layout = self._plan.outputs[IMAGE].layout
@@ -231,8 +241,8 @@ class Loader:
         first = position.epoch * steps + position.step
         offset = self._passes.get(position.epoch, 0) * _SAMPLES_PER_PASS
         if self._cache_bytes and self._cache is None:
-            rank = self._plan.inputs[IMAGE].encoded.rank
-            self._cache = ImageCache(self._cache_bytes, len(self.folder), rank, self.device)
+            size, is_needed = self._cache_bytes, schedule.own_files()
+            self._cache = cache_for(self._plan, self.folder, size, is_needed, self.device_id)
 
         def orders(number: int) -> Order:  # never ends, so that DALI prefetches across epochs
             return schedule.batch(*divmod(first + number, steps))

@@ -1,18 +1,17 @@
 """Builds a plan into the current pipeline. A stage draws once for all its fields."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from nvidia.dali.data_node import DataNode
 
+from ..inputs.step import DECODED, InputStep, Nodes
 from ..sources.fields import IMAGE, MASK
-from ..stages.maps import Extents, GeometricStage, SpatialMap
+from ..stages.maps import RESAMPLE_LAYOUTS, Extents, GeometricStage, SpatialMap
 from ..stages.operators import Normalize
 from ..stages.stage import call_with_conditionals
-from .plan import Group, Plan, Step
-
-Nodes: TypeAlias = Mapping[str, DataNode]
+from .plan import Group, Plan, Step, cut, with_window_read
 
 
 @dataclass
@@ -60,19 +59,32 @@ def _fused(group: Group, inputs: Nodes) -> tuple[list[Nodes], Nodes]:
     else:
         keywords = isinstance(last.stage, Normalize) and last.stage.resample_keywords(last.spec)
         image = composed.resampled(x, specs[IMAGE], **keywords or {})
-    masks = (name for name, spec in specs.items() if spec.role == MASK)
-    return draws, {IMAGE: image} | {n: composed.applied_to(inputs[n], specs[n]) for n in masks}
+    if MASK not in specs:
+        return draws, {IMAGE: image}
+    is_moved = composed.mirror or composed.size is not None or composed.region or composed.window
+    can_resample = (
+        group.operator == "resample" and is_moved and specs[MASK].layout in RESAMPLE_LAYOUTS
+    )
+    move = composed.resampled if can_resample else composed.applied_to
+    return draws, {IMAGE: image, MASK: move(inputs[MASK], specs[MASK])}
 
 
-def build(plan: Plan, nodes: Nodes, done: Sequence[DataNode] = (), unfused: bool = False) -> Graph:
-    """`done` has the image after each of the first steps, where the input step has made it.
+def _window(step: Step, nodes: Nodes, inputs: InputStep) -> tuple[list[Nodes], Nodes]:
+    """As `_fused`, for a crop that the input step makes."""
+    assert isinstance(step.stage, GeometricStage)
+    drawn = step.stage.draw_for(extents := inputs.extents())
+    moved = step.stage.spatial_map(extents, **drawn)
+    box = moved.region or moved.window
+    assert box is not None
+    return [drawn], inputs.windows(box, {n: nodes[n] for n in (IMAGE, MASK) if n in nodes})
 
-    With `unfused`, a fused group's steps are also built one by one beside it, on the same draws.
-    """
+
+def build(
+    groups: Sequence[Group], nodes: Nodes, inputs: InputStep | None = None, unfused: bool = False
+) -> Graph:
+    """With `unfused`, a fused group's steps are also built one by one, on the same draws."""
     built = list[Built]()
-    for step, image in zip(plan.steps, done, strict=False):
-        built.append(Built(step, {}, nodes, nodes := {**nodes, IMAGE: image}))
-    for group in plan.groups[len(done) :]:
+    for group in groups:
         if group.operator is None:
             (step,) = group.steps
             drawn = call_with_conditionals(step.stage.draw, nodes[IMAGE], step.spec)
@@ -81,10 +93,29 @@ def build(plan: Plan, nodes: Nodes, done: Sequence[DataNode] = (), unfused: bool
             )
             nodes = built[-1].outputs
             continue
-        (draws, fused), beside = _fused(group, nodes), nodes
+        if group.operator == "read" and inputs is not None:
+            draws, fused = _window(group.steps[0], nodes, inputs)
+        else:
+            draws, fused = _fused(group, nodes)
+        beside = nodes
         for step, own in zip(group.steps, draws, strict=True):
             built.append(_alone(step, beside, own) if unfused else Built(step, own))
             beside = built[-1].outputs
-        built[-1].before, built[-1].fused = built[-len(draws) : -1], fused
+        built[-1].before, built[-1].fused = built[len(built) - len(draws) : -1], fused
         nodes = {**nodes, **fused}
     return Graph(built, nodes)
+
+
+def build_on(inputs: InputStep, plan: Plan, unfused: bool) -> Graph:
+    """The input step does the first steps. Those that its cache covers are left out of `steps`."""
+    windowed = with_window_read(plan.groups[DECODED:]) if inputs.reads_windows else None
+    nodes, done = inputs.build(with_windows=windowed is not None)
+    built, groups = list[Built](), windowed or plan.groups[len(done) :]
+    for step, image in zip(plan.steps, done, strict=False):
+        built.append(Built(step, {}, nodes, nodes := {**nodes, IMAGE: image}))
+    if inputs.cache is not None:
+        first, groups = cut(groups, inputs.cache.steps - DECODED)
+        decoded = {name: nodes[name] for name in inputs.cache.specs}
+        nodes = {**nodes, **inputs.cached(decoded, lambda: build(first, decoded, inputs).outputs)}
+    rest = build(groups, nodes, inputs, unfused)
+    return Graph([*built, *rest.steps], rest.outputs)

@@ -1,6 +1,7 @@
 """What each stage does to each field, and which are fused: plain values, made before any graph."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from nvidia.dali import types
@@ -8,6 +9,7 @@ from nvidia.dali import types
 from ..inputs.specs import source_specs
 from ..sources.fields import IMAGE, LABEL, MASK
 from ..sources.source import Source
+from ..stages.crops import Crop
 from ..stages.decoders import Decoding, Read
 from ..stages.flips import RandomFlip
 from ..stages.maps import RESAMPLE_LAYOUTS, GeometricStage, Move, joined
@@ -35,7 +37,7 @@ class Group(NamedTuple):
     """One step, or several whose maps are composed, and that one operator does to the image."""
 
     steps: Sequence[Step]
-    operator: Literal["resample", "normalize"] | None = None
+    operator: Literal["resample", "normalize", "read"] | None = None
 
 
 class Plan(NamedTuple):
@@ -98,4 +100,30 @@ def make_plan(stages: Sequence[Stage], inputs: Mapping[str, DataSpec]) -> Plan:
 
 
 def plan_for(source: Source, stages: Sequence[Stage], device: str, backend: str) -> Plan:
-    return make_plan(stages, source_specs(source, stages, device, backend))
+    specs = source_specs(source, stages, device, backend)
+    plan = make_plan(stages, specs)
+    if all(is_unchanged(step.stages[MASK]) for step in plan.steps if MASK in step.stages):
+        return plan
+    # A user's stage may write any id, and use an operator that the GPU lacks.
+    return make_plan(stages, {**specs, MASK: replace(specs[MASK], dtype=types.INT32, device="cpu")})
+
+
+def cut(groups: Sequence[Group], steps: int) -> tuple[list[Group], list[Group]]:
+    """Those of the first steps, and the rest. A group's parts keep its operator's rounding."""
+    before, after = list[Group](), list[Group]()
+    for group in groups:
+        for side, part in (before, group.steps[:steps]), (after, group.steps[steps:]):
+            side += [group._replace(steps=part)] if part else []
+        steps = max(steps - len(group.steps), 0)
+    return before, after
+
+
+def with_window_read(groups: Sequence[Group]) -> list[Group] | None:
+    """If the first step only crops, with that step left to whatever reads the files."""
+    first, rest = cut(groups, 1)
+    stage = first[0].steps[0].stage if first else None
+    if not (
+        isinstance(stage, Crop) and is_unchanged(stage) and stage.moves(first[0].steps[0].spec)
+    ):
+        return None
+    return [first[0]._replace(operator="read"), *rest]

@@ -88,7 +88,7 @@ class Recipe:
         )
         spec = DataSpec(device=device, backend=backend, encoded=files)
         plan = make_plan(self.stages[1:], {IMAGE: spec})
-        return build(plan, {IMAGE: encoded}).outputs[IMAGE]
+        return build(plan.groups, {IMAGE: encoded}).outputs[IMAGE]
 
     def run(
         self,

@@ -9,6 +9,7 @@ from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
 from ..arguments import integer
 from ..devices import default_threads, device_id_for
+from ..inputs.cache import SampleCache
 from ..inputs.prefetch import Order, Supply
 from ..sources.fields import IMAGE
 from ..sources.source import Source
@@ -42,6 +43,7 @@ class Run(Stream):
         batch_size: int | None,
         seed: int = 0,
         unfused: bool = False,
+        cache: SampleCache | None = None,
     ) -> None:
         if batch_size is None:
             batch_size = batch_size_for(source.contents.most_pixels, 32)
@@ -53,7 +55,7 @@ class Run(Stream):
             return Order(batch, np.zeros(len(batch), bool)) if len(batch) else None
 
         gpu, seed = device_id_for(plan.inputs[IMAGE].device), integer("seed", seed, 0)
-        supply, self._files = Supply(source, orders, default_threads()), source.files
+        supply, self._files = Supply(source, orders, default_threads(), cache=cache), source.files
         super().__init__(Job(plan, supply, outputs, size, gpu, seed, unfused=unfused))
 
     def __iter__(self) -> Iterator[tuple[list[str], Delivery]]:

@@ -17,13 +17,14 @@ from ..sources.fields import IMAGE
 from ..stages.refusals import reason_in
 from ..terminal import cause_of, printable
 from . import lifetime, random_state
-from .graph import Graph, build
+from .graph import Graph, build_on
 from .plan import Plan
 
 _OWN_OPERATORS = re.compile(r"operator `nvidia\.dali\.fn\.plugin\.norm")
 _LACK_OF_MEMORY = re.compile(r"bad_alloc|(can't|cannot|failed to) allocate|out of memory", re.I)
-# So that the GPU's two decoders overlap.
-_OVERLAP = {"concurrency": OperatorConcurrency.FULL, "stream_policy": StreamPolicy.PER_OPERATOR}
+# Decoders overlap with the copies and the kernels. The kernels share one stream, which orders the
+# cache's reads after its writes.
+_OVERLAP = {"concurrency": OperatorConcurrency.FULL, "stream_policy": StreamPolicy.PER_BACKEND}
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,14 @@ class Stream:
 
     def __init__(self, job: Job, checkpoint: bytes = b"") -> None:
         self.job, self.checkpoint, self._delivered = job, checkpoint, 0
-        self._make_pipeline()
+        self._make_pipeline(asks_gpu=False)
 
-    def _make_pipeline(self) -> None:
+    def _make_pipeline(self, asks_gpu: bool = True) -> None:
         job, first = self.job, self._delivered
         self._first, self._is_running = first, False
         supply = job.supply._replace(orders=lambda n: job.supply.orders(first + n))
-        self.inputs = InputStep(supply, [step.stage for step in job.plan.steps], job.plan.inputs)
+        stages = [step.stage for step in job.plan.steps]
+        self.inputs = InputStep(supply, stages, job.plan.inputs, job.device_id, asks_gpu)
         self._pipeline = Pipeline(
             job.batch_size,
             supply.threads,
@@ -74,8 +76,8 @@ class Stream:
         )
         lifetime.tie(self._pipeline, self)
         with self._pipeline:
-            self.graph = build(job.plan, *self.inputs.build(), unfused=job.unfused)
-            self._pipeline.set_outputs(*job.outputs(self.graph), *self.inputs.to_cache)
+            self.graph = build_on(self.inputs, job.plan, job.unfused)
+            self._pipeline.set_outputs(*job.outputs(self.graph))
 
     def close(self) -> None:
         """It may be called again, as after Ctrl-C."""
@@ -88,6 +90,8 @@ class Stream:
 
     def _start(self) -> None:
         lifetime.shut_down()
+        if self.inputs.expects_missing_hardware():
+            self._restart()
         self._pipeline.build()
         if self.job.samples_before:
             random_state.seek(self._pipeline, self.job.samples_before(self._first), self.checkpoint)
@@ -112,15 +116,14 @@ class Stream:
         assert load is not None
         if self.job.samples_before:
             self.checkpoint = self._pipeline.checkpoint()
-        self.inputs.batches.forget(self._delivered - self._first)
+        self.inputs.batches.delivered(self._delivered - self._first)
         self._delivered += 1
-        delivery = Delivery(load, outputs[: len(outputs) - len(self.inputs.to_cache)])
         # Each operator costs the host some 0.1 ms a batch, even with no sample to work on.
-        if self.inputs.to_cache and self.inputs.keep(load, outputs[-1]):
+        if self.inputs.has_completed_cache:
             self._restart()
         else:
             self._pipeline.schedule_run()
-        return delivery
+        return Delivery(load, outputs)
 
     def _recover(self, load: Load, error: Exception, attempt: int) -> None:
         """Starts anew if the input step can do better, or else raises the error's cause."""

@@ -3,15 +3,20 @@
 import math
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from nvidia.dali import types
 
+from dali_norm._formats.packing import Codec
 from dali_norm._formats.reading import FileInfo
 
 from ..terminal import printable
 from .fields import IMAGE, MASK
 from .kinds import Kind
 from .protocol import Storage
+from .sampling import spread
 from .scan import ScanResult
+
+_SOME_FILES = 256
 
 
 def flattened(dtype: str) -> str:
@@ -22,22 +27,39 @@ def flattened(dtype: str) -> str:
 
 
 class Contents:
-    """Each dictionary has an example file of each thing that the scan saw."""
+    """Each dictionary has an example file of each thing that the scan saw.
+
+    Unless it `is_whole`, other files may hold anything.
+    """
 
     def __init__(
-        self, storage: Storage, scan: Mapping[str, ScanResult], rows: Sequence[int], kind: Kind
+        self,
+        storage: Storage,
+        scan: Mapping[str, ScanResult],
+        rows: Sequence[int],
+        kind: Kind,
+        is_whole: bool = True,
     ) -> None:
         def examples(field: str) -> list[tuple[FileInfo, str]]:
             found = scan[field].examples(rows) if field in scan else {}
             return [(info, storage.key(field, row)) for info, row in reversed(found.items())]
 
-        images = examples(IMAGE)
+        images, masks, self.is_whole = examples(IMAGE), examples(MASK), is_whole
         self.dtypes = {info.dtype: key for info, key in images}
         self.ranks = {len(info.shape): key for info, key in images}
         self.channels = {info.channels: key for info, key in images if info.channels is not None}
-        self.mask_ranks = {len(info.shape): key for info, key in examples(MASK)}
+        self.mask_ranks = {len(info.shape): key for info, key in masks}
+        id_types = (np.dtype(info.dtype) for info, _ in masks if is_whole)
+        self.mask_dtype = max(id_types, default=np.dtype("int32"))
         self.dtype = kind.dtype_for(set(self.dtypes))
         self.needs_numpy = not all(info.dali_decodes for info, _ in images)
+        # Of each kind of image: how the plugin reads it, its type, and whether DALI can.
+        self.decodings = {
+            (i.packing.codec if i.packing else Codec.NONE, i.dtype, i.dali_decodes)
+            for i, _ in images
+        }
+        some = (scan[IMAGE].infos[rows[index]] for index in spread(len(rows), _SOME_FILES))
+        self.some_shapes = [info.shape for info in some if info] or [i.shape for i, _ in images]
         most_values = max((math.prod(info.shape) for info, _ in images), default=1)
         self.most_pixels = -(-most_values // kind.values_per_pixel)
 
@@ -56,6 +78,10 @@ class Contents:
         rank = min(self.mask_ranks if field == MASK else self.ranks)
         if len(info.shape) != rank:
             return f"{len(info.shape)} axes, but the others have {rank}"
+        if field == MASK and np.dtype(info.dtype) > self.mask_dtype:
+            return (
+                f"its ids need {info.dtype}, but those of all the others fit in {self.mask_dtype}"
+            )
         if field == IMAGE and self.channels and info.channels not in (None, *self.channels):
             return f"{info.channels} bands, but the others have {min(self.channels)}"
         return flattened(info.dtype) if info.loses_detail and self.dtype == types.FLOAT else None

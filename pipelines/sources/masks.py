@@ -3,12 +3,12 @@
 import itertools
 import numbers
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dali_norm._formats import UnusableFileError
-from dali_norm._formats.mask_ids import Colour, MaskIds
+from dali_norm._formats.mask_ids import Colour, MaskIds, is_small_number
 from dali_norm._formats.reading import FileInfo
 
 from .kinds import Kind
@@ -24,13 +24,17 @@ class MaskOptions(NamedTuple):
     fill: int = PADDING_LABEL
     orientation: str | None = None
 
+    def numbers(self) -> dict[int, int]:
+        """The ids that the plugin can give, in the order of their stored values."""
+        return dict(sorted((value, own) for value, own in self.ids if is_small_number(value)))  # type: ignore[misc]
+
 
 def _is_within(value: object, least: int, most: int) -> bool:
     return isinstance(value, numbers.Integral) and least <= int(value) <= most
 
 
-def _stored_value(value: object) -> int | Colour:
-    if isinstance(value, numbers.Integral) and -(2**63) <= int(value) < 2**63:
+def _stored_value(value: Any) -> int | Colour:
+    if _is_within(value, -(2**63), 2**63 - 1):
         return int(value)
     if isinstance(value, tuple) and len(value) == 3 and all(_is_within(n, 0, 65535) for n in value):
         return tuple(map(int, value))

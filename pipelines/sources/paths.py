@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from .fields import IMAGE
@@ -22,6 +23,10 @@ class PathSource(Source):
 
     def stored(self, field: str, row: int) -> str:
         return self.absolute(self.key(field, row))
+
+    def paths(self, field: str, rows: Sequence[int]) -> list[str]:
+        files = map((self._files if field == IMAGE else self._masks).__getitem__, rows)
+        return [file if file[:1] == "/" else self._base + file for file in files]
 
     def absolute(self, file: str) -> str:
         return file if file.startswith(os.sep) else self._base + file

@@ -1,6 +1,7 @@
 """What a source of samples must provide. `Source` does the rest."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -24,6 +25,10 @@ class Storage(Protocol):
 
         Several threads may call this at once.
         """
+
+    def paths(self, field: str, rows: Sequence[int]) -> list[str]:
+        """`stored` for many rows, where that gives paths."""
+        return [str(self.stored(field, row)) for row in rows]
 
 
 @dataclass

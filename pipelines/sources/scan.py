@@ -1,4 +1,4 @@
-"""Decodes every file once, to find the unusable ones and those that DALI must not get."""
+"""Decodes every file once, to find the unusable ones and how the others are best read."""
 
 import math
 import os
@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image
 
 from dali_norm._formats import UnusableFileError
-from dali_norm._formats.reading import MASK_VIEW, FileInfo, Stamp, Stored, stamp_of
+from dali_norm._formats.format import MASK_VIEW
+from dali_norm._formats.reading import FileInfo, Stamp, Stored, stamp_of
 from dali_norm._formats.workers import Answer, Question, examine_in_workers
 
 from ..devices import default_threads
@@ -19,8 +20,9 @@ from ..sharing import shared_work
 from ..terminal import progress_bar
 from .fields import IMAGE, MASK
 from .kinds import Kind
-from .masks import MaskOptions, turn_onto
+from .masks import MaskOptions, Turn, turn_onto
 from .protocol import Storage
+from .requests import NO_FORM, REQUEST, form_of
 from .scan_cache import ScanCache
 
 _CHUNK = 512
@@ -48,21 +50,36 @@ class ScanResult:
     def __init__(self, rows: int) -> None:
         self.infos: list[FileInfo | None] = [None] * rows
         self.stamps = np.zeros((rows, 2), np.int64)
-        self.dali_decodes = np.ones(rows, bool)
-        self.changes = 0  # how many files DALI has found replaced
-        self._distinct: dict[FileInfo, FileInfo] = {}  # most files share theirs with many others
+        self.suspects: set[int] = set()  # on which the plugin or DALI may have failed
+        self.changes = 0  # how many files the graph has found replaced
+        self.forms = [NO_FORM] * rows
+        # Most files share theirs with many others.
+        self.distinct: dict[tuple[FileInfo, Turn | None], tuple[FileInfo, bytes]] = {}
 
     def stamp(self, row: int) -> Stamp:
         return tuple(self.stamps[row].tolist())
 
-    def record(self, row: int, info: FileInfo, stamp: Stamp) -> None:
-        self.infos[row] = self._distinct.setdefault(info, info)
-        self.dali_decodes[row], self.stamps[row] = info.dali_decodes, stamp
+    def record(self, row: int, info: FileInfo, stamp: Stamp, turn: Turn | None = None) -> None:
+        if (info, turn) not in self.distinct:
+            self.distinct[info, turn] = info, form_of(info, turn)
+        self.infos[row], self.forms[row] = self.distinct[info, turn]
+        self.stamps[row] = stamp
+
+    def requests(self, rows: np.ndarray) -> np.ndarray:
+        """But for their `file`."""
+        stamps = self.stamps[rows]  # first: if a thread records meanwhile, the old one fails
+        forms = bytearray().join(map(self.forms.__getitem__, rows.tolist()))
+        requests = np.frombuffer(forms, REQUEST)
+        requests["stamp"] = stamps
+        return requests
 
     def merge(self, part: "ScanResult", rows: Sequence[int]) -> None:
-        for row, info in zip(rows, part.infos, strict=True):
-            self.infos[row] = info and self._distinct.setdefault(info, info)
-        self.dali_decodes[rows], self.stamps[rows] = part.dali_decodes, part.stamps
+        own = {
+            id(pair[1]): self.distinct.setdefault(key, pair) for key, pair in part.distinct.items()
+        }
+        for row, form in zip(rows, part.forms, strict=True):
+            self.infos[row], self.forms[row] = own.get(id(form), (None, NO_FORM))
+        self.stamps[rows] = part.stamps
 
     def examples(self, rows: Iterable[int]) -> dict[FileInfo, int]:
         """The first of those rows that has each info."""
@@ -117,7 +134,7 @@ def _scan_chunk(storage: Storage, fields: Sequence[str], rows: Sequence[int], ru
     answers = {field: examine(files[field], rules.question(field)) for field in fields}
     scan = Scan({field: ScanResult(len(rows)) for field in fields}, {})
     for index, row in enumerate(rows):
-        whose = ""
+        whose, turns = "", {}
         try:
             image = usable(answers[IMAGE][index][0])
             if MASK in fields:
@@ -125,13 +142,13 @@ def _scan_chunk(storage: Storage, fields: Sequence[str], rows: Sequence[int], ru
                 is_alike = stamp == answers[IMAGE][index][1]
                 if is_alike and _is_one_file(files[IMAGE][index], files[MASK][index]):
                     raise UnusableFileError("it is the image itself; give `masks` the files of ids")
-                turn_onto(image, usable(mask), rules.kind, rules.masks.orientation)
+                turns[MASK] = turn_onto(image, usable(mask), rules.kind, rules.masks.orientation)
         except UnusableFileError as error:
             scan.reasons[row] = f"{whose}{error}"
             continue
         for field, result in scan.results.items():
             answer, stamp = answers[field][index]
-            result.record(index, usable(answer), stamp)
+            result.record(index, usable(answer), stamp, turns.get(field))
     return scan
 
 

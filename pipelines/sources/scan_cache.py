@@ -10,13 +10,15 @@ import threading
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from dali_norm._formats import UnusableFileError
+from dali_norm._formats.packing import Packing
 from dali_norm._formats.reading import FileInfo, Stamp, UnreadableFileError
 from dali_norm._formats.workers import Answer
 
 # Raise it when a change to the formats alters any file's answer.
-_RULES = 2
+_RULES = 3
 _READERS = ("pillow", "tifffile", "imagecodecs", "nibabel")
 _LOCK_SECONDS = 2
 
@@ -105,4 +107,9 @@ def _loaded(saved: bytes) -> Answer:
     fields = json.loads(saved)
     if isinstance(fields, str):
         return UnusableFileError(fields)
-    return FileInfo._make(tuple(field) if isinstance(field, list) else field for field in fields)
+    info = FileInfo._make(map(_as_tuples, fields))
+    return info._replace(packing=info.packing and Packing(*info.packing))
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value

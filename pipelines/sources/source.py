@@ -64,7 +64,7 @@ class Source(Storage):
             self, [IMAGE, MASK] if table.has_masks else [IMAGE], scanned, self.rules,
             listed=listed, distributed=distributed, progress=progress,
         )  # fmt: skip
-        self.contents = Contents(self, self.scan, scanned, self.rules.kind)
+        self.contents = Contents(self, self.scan, scanned, self.rules.kind, scan)
         found |= self._flattened(scanned, strict)
         reasons = table.reasons | found
         unusable = [Skipped(self.key(IMAGE, row), reason) for row, reason in reasons.items()]

@@ -14,7 +14,7 @@ from ..arguments import Range, is_range
 from .draws import drawn_from, looked_up, uniform
 from .operation_lists import OperationList, operations_at
 from .refusals import refused_unless
-from .stage import DataSpec, Samples, Stage, Tolerances
+from .stage import DataSpec, Samples, Shape, Stage, Tolerances
 
 Jitter: TypeAlias = float | Range | None
 # Pillow's. Bytes times these add up exactly in float32.
@@ -39,6 +39,9 @@ class Grayscale(Stage):
         if spec.layout != "HWC":
             raise ValueError(f"Stage {self.name} is given layout {spec.layout!r}; expected 'HWC'.")
         return replace(spec, channels=self.channels)
+
+    def fixed_shape(self, shape: Shape, spec: DataSpec) -> Shape | None:
+        return *shape[:2], self.channels
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         shape, reason = x.shape(), f"Stage {self.name} is given an image that is not RGB."

@@ -14,13 +14,13 @@ from ..arguments import Size, sides_of
 from ..sources.fields import IMAGE
 from .maps import Box, Extents, GeometricStage, Move, SpatialMap
 from .refusals import refused_unless
-from .stage import DataSpec, ExactStage, Samples
+from .stage import DataSpec, ExactStage, Samples, Shape, with_extents
 
 _MOST_PADDING = 10**8  # so that a corner fits in int32
 
 
 @dataclass(eq=False, repr=False)
-class _Crop(GeometricStage, ExactStage):
+class Crop(GeometricStage, ExactStage):
     size: Size
 
     def __post_init__(self) -> None:
@@ -67,7 +67,7 @@ class _Crop(GeometricStage, ExactStage):
 
 
 @dataclass(eq=False, repr=False)
-class CenterCrop(_Crop):
+class CenterCrop(Crop):
     """Keeps the middle. A smaller image is padded with zeros.
 
     A corner between two pixels is rounded to "even", as by torchvision, or "down", as by Hugging
@@ -86,6 +86,9 @@ class CenterCrop(_Crop):
         if self.rounding == "down":
             return (spare - (spare & 1)) // 2
         return (spare + (math.max(spare, 0) // 2 & 1)) // 2
+
+    def fixed_shape(self, shape: Shape, spec: DataSpec) -> Shape | None:
+        return with_extents(shape, spec.layout, self._cropped(), self._sides())
 
     def _true_start(self, spare: int) -> int:
         if self.rounding == "down":
@@ -111,7 +114,7 @@ class CenterCropOrPad(CenterCrop):
 
 
 @dataclass(eq=False, repr=False)
-class RandomCrop(_Crop):
+class RandomCrop(Crop):
     """Keeps a random window of (height, width), or a patch of (depth, height, width).
 
     `padding` first adds zeros: on every side, or as (left and right, top and bottom), or as

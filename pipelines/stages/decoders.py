@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
-from nvidia.dali import fn, types
+from nvidia.dali import Pipeline, fn, types
 from nvidia.dali.data_node import DataNode
 
 from dali_norm._arguments import flag, number
 from dali_norm._formats import Format, UnusableFileError, open_format
 from dali_norm._formats.format import rescaled
 from dali_norm._formats.jpeg import Jpeg
+from dali_norm.backends.library import has_plugin
 
 from ..sources.kinds import ARRAYS, BANDS, IMAGES, Kind
 from .gpu_decoding import JPEG_LEVELS, chroma_allowance, decoded_on_gpu
@@ -33,7 +34,11 @@ class Read(ExactStage):
     """File names to their bytes. Every recipe starts with it."""
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        return fn.io.file.read(x) if spec.encoded.is_path else x
+        if not spec.encoded.is_path:
+            return x
+        if has_plugin():
+            return fn.plugin.norm_stages.read_files(x, few_threads=Pipeline.current().num_threads)
+        return fn.io.file.read(x)
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         if not spec.encoded.is_path:

@@ -1,4 +1,4 @@
-"""JPEG decoding on the GPU: how to keep its hardware busy, and how far it is from Pillow's."""
+"""DALI's JPEG decoder on the GPU: how to keep it busy, and how far it is from Pillow's."""
 
 import functools
 
@@ -17,9 +17,11 @@ JPEG_LEVELS = 4
 TWO_DECODERS_FROM = 64  # samples in a batch. Each decoder takes a second to start.
 
 
-def _best_hardware_share() -> float:
+def hardware_share_for(given: float | None, gpu: int | None) -> float:
     """An H100's decoder is best left all the files. The A100's is said to do best at 0.75."""
-    capability = compute_capability(Pipeline.current().device_id or 0)
+    if given is not None:
+        return given
+    capability = compute_capability(gpu or 0)
     return 1.0 if capability and capability[0] >= 9 else 0.75
 
 
@@ -35,7 +37,7 @@ def decoded_on_gpu(
         fn.decoders.image,
         dtype=dtype,
         device="mixed",
-        hw_decoder_load=_best_hardware_share() if hardware_share is None else hardware_share,
+        hw_decoder_load=hardware_share_for(hardware_share, Pipeline.current().device_id),
     )
     if Pipeline.current().max_batch_size < TWO_DECODERS_FROM:
         return decoder(with_parsable_headers(encoded), jpeg_fancy_upsampling=exact)

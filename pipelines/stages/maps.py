@@ -137,7 +137,7 @@ class SpatialMap:
 
     def applied_to(self, x: DataNode, spec: DataSpec) -> DataNode:
         if self.size is not None:
-            if self.window is None or not any(self.window.fill(spec)):
+            if self.window is None or len(set(self.window.fill(spec))) == 1:
                 return self.resampled(x, spec)
             x = replace(self, window=None, mirror=None).resampled(x, spec)
         elif self.region:
@@ -146,7 +146,7 @@ class SpatialMap:
         return self.mirror.applied_to(x, spec) if self.mirror else x
 
     def resampled(self, x: DataNode, spec: DataSpec, **normalization: Any) -> DataNode:
-        """By one operator, which mirrors only W, and fills with 0."""
+        """By one operator, which mirrors only W, and has one fill for all channels."""
         size, keywords = self._sides(), normalization
         if isinstance(self.size, DataNode) and not self.window:
             reason = (
@@ -160,6 +160,7 @@ class SpatialMap:
             x,
             size=Extents(x.shape(), spec.layout).of("HW") if size is None else size,
             interpolation="nearest" if spec.role == MASK else self.interpolation,
+            fill=self.window.fill(spec)[0] if self.window else 0,
             mirror=self.mirror.flags if self.mirror else False,
             backend=spec.operator_backend,
             **keywords,

@@ -20,13 +20,14 @@ from ..statistics import PRESETS, Statistics, find_statistics
 from .draws import coin_flip
 from .flips import RandomFlip
 from .maps import Extents, GeometricStage, Mirror, Move, SpatialMap
-from .stage import DataSpec, Samples, Stage, Tolerances, comparable
+from .stage import DataSpec, Samples, Shape, Stage, Tolerances, comparable
 
 Keyword: TypeAlias = ArrayLike | types.DALIDataType | tuple[float | None, float | None] | None
 
 
 class OperatorStage(Stage):
     operator: str
+    _is_by_element = True  # it gives a value for each of its own sample's
 
     def __init__(self, **keywords: Keyword) -> None:
         for name, parameter in inspect.signature(getattr(dn, self.operator)).parameters.items():
@@ -50,6 +51,15 @@ class OperatorStage(Stage):
         dtype = self.keywords.get("dtype") or types.FLOAT
         layout = self.keywords.get("output_layout") or spec.layout
         return replace(spec, dtype=dtype, layout=layout, value_range=None)
+
+    def fixed_shape(self, shape: Shape, spec: DataSpec) -> Shape | None:
+        has_region = any(self.keywords.get(name) is not None for name in ("roi_start", "roi_shape"))
+        if not self._is_by_element or has_region or self.keywords.get("batch"):
+            return None
+        return tuple(shape[axis] for axis in self._axes(self.output(spec).layout, spec))
+
+    def is_costly(self, spec: DataSpec) -> bool:
+        return True
 
     def runs_its_reference(self, spec: DataSpec) -> bool:
         return spec.backend == "python"
@@ -133,6 +143,12 @@ class Normalize(_AffineStage, GeometricStage):
     def moves(self, spec: DataSpec) -> Sequence[Move]:
         moves = [Move.MIRROR] * bool(self.flip_probability) + [Move.NORMALIZE]
         return moves if self.resample_keywords(spec) else []
+
+    def fixed_shape(self, shape: Shape, spec: DataSpec) -> Shape | None:
+        return None if self.flip_probability else super().fixed_shape(shape, spec)
+
+    def is_costly(self, spec: DataSpec) -> bool:
+        return self.inverse(spec) is None
 
     def draw_for(self, extents: Extents) -> dict[str, DataNode]:
         return {"mirror": coin_flip(self.flip_probability)} if self.flip_probability else {}
@@ -236,7 +252,7 @@ class InstanceNorm(_AffineStage):
 class BatchNorm(_AffineStage):
     """`dali_norm.batch_norm`."""
 
-    operator = "batch_norm"
+    operator, _is_by_element = "batch_norm", False
 
 
 class LRN(OperatorStage):
@@ -248,7 +264,7 @@ class LRN(OperatorStage):
 class Mean(OperatorStage):
     """`dali_norm.mean`. Reduced axes are kept, with extent 1."""
 
-    operator = "mean"
+    operator, _is_by_element = "mean", False
 
     def _keywords(self, spec: DataSpec) -> dict[str, Any]:
         return self.keywords | {"keep_dims": True}
@@ -260,7 +276,7 @@ class Mean(OperatorStage):
 class Moments(OperatorStage):
     """`dali_norm.moments`. The mean and the stddev are stacked along a new first axis, M."""
 
-    operator = "moments"
+    operator, _is_by_element = "moments", False
 
     def output(self, spec: DataSpec) -> DataSpec:
         return replace(super().output(spec), layout=f"M{spec.layout}")

@@ -14,7 +14,7 @@ from ..arguments import Size, require_box_ranges, sides_of
 from ..sources.fields import MASK
 from .boxes import random_box
 from .maps import RESAMPLE_LAYOUTS, Box, Extents, GeometricStage, Move, Sides, SpatialMap
-from .stage import DataSpec, Samples, Tolerances
+from .stage import DataSpec, Samples, Shape, Tolerances, with_extents
 
 
 @dataclass(eq=False, repr=False)
@@ -53,6 +53,10 @@ class Resize(GeometricStage):
         if isinstance(self.size, Sequence):
             return sides_of(self.size)
         return [int(self.size * side / min(sides)) for side in sides]
+
+    def fixed_shape(self, shape: Shape, spec: DataSpec) -> Shape | None:
+        size = self._true_size([shape[axis] for axis in self._axes("HW", spec)])
+        return with_extents(shape, spec.layout, "HW", size)
 
     def _filter(self, spec: DataSpec) -> str:
         return "nearest" if spec.role == MASK else self.interpolation
@@ -112,6 +116,9 @@ class RandomResizedCrop(Resize):
 
     def moves(self, spec: DataSpec) -> Sequence[Move]:
         return [Move.REGION, Move.RESIZE]
+
+    def fixed_shape(self, shape: Shape, spec: DataSpec) -> Shape | None:
+        return None
 
     def draw_for(self, extents: Extents) -> dict[str, DataNode]:
         # Each operator counts at 100,000 images a second, and the box ignores a third extent.

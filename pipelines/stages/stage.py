@@ -18,6 +18,7 @@ from ..sources.fields import IMAGE, MASK
 
 IS_PADDING = "is_padding"  # the field that flags the samples which only fill up a batch
 
+Shape: TypeAlias = tuple[int, ...]
 Samples: TypeAlias = list[np.ndarray]
 Tolerances: TypeAlias = Sequence[float | np.ndarray]
 _Result = TypeVar("_Result")
@@ -95,8 +96,7 @@ class Stage:
     @property
     def extra_fields(self) -> Set[str]:
         """The sample's fields that come with its draws: by default, those of its inner stages."""
-        held = (x for v in vars(self).values() for x in (v if isinstance(v, list | tuple) else [v]))
-        return {name for stage in held if isinstance(stage, Stage) for name in stage.extra_fields}
+        return {name for stage in _inner_stages(self) for name in stage.extra_fields}
 
     def _arguments(self) -> tuple[Sequence[object], Mapping[str, object]]:
         """By position and by keyword."""
@@ -163,6 +163,14 @@ class Stage:
         """Describes the output. Define it if the type, layout or scale changes."""
         return spec
 
+    def fixed_shape(self, shape: Shape, spec: DataSpec) -> Shape | None:
+        """The output's shape, if the output depends on its own sample alone, and can be cached."""
+        return None
+
+    def is_costly(self, spec: DataSpec) -> bool:
+        """Whether caching its output saves much, even if that is no smaller."""
+        return False
+
     def for_field(self, field: str, image: DataSpec) -> "Stage | None":
         """The stage that the sample's "mask" or "label" goes through, with the same drawn values.
 
@@ -186,13 +194,24 @@ class Stage:
         return spec.layout.index("HW")
 
 
+def _inner_stages(stage: Stage) -> list[Stage]:
+    held = (x for v in vars(stage).values() for x in (v if isinstance(v, list | tuple) else [v]))
+    return [x for x in held if isinstance(x, Stage)]
+
+
+def with_extents(shape: Shape, layout: str, axes: str, extents: Sequence[int]) -> Shape:
+    new = dict(zip(axes, extents, strict=True))
+    return tuple(new.get(axis, extent) for axis, extent in zip(layout, shape, strict=True))
+
+
 def is_built_in(kind: type) -> bool:
     return kind.__module__.startswith(f"{__package__}.")
 
 
 def is_unchanged(stage: Stage) -> bool:
     """A subclass, or an instance with a method replaced, may do something else."""
-    return is_built_in(type(stage)) and not any(map(callable, vars(stage).values()))
+    is_own = is_built_in(type(stage)) and not any(map(callable, vars(stage).values()))
+    return is_own and all(map(is_unchanged, _inner_stages(stage)))
 
 
 def applies_as(stage: Stage, kind: type[Stage]) -> bool:
@@ -245,6 +264,9 @@ class ExactStage(Stage):
 class Identity(ExactStage):
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         return x
+
+    def fixed_shape(self, shape: Shape, spec: DataSpec) -> Shape | None:
+        return shape
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         return samples

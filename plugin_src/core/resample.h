@@ -9,6 +9,8 @@ namespace dali_norm {
 struct ResampleSettings {
   Type input_type, output_type, mean_type, stddev_type;
   Filter filter;
+  bool keeps_values;  // nothing is normalized, and the output has the input's type
+  double fill;        // of the window outside the resized image; the input's type holds it
 };
 
 // Strides are in bytes.
@@ -33,6 +35,9 @@ struct ResampleSample {
   // The position in the window that an output column shows.
   DN_SHARED int position_of(int column) const {
     return is_mirrored ? columns.length - 1 - column : column;
+  }
+  DN_SHARED bool is_inside(int row, int column) const {
+    return rows.is_inside(row) && columns.is_inside(position_of(column));
   }
   DN_SHARED bool has_parameters_by_pixel() const {
     return mean.varies_by_pixel() || stddev.varies_by_pixel();
@@ -62,7 +67,10 @@ struct ByteArithmetic {
     return clamp(sum >> kWeightBits, 0, 255);
 #endif
   }
-  DN_SHARED static double as_input_type(int pixel) { return pixel; }
+  template <typename In>
+  DN_SHARED static In rounded_to(int sum) {
+    return rounded(sum);
+  }
 };
 
 // Pillow's I;16 mode for uint16, and its F mode for the rest.
@@ -89,8 +97,16 @@ class WideArithmetic {
     if (type_ == Type::kU16) return int(clamp(sum + 0.5, 0.0, 65535.0));
     return selects_ ? sum : double(float(sum));
   }
-  DN_SHARED double as_input_type(double pixel) const {
-    return visit_type(type_, [&](auto tag) { return widen<double>(narrow<decltype(tag)>(pixel)); });
+  // The last pass's sum, as a value of the input's type.
+  template <typename In>
+  DN_SHARED In rounded_to(double sum) const {
+    if constexpr (std::is_same_v<In, uint16_t>) {
+      return uint16_t(int(clamp(sum + 0.5, 0.0, 65535.0)));
+    } else if constexpr (std::is_integral_v<In> && sizeof(In) == 4) {
+      return narrow<In>(rounded(sum));
+    } else {
+      return narrow<In>(float(sum));
+    }
   }
 
  private:

@@ -21,6 +21,7 @@ struct Stretch {
   DN_SHARED bool is_inside(int position) const {
     return int64_t{start} + position >= 0 && int64_t{start} + position < target;
   }
+  DN_SHARED bool overhangs() const { return !is_inside(0) || !is_inside(length - 1); }
   // The resized pixel at a position in the window, or the closest one.
   DN_SHARED int pixel(int position) const {
     return int(clamp<int64_t>(int64_t{start} + position, 0, target - 1));

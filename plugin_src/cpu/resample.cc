@@ -134,49 +134,88 @@ auto resized(const ResampleSample &tile, const ResampleSettings &settings) {
   return pixels;
 }
 
-// Stores `convert(pixel, row, column)` for one channel.
-template <typename Pixel, typename Convert>
-void store_channel(const ResampleSample &tile, const Pixel *pixels, int channel, Convert convert) {
-  const int64_t width = tile.columns.length, stride = tile.output.column_stride;
-  const int64_t step = tile.is_mirrored ? -tile.channels : tile.channels;
+// Stores `convert(pixel(row)[column], row, column)` for one channel.
+template <typename In, typename Pixels, typename Convert>
+void store_channel(const ResampleSample &tile, const ResampleSettings &settings, Pixels pixels,
+                   int channel, Convert convert) {
+  const int64_t stride = tile.output.column_stride;
+  const int width = tile.columns.length;
+  int first = 0, end = width;  // of the columns inside the image
+  while (first < end && !tile.columns.is_inside(tile.position_of(first))) ++first;
+  while (first < end && !tile.columns.is_inside(tile.position_of(end - 1))) --end;
+  const In fill = narrow<In>(settings.fill);
   for (int row = 0; row < tile.rows.length; ++row) {
-    const Pixel *first = pixels + (row * width + tile.position_of(0)) * tile.channels + channel;
     Address address = tile.output.at(row, 0, channel);
-    for (int column = 0; column < width; ++column, address += stride) {
-      auto value = convert(first[column * step], row, column);
-      *pointer_to<decltype(value)>(address) = value;
+    int column = 0;
+    auto store_up_to = [&](int limit, auto pixel_at) {
+      for (; column < limit; ++column, address += stride) {
+        auto value = convert(pixel_at(column), row, column);
+        *pointer_to<decltype(value)>(address) = value;
+      }
+    };
+    if (tile.rows.is_inside(row)) {
+      store_up_to(first, [=](int) { return fill; });
+      store_up_to(end, pixels(row, channel));
     }
+    store_up_to(width, [=](int) { return fill; });
   }
 }
 
-template <typename Out, typename Arithmetic>
-void finish(const ResampleSample &tile, const ResampleSettings &settings, Arithmetic arithmetic,
-            const typename Arithmetic::Pixel *pixels) {
+// `pixels(row, channel)` is a function of the output's column.
+template <typename In, typename Pixels>
+void finish(const ResampleSample &tile, const ResampleSettings &settings, Pixels pixels) {
   bool varies = tile.has_parameters_by_pixel();
   for (int channel = 0; channel < tile.channels; ++channel) {
-    Standardizer common = tile.standardizer(settings, 0, 0, channel);
-    if (std::is_same_v<Arithmetic, ByteArithmetic> && !varies) {
-      std::array<Out, 256> table;
-      for (int level = 0; level < 256; ++level) table[level] = narrow<Out>(common(level));
-      store_channel(tile, pixels, channel, [&](int level, int, int) { return table[level]; });
+    auto store = [&](auto convert) { store_channel<In>(tile, settings, pixels, channel, convert); };
+    if (settings.keeps_values) {
+      store([](In pixel, int, int) { return pixel; });
       continue;
     }
-    store_channel(tile, pixels, channel, [&](auto pixel, int row, int column) {
-      // A weight of 0 would let NaN through.
-      bool is_inside = tile.rows.is_inside(row) && tile.columns.is_inside(tile.position_of(column));
-      Standardizer own = varies ? tile.standardizer(settings, row, column, channel) : common;
-      return narrow<Out>(own(is_inside ? arithmetic.as_input_type(pixel) : 0));
+    Standardizer common = tile.standardizer(settings, 0, 0, channel);
+    visit_type(settings.output_type, [&]<typename Out>(Out) {
+      if constexpr (std::is_same_v<In, uint8_t>) {
+        if (!varies) {
+          std::array<Out, 256> table;
+          for (int level = 0; level < 256; ++level) table[level] = narrow<Out>(common(level));
+          return store([&](In level, int, int) { return table[level]; });
+        }
+      }
+      store([&](In pixel, int row, int column) {
+        Standardizer own = varies ? tile.standardizer(settings, row, column, channel) : common;
+        return narrow<Out>(own(widen<double>(pixel)));
+      });
     });
   }
 }
 
+// For masks and crops, where each output is one source pixel.
+template <typename In>
+void select(const ResampleSample &tile, const ResampleSettings &settings) {
+  auto source_of = [&](const Stretch &stretch, int position) {
+    return footprint_of(stretch, settings.filter, settings.input_type, position).first;
+  };
+  std::vector<int64_t> offsets(tile.columns.length);
+  for (int column = 0; column < tile.columns.length; ++column)
+    offsets[column] = source_of(tile.columns, tile.position_of(column)) * tile.input.column_stride;
+  finish<In>(tile, settings, [&](int row, int channel) {
+    return [start = tile.input.at(source_of(tile.rows, row), 0, channel), offsets = offsets.data()](
+               int column) { return *pointer_to<In>(start + offsets[column]); };
+  });
+}
+
+template <typename In>
 void resample(const ResampleSample &tile, const ResampleSettings &settings) {
-  visit_type(settings.input_type, [&](auto in) {
-    auto pixels = resized<decltype(in)>(tile, settings);
-    visit_type(settings.output_type, [&](auto out) {
-      finish<decltype(out)>(tile, settings, ArithmeticFor<decltype(in)>(tile, settings),
-                            pixels.data());
-    });
+  if (only_selects(tile.rows, settings.filter) && only_selects(tile.columns, settings.filter))
+    return select<In>(tile, settings);
+  auto pixels = resized<In>(tile, settings);
+  const int64_t width = tile.columns.length,
+                step = tile.is_mirrored ? -tile.channels : tile.channels;
+  finish<In>(tile, settings, [&](int row, int channel) {
+    const auto *first = &pixels[(row * width + tile.position_of(0)) * tile.channels + channel];
+    return [first, step](int column) -> In {
+      if constexpr (std::is_same_v<In, uint8_t>) return first[column * step];
+      return narrow<In>(double(first[column * step]));
+    };
   });
 }
 
@@ -205,8 +244,12 @@ void run(std::span<const ResampleSample> samples, const ResampleSettings &settin
     for (int top = 0; top < sample.rows.length; top += height) {
       for (int left = 0; left < sample.columns.length; left += width) {
         ResampleSample tile = tile_of(sample, top, left, height, width);
-        workers.add([tile, &settings] { resample(tile, settings); },
-                    most_covered(tile.rows, settings.filter, tile.rows.length));
+        workers.add(
+            [tile, &settings] {
+              visit_type(settings.input_type,
+                         [&]<typename In>(In) { resample<In>(tile, settings); });
+            },
+            most_covered(tile.rows, settings.filter, tile.rows.length));
       }
     }
   }

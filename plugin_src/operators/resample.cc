@@ -27,8 +27,9 @@ sizes are (y, x) pairs.)")
     .optional("roi_shape", DALI_INT_VEC, "The region's sides; to the end by default.")
     .optional("window_start", DALI_INT_VEC,
               "Where the window starts in the resized image; at 0 by default. Outside that image "
-              "it holds pixels of 0.")
+              "it holds `fill`.")
     .optional("window_shape", DALI_INT_VEC, "The window's sides; to the end by default.")
+    .defaulted("fill", 0.f, "The window's pixels outside the resized image, in the input's type.")
     .defaulted("mirror", false, "Flips the window's W axis.")
     .parameter("mean", "Subtracted from the resized, rounded and flipped pixels.")
     .parameter("stddev", "Divides them. Not negative; 0 gives 0.")

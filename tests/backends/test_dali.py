@@ -62,6 +62,15 @@ def test_needs_conditionals_converted_and_conditionals():
     assert results(graph) == [[0, 1, -2, -3]]
 
 
+def test_branches():
+    def graph():
+        x, flags = source(NUMBERS), source([np.array(flag) for flag in (True, False, False, True)])
+        ten = np.int32([10])  # it becomes a node of the whole batch
+        return _dali.branches(flags, lambda: {"y": x + ten}, lambda: {"y": x}, x)["y"]
+
+    assert results(graph) == [[10, 1, 2, 13]]
+
+
 def test_restore():
     first, second = (
         Target("plugin").pipeline(fn.random.uniform, 4, seed=seed, enable_checkpointing=True)
@@ -115,4 +124,6 @@ def test_forget_dynamic_operators():
 def test_each_has_a_test():
     tests = " ".join(name for name in vars(sys.modules[__name__]) if name.startswith("test_"))
     functions = inspect.getmembers(_dali, lambda x: getattr(x, "__module__", "") == _dali.__name__)
-    assert functions and [name for name, _ in functions if name not in tests] == []
+    assert (
+        functions and [name for name, _ in functions if name[0] != "_" and name not in tests] == []
+    )

@@ -237,3 +237,49 @@ def test_refusals(backend_target, shape, layout, keywords, message):
         backend_target.run(
             "resample", [np.ones(shape, np.uint8)], layout, **{"size": (2, 2)} | keywords
         )
+
+
+@pytest.mark.parametrize("interpolation", FILTERS)
+@pytest.mark.parametrize("dtype", ["uint16", "int8", "int16", "int32", "float16", "float32"])
+def test_drawn_cases_of_other_types(plugin_target, interpolation, dtype):
+    rng = np.random.default_rng([FILTERS.index(interpolation), np.dtype(dtype).num])
+    for channels, keywords in (
+        (1, {}),
+        (12, {"fill": 7}),
+        (3, {"mean": MEAN, "stddev": STDDEV, "fill": -100}),
+    ):
+        images, cases = zip(*(drawn_case(rng, channels) for _ in range(8)), strict=True)
+        images = [
+            (x.astype(int) * (100 if dtype[-2:] == "16" else 1) // 2).astype(dtype) for x in images
+        ]
+        plugin_target.check(
+            "resample", images, "HWC", interpolation=interpolation, **keywords,
+            output_layout=str(rng.choice(["HWC", "CHW"])),
+            **{name: PerSample(case[name] for case in cases) for name in cases[0]},
+        )  # fmt: skip
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("interpolation", ["bilinear", "lanczos"])
+def test_large_reductions_of_bytes(plugin_target, channels, interpolation):
+    rng = np.random.default_rng(channels)
+    images = [harsh(rng, (*sides, channels)) for sides in [(1501, 2003), (70, 4001), (333, 701)]]
+    actual = plugin_target.run(
+        "resample", images, "HWC", size=(50, 61), interpolation=interpolation, roi_start=(1, 3),
+        window_start=(-2, 5), window_shape=(40, 60), mirror=True,
+    )  # fmt: skip
+    resized = (by_pillow(x[1:, 3:], (50, 61), interpolation) for x in images)
+    assert_same(actual, [window_of(y, (-2, 5), (40, 60))[:, ::-1] for y in resized])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill", "kept"),
+    [("int8", -100, -100), ("uint8", 300, 255), ("uint8", 2.5, 2), ("float32", 0.5, 0.5)],
+)
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear"])
+def test_fill(target, dtype, fill, kept, interpolation):
+    (y,) = target.run(
+        "resample", [np.full((2, 2), 9, dtype)], "HW", size=(1, 3), window_start=(-1, 1),
+        window_shape=(2, 3), fill=fill, interpolation=interpolation, mirror=True,
+    )  # fmt: skip
+    assert y.tolist() == [[kept] * 3, [kept, 9, 9]]

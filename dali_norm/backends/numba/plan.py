@@ -69,6 +69,7 @@ RESAMPLE_PLAN = np.dtype(
         ("channels", "i8"),
         ("planes", "i8"),  # 1 where the channels are interleaved
         ("stretches", "i8", (2, 5)),  # of the rows and of the columns
+        ("fill", "f8"),
         ("mirrored", "i8"),
         ("vertical_first", "i8"),
         ("means", "i8"),

@@ -120,6 +120,9 @@ def _resize(plan: Any, source: int, channels: int, window: Any) -> None:
         if plan.vertical_first:
             _across(total, channels, column_taps, window[position])
             _round(window[position], code, selects)
+        for column in range(columns[LENGTH]):
+            if counts[position] == 0 or column_taps[1][column] == 0:
+                window[position, column * channels : (column + 1) * channels] = plan.fill
 
 
 @jit

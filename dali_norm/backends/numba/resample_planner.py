@@ -31,7 +31,7 @@ def plan_resampling(
         plan["interpolation"] = INTERPOLATIONS.index(call.options["interpolation"])
         plan["height"], plan["width"], plan["channels"] = _by_name(shape, fit.layout, 1)
         plan["planes"] = shape[0] if fit.layout == "CHW" else 1
-        plan["stretches"] = fit.rows, fit.columns
+        plan["stretches"], plan["fill"] = (fit.rows, fit.columns), call.options["fill"]
         plan["mirrored"], plan["vertical_first"] = fit.mirrored, fit.vertical_first
         plan["means"], plan["stddevs"] = math.prod(fit.mean.shape), math.prod(fit.stddev.shape)
         plan["strides"] = [

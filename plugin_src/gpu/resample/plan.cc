@@ -1,5 +1,7 @@
 #include "gpu/resample/plan.h"
 
+#include <cstdlib>
+
 namespace dali_norm::gpu {
 namespace {
 
@@ -9,9 +11,22 @@ constexpr int kMostRows = 32;
 // With fewer, neighbouring tiles repeat most of each other's first pass.
 constexpr int kEnoughRows = 8;
 
+// Four blocks fit in an H100's multiprocessor with room left for its L1 cache.
+constexpr int kMostSharedBytes = 44 << 10;
+int knob(const char *name, int value) {
+  const char *text = getenv(name);
+  return text ? atoi(text) : value;
+}
+
+// Outside the image the weights of 0 give pixels of 0.
+bool is_picture(const ResampleSample &sample, const ResampleSettings &settings) {
+  return settings.input_type == Type::kU8 && sample.channels != 2 && sample.channels <= 4 &&
+         (settings.fill == 0 || !(sample.rows.overhangs() || sample.columns.overhangs()));
+}
+
 bool is_tuned(const ResampleSample &sample, const ResampleSettings &settings) {
   Type output = settings.output_type;
-  return settings.input_type == Type::kU8 && sample.channels != 2 && sample.channels <= 4 &&
+  return is_picture(sample, settings) &&
          (output == Type::kU8 || output == Type::kF16 || output == Type::kF32) &&
          !sample.has_parameters_by_pixel();
 }
@@ -28,20 +43,80 @@ std::optional<Tiling> tallest_tile(const ResampleSample &sample, Filter filter, 
   if (rows == 0) return {};
   rows = divide_up(sample.rows.length, divide_up(sample.rows.length, rows));
   int64_t held = sample.is_vertical_first ? rows : most_covered(sample.rows, filter, rows);
-  return Tiling{int(rows), columns, int(rows * staged_row_bytes),
-                int(held * (row_bytes + staged_row_bytes))};
+  return Tiling{ResampleKernel::kBytes, int(rows), columns, int(rows * staged_row_bytes),
+                held * (row_bytes + staged_row_bytes)};
 }
 
-}  // namespace
-
-std::optional<Tiling> plan_tiles(const ResampleSample &sample, const ResampleSettings &settings) {
-  if (!is_tuned(sample, settings)) return {};
+std::optional<Tiling> tiles_of_bytes(const ResampleSample &sample,
+                                     const ResampleSettings &settings) {
   int width = sample.columns.length, enough = lesser(kEnoughRows, sample.rows.length);
   for (int columns = divide_up(width, divide_up(width, kResampleThreads));; columns /= 2) {
     columns = round_up(columns, kColumnRun);
     std::optional<Tiling> tiling = tallest_tile(sample, settings.filter, columns);
     if (columns == kColumnRun || (tiling && tiling->rows >= enough)) return tiling;
   }
+}
+
+// The taps, the channels' standardizers, and the image between the passes.
+int64_t bytes_for_any_type(const ResampleSample &sample, const ResampleSettings &settings, int rows,
+                           int columns) {
+  Filter filter = settings.filter;
+  int64_t pixels = sample.is_vertical_first
+                       ? int64_t{rows} * most_covered(sample.columns, filter, columns)
+                       : int64_t{columns} * most_covered(sample.rows, filter, rows);
+  int64_t weights = int64_t{rows} * staged_stride(most_taps(sample.rows, filter)) +
+                    int64_t{columns} * staged_stride(most_taps(sample.columns, filter));
+  int size = settings.input_type == Type::kU8 ? sizeof(int) : sizeof(double);
+  return (pixels * sample.channels + weights) * size + (rows + columns) * sizeof(Footprint) +
+         sample.channels * sizeof(Standardizer);
+}
+
+// The widest tile that can be tall enough. A thread keeps to one channel of one column.
+std::optional<Tiling> tiles_of_any_type(const ResampleSample &sample,
+                                        const ResampleSettings &settings) {
+  const int height = sample.rows.length, width = sample.columns.length;
+  const int limit = knob("K_SHARED", kMostSharedBytes);
+  std::optional<Tiling> tiling;
+  for (int elements = kResampleThreads; elements >= 8; elements /= 2) {
+    int columns = divide_up(width, divide_up(width, greater(elements / sample.channels, 1)));
+    int rows = lesser(2 * kMostRows, height);
+    while (rows > 0 && bytes_for_any_type(sample, settings, rows, columns) > limit)
+      rows -= divide_up(rows, 8);
+    if (rows == 0) continue;
+    bool is_enough = rows >= lesser(knob("K_ROWS", 12), height);
+    rows = divide_up(height, divide_up(height, rows));
+    tiling = Tiling{ResampleKernel::kAnyType, rows, columns, 0,
+                    bytes_for_any_type(sample, settings, rows, columns)};
+    if (is_enough || elements <= 32) break;
+  }
+  return tiling;
+}
+
+}  // namespace
+
+std::optional<Tiling> plan_tiles(const ResampleSample &sample, const ResampleSettings &settings) {
+  return is_tuned(sample, settings) ? tiles_of_bytes(sample, settings)
+                                    : tiles_of_any_type(sample, settings);
+}
+
+std::optional<Tiling> plan_shrinking(const ResampleSample &sample,
+                                     const ResampleSettings &settings) {
+  const int taps = most_taps(sample.columns, settings.filter), width = sample.columns.length;
+  if (!is_picture(sample, settings) || sample.is_vertical_first || taps < knob("K_TAPS", 14))
+    return {};
+  constexpr int kWarps = kResampleThreads / 32;
+  for (int columns = lesser(round_up(width, kWarps), 16 * kWarps); columns > 0;
+       columns -= columns > kWarps ? kWarps : 1) {
+    // Taps are read four at a time, from words that the row need not be aligned to.
+    int64_t covered = most_covered(sample.columns, settings.filter, columns) + int64_t{3};
+    int64_t staged = ((covered * sample.channels / 4 + 3) | 1) * 4;
+    int64_t shared =
+        kShrinkRows * (staged + staged_stride(divide_up(columns * sample.channels, 4)) * 4) +
+        columns * (round_up<int64_t>(taps, 4) * sizeof(int) + sizeof(Footprint));
+    if (shared <= knob("K_SHRINK", kMostSharedBytes))
+      return Tiling{ResampleKernel::kShrink, kShrinkRows, columns, int(staged), shared};
+  }
+  return {};
 }
 
 }  // namespace dali_norm::gpu

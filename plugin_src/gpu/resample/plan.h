@@ -11,14 +11,34 @@ constexpr int kResampleThreads = 256;
 // A thread finishes this many columns at once. Shared memory holds each channel's side by side.
 constexpr int kColumnRun = 8;
 
+// The shrinking kernel has a row for each thread of a warp.
+constexpr int kShrinkRows = 32;
+
+enum class ResampleKernel : int {
+  kGeneral,  // keeps no image between the passes
+  kBytes,    // for pictures in uint8
+  kAnyType,
+  kShrink,  // only the horizontal pass, of pictures in uint8
+};
+
 // Of the output. The last tile along an axis may be smaller.
 struct Tiling {
+  ResampleKernel kernel;
   int rows, columns;
-  int staged_bytes;  // of the first pass's result, where the vertical one goes first
-  int shared_bytes;
+  // kBytes: of the first pass's result, where the vertical one goes first. kShrink: of a source
+  // row.
+  int staged_bytes;
+  int64_t shared_bytes;
 };
 
 // None where only the general kernel serves the sample.
 std::optional<Tiling> plan_tiles(const ResampleSample &sample, const ResampleSettings &settings);
+
+// Where the horizontal pass has so many taps that it is best done first, by a kernel of its own.
+std::optional<Tiling> plan_shrinking(const ResampleSample &sample,
+                                     const ResampleSettings &settings);
+
+// Odd, so that neighbouring positions' weights are in different banks.
+DN_SHARED int staged_stride(int taps) { return taps | 1; }
 
 }  // namespace dali_norm::gpu

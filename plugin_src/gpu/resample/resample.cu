@@ -1,4 +1,4 @@
-// Writes the taps of a batch, then sends each sample to the tile kernel or to the general one.
+// Writes the taps of a batch, then sends each sample to the kernel that suits it.
 #include <map>
 
 #include "gpu/kernels.h"
@@ -17,7 +17,7 @@ __global__ void __launch_bounds__(kTapThreads)
   table.fetch(blockIdx.x, work);
   const ResampleSample &sample = work.sample;
   int first = blockIdx.y * blockDim.x + threadIdx.x;
-  if (work.tiling.rows && first < sample.channels) {
+  if (work.tiling.kernel == ResampleKernel::kBytes && first < sample.channels) {
     work.coefficients()[first] = affine_of(sample.standardizer(settings, 0, 0, first), 1, 0);
   }
   for (int index = first; index < work.positions(); index += gridDim.y * blockDim.x) {
@@ -47,7 +47,7 @@ __device__ double resized_pixel(const ResampleWork &work, const ResampleSettings
   using Arithmetic = ArithmeticFor<In>;
   using Weight = typename Arithmetic::Weight;
   const ResampleSample &sample = work.sample;
-  if (!sample.rows.is_inside(row) || !sample.columns.is_inside(position)) return 0;
+  if (!sample.rows.is_inside(row) || !sample.columns.is_inside(position)) return settings.fill;
   Arithmetic arithmetic(sample, settings);
   Taps<Weight> rows = work.taps_of_rows<Weight>(), columns = work.taps_of_columns<Weight>();
   Line<Weight> down{rows.footprints[row], rows.weights_at(row), sample.input.row_stride};
@@ -72,7 +72,7 @@ __device__ double resized_pixel(const ResampleWork &work, const ResampleSettings
       sum += (sharers == 1 ? inner : __shfl_sync(~0u, inner, tap - base)) * second.weights[tap];
     }
   }
-  return arithmetic.as_input_type(arithmetic.rounded(sum));
+  return widen<double>(arithmetic.template rounded_to<In>(sum));
 }
 
 __global__ void __launch_bounds__(kResampleThreads)
@@ -102,9 +102,8 @@ int64_t blocks_for(const ResampleWork &work) {
                    kResampleThreads / threads_per_output(work));
 }
 
-// `channels` is 0 for the general kernel.
-void launch(std::vector<ResampleWork> &items, int channels, const ResampleSettings &settings,
-            Context &context) {
+// The items have the same kernel.
+void launch(std::vector<ResampleWork> &items, const ResampleSettings &settings, Context &context) {
   bool is_bytes = settings.input_type == Type::kU8;
   int64_t scratch_bytes = 0, positions = 0;
   int shared_bytes = 0, threads = kResampleThreads / 2;
@@ -112,7 +111,7 @@ void launch(std::vector<ResampleWork> &items, int channels, const ResampleSettin
     work.scratch = scratch_bytes;
     scratch_bytes += work.scratch_bytes(is_bytes ? sizeof(int) : sizeof(double));
     positions = greater(positions, work.positions());
-    shared_bytes = greater(shared_bytes, work.tiling.shared_bytes);
+    shared_bytes = greater<int>(shared_bytes, work.tiling.shared_bytes);
     threads = greater(threads, round_up(work.tiling.columns, 32));
   }
   Address scratch = address_of(context.device_memory(scratch_bytes));
@@ -122,30 +121,69 @@ void launch(std::vector<ResampleWork> &items, int channels, const ResampleSettin
   dim3 grid(table.count, lesser<int64_t>(divide_up(positions, kTapThreads), kMostTapBlocks));
   auto write_taps = is_bytes ? taps_kernel<int> : taps_kernel<double>;
   write_taps<<<grid, kTapThreads, 0, context.stream>>>(table, settings);
-  if (channels) {
-    launch_tiles(table, settings, channels, threads, shared_bytes, context.stream);
-  } else {
-    general_kernel<<<table.blocks, kResampleThreads, 0, context.stream>>>(table, settings);
+  int channels = items[0].sample.channels;
+  switch (items[0].tiling.kernel) {
+    case ResampleKernel::kBytes:
+      launch_bytes(table, settings, channels, threads, shared_bytes, context.stream);
+      break;
+    case ResampleKernel::kAnyType:
+      launch_any_type(table, settings, shared_bytes, context.stream);
+      break;
+    case ResampleKernel::kShrink:
+      launch_shrink(table, channels, shared_bytes, context.stream);
+      break;
+    case ResampleKernel::kGeneral:
+      general_kernel<<<table.blocks, kResampleThreads, 0, context.stream>>>(table, settings);
   }
   check(cudaGetLastError());
+}
+
+// Makes `sample` the horizontal pass of its rows, and returns what is left to do.
+ResampleSample split_passes(ResampleSample &sample, const ResampleSettings &settings,
+                            Context &context) {
+  auto footprint = [&](int row) {
+    return footprint_of(sample.rows, settings.filter, settings.input_type, row);
+  };
+  // With a row to spare, in case the host rounds otherwise.
+  int first = greater(footprint(0).first - 1, 0), width = sample.columns.length;
+  int rows = lesser(footprint(sample.rows.length - 1).end() + 1, sample.rows.source) - first;
+  int64_t row_bytes = int64_t{width} * sample.channels;
+  Image between{address_of(context.device_memory(rows * row_bytes)), row_bytes, sample.channels, 1};
+  ResampleSample rest = sample;
+  rest.input = between, rest.input.start = between.at(-first, 0);
+  rest.columns = {width, width, 0, width}, rest.is_vertical_first = true;
+  sample.input.start = sample.input.at(first, 0), sample.output = between;
+  sample.rows = {rows, rows, 0, rows}, sample.is_mirrored = false;
+  return rest;
 }
 
 }  // namespace
 
 void run(std::span<const ResampleSample> samples, const ResampleSettings &settings,
          Context &context) {
-  std::map<int, std::vector<ResampleWork>> by_channels;
-  for (const ResampleSample &sample : samples) {
-    std::optional<Tiling> tiling;
-    if (context.limits.tuned_kernels) tiling = plan_tiles(sample, settings);
+  // From the last kernel to the first, so that shrinking precedes the rest of its samples.
+  std::map<std::pair<ResampleKernel, int>, std::vector<ResampleWork>, std::greater<>> launches;
+  auto add = [&](const ResampleSample &sample, Tiling tiling) {
     ResampleWork work{.sample = sample,
-                      .tiling = tiling.value_or(Tiling{}),
+                      .tiling = tiling,
                       .row_taps = most_taps(sample.rows, settings.filter),
                       .column_taps = most_taps(sample.columns, settings.filter)};
     work.blocks = blocks_for(work);
-    by_channels[tiling ? sample.channels : 0].push_back(work);
+    launches[{tiling.kernel, sample.channels}].push_back(work);
+  };
+  for (ResampleSample sample : samples) {
+    if (!context.limits.tuned_kernels) {
+      add(sample, {});
+      continue;
+    }
+    if (std::optional<Tiling> shrinking = plan_shrinking(sample, settings)) {
+      ResampleSample rest = split_passes(sample, settings, context);
+      add(sample, *shrinking);
+      sample = rest;
+    }
+    add(sample, plan_tiles(sample, settings).value_or(Tiling{}));
   }
-  for (auto &[channels, items] : by_channels) launch(items, channels, settings, context);
+  for (auto &[kind, items] : launches) launch(items, settings, context);
 }
 
 }  // namespace dali_norm::gpu

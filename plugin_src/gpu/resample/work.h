@@ -42,8 +42,12 @@ struct ResampleWork {
   }
 };
 
-// For samples with a `tiling` and that many `channels`, once their taps are written.
-void launch_tiles(const Table<ResampleWork> &table, const ResampleSettings &settings, int channels,
+// Each is for samples of its kind of `tiling`, once their taps are written.
+void launch_bytes(const Table<ResampleWork> &table, const ResampleSettings &settings, int channels,
                   int threads, int shared_bytes, cudaStream_t stream);
+void launch_any_type(const Table<ResampleWork> &table, const ResampleSettings &settings,
+                     int shared_bytes, cudaStream_t stream);
+void launch_shrink(const Table<ResampleWork> &table, int channels, int shared_bytes,
+                   cudaStream_t stream);
 
 }  // namespace dali_norm::gpu

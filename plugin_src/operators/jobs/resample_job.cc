@@ -52,6 +52,7 @@ ResampleJob::ResampleJob(const dali::OpSpec &spec)
       mirror_(spec, "mirror"),
       mean_(spec, "mean", 0),
       stddev_(spec, "stddev", 1),
+      fill_(spec.GetArgument<float>("fill")),
       unit_scale_(spec) {
   for (const Argument *argument :
        {&size_, &roi_start_, &roi_shape_, &window_start_, &window_shape_, &mirror_})
@@ -77,6 +78,10 @@ void ResampleJob::setup(const dali::Workspace &workspace, Outputs &outputs) {
   outputs.type = output_type_.value_or(input.type());
   settings.input_type = data_type(input.type(), "x");
   settings.output_type = data_type(outputs.type, "dtype");
+  settings.keeps_values = outputs.type == input.type() && !mean_.given() && !stddev_.given();
+  settings.fill = visit_type(settings.input_type, [&](auto tag) {
+    return widen<double>(narrow<decltype(tag)>(double{fill_}));
+  });
   unit_scale_.warn_once(settings.input_type, mean_, stddev_);
   for (Argument *argument : {&size_, &roi_start_, &roi_shape_, &window_start_, &window_shape_,
                              &mirror_, &mean_, &stddev_})

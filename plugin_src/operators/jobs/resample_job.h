@@ -27,6 +27,7 @@ class ResampleJob {
 
   Argument size_, roi_start_, roi_shape_, window_start_, window_shape_, mirror_, mean_, stddev_;
   FirstPass first_pass_ = FirstPass::kCheaper;
+  float fill_;
   UnitScaleWarning unit_scale_;
   std::optional<dali::DALIDataType> output_type_;
   std::string wanted_layout_, layout_, output_layout_;  // the last two are never empty

@@ -44,13 +44,10 @@ inline void run_on_image(const Step step) {
   for (int index = 0; index < step.pixels(); ++index) write_pixel(step, tables, index);
 }
 
-inline void run_on_mask(const Step step, int32_t fill) {
-  if (step.is_warp()) {
-    for (int index = 0; index < step.pixels(); ++index) warp_pixel(step, index, fill);
-  } else {
-    std::copy_n(pointer_to<const int32_t>(step.input), step.pixels() * step.channels,
-                pointer_to<int32_t>(step.output));
-  }
+inline void run_on_mask(const Step step, Type type, int fill) {
+  visit_mask_type(type, [&]<typename T>(T) {
+    for (int index = 0; index < step.pixels(); ++index) write_mask_pixel<T>(step, index, fill);
+  });
 }
 
 template <typename Backend>
@@ -63,9 +60,10 @@ class Retouch : public dali::StatelessOperator<Backend> {
                  const dali::Workspace &workspace) override {
     Batch images = Batch::input(workspace, 0);
     Batch operations = Batch::input(workspace, 1), amounts = Batch::input(workspace, 2);
-    is_mask_ = !kOnGpu && images.type() == DALI_INT32;
+    type_ = data_type(images.type(), "x");
+    is_mask_ = type_ == Type::kI8 || type_ == Type::kI16 || type_ == Type::kI32;
     if ((images.type() != DALI_UINT8 && !is_mask_) || images.rank() < 2 || images.rank() > 3)
-      refuse("Expected uint8 images in HWC or HW, or int32 masks on the CPU.");
+      refuse("Expected uint8 images in HWC or HW, or masks of signed integers.");
     rounds_ = images.size() ? volume(operations.shape(0)) : 1;
     if (operations.type() != DALI_INT32 || amounts.type() != DALI_FLOAT || rounds_ < 1 ||
         !operations.is_uniform() || amounts.shapes() != operations.shapes())
@@ -90,17 +88,21 @@ class Retouch : public dali::StatelessOperator<Backend> {
     if constexpr (kOnGpu) {
       ScratchpadContext context(workspace.stream(), {});
       int most_pixels = 0;
-      Address spare =
-          rounds_ > 1 ? address_of(context.device_memory(images.shapes().num_elements() + 1)) : 0;
+      Address spare = rounds_ > 1 ? address_of(context.device_memory(
+                                        images.shapes().num_elements() * size_of(type_) + 1))
+                                  : 0;
       for (int sample = 0; sample < count; ++sample) {
         connect(sample, images, outputs, spare);
-        spare += volume(images.shape(sample));
+        spare += volume(images.shape(sample)) * size_of(type_);
         most_pixels = greater(most_pixels, steps_[sample].pixels());
       }
       const Step *steps = context.upload(steps_.data(), steps_.size());
       Histograms *scratch = context.allocate<Histograms>(count);
-      for (int round = 0; round < rounds_; ++round)
-        gpu::check(launch(steps + round * count, scratch, count, most_pixels, context.stream));
+      for (int round = 0; round < rounds_; ++round, steps += count) {
+        gpu::check(
+            is_mask_ ? launch_on_masks(steps, type_, mask_fill_, count, most_pixels, context.stream)
+                     : launch(steps, scratch, count, most_pixels, context.stream));
+      }
     } else {
       PoolWorkers workers(workspace.GetThreadPool());
       for (int sample = 0; sample < count; ++sample)
@@ -137,16 +139,18 @@ class Retouch : public dali::StatelessOperator<Backend> {
   }
 
   void run_sample(int sample, const Batch &images, const Batch &outputs) {
-    int64_t bytes = volume(images.shape(sample)) * (is_mask_ ? sizeof(int32_t) : 1);
+    int64_t bytes = volume(images.shape(sample)) * size_of(type_);
     std::vector<uint8_t> spare(rounds_ > 1 ? bytes : 0);
     connect(sample, images, outputs, address_of(spare.data()));
     for (int round = 0; round < rounds_ && bytes; ++round) {
       const Step &step = steps_[round * images.size() + sample];
-      cpu::vectorized([&] { is_mask_ ? run_on_mask(step, mask_fill_) : run_on_image(step); });
+      cpu::vectorized(
+          [&] { is_mask_ ? run_on_mask(step, type_, mask_fill_) : run_on_image(step); });
     }
   }
 
   int mask_fill_, rounds_ = 0;
+  Type type_{};
   bool is_mask_ = false;
   std::vector<Step> steps_;  // by round, then by sample
 };

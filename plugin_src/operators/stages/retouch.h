@@ -177,8 +177,24 @@ DN_SHARED void write_pixel(const Step &step, const Tables &tables, int index) {
   }
 }
 
+template <typename Visitor>
+auto visit_mask_type(Type type, Visitor visitor) {
+  return type == Type::kI8    ? visitor(int8_t{})
+         : type == Type::kI16 ? visitor(int16_t{})
+                              : visitor(int32_t{});
+}
+
+template <typename T>
+DN_SHARED void write_mask_pixel(const Step &step, int index, int fill) {
+  if (step.is_warp()) return warp_pixel<T>(step, index, fill);
+  for (int at = index * step.channels; at < (index + 1) * step.channels; ++at)
+    pointer_to<T>(step.output)[at] = pointer_to<const T>(step.input)[at];
+}
+
 // Runs one step of each image. `steps` and `scratch` are on the device, `count` of each.
 cudaError_t launch(const Step *steps, Histograms *scratch, int count, int most_pixels,
                    cudaStream_t stream);
+cudaError_t launch_on_masks(const Step *steps, Type type, int fill, int count, int most_pixels,
+                            cudaStream_t stream);
 
 }  // namespace dali_norm::retouch

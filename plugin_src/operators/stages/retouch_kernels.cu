@@ -44,13 +44,30 @@ __global__ void __launch_bounds__(kLevels)
   for_own_pixels(step, [&](int index) { write_pixel(step, tables, index); });
 }
 
+template <typename T>
+__global__ void __launch_bounds__(kLevels) mask_kernel(const Step *steps, int fill) {
+  const Step step = steps[blockIdx.x];
+  for_own_pixels(step, [&](int index) { write_mask_pixel<T>(step, index, fill); });
+}
+
+dim3 grid_for(int count, int most_pixels) {
+  return dim3(count, lesser(most_pixels / (kLevels * kPixelsPerThread) + 1, kMostBlocksPerImage));
+}
+
 }  // namespace
+
+cudaError_t launch_on_masks(const Step *steps, Type type, int fill, int count, int most_pixels,
+                            cudaStream_t stream) {
+  auto kernel = visit_mask_type(type, []<typename T>(T) { return mask_kernel<T>; });
+  kernel<<<grid_for(count, most_pixels), kLevels, 0, stream>>>(steps, fill);
+  return cudaGetLastError();
+}
 
 cudaError_t launch(const Step *steps, Histograms *scratch, int count, int most_pixels,
                    cudaStream_t stream) {
   if (cudaError_t status = cudaMemsetAsync(scratch, 0, count * sizeof(Histograms), stream))
     return status;
-  dim3 grid(count, lesser(most_pixels / (kLevels * kPixelsPerThread) + 1, kMostBlocksPerImage));
+  dim3 grid = grid_for(count, most_pixels);
   survey_kernel<<<grid, kLevels, 0, stream>>>(steps, scratch);
   write_kernel<<<grid, kLevels, 0, stream>>>(steps, scratch);
   return cudaGetLastError();

@@ -1,14 +1,17 @@
 """The loader's cache of decoded images."""
 
+import itertools
 import pickle
 from pathlib import Path
 
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
+from dali_norm.pipelines.inputs import cache as cache_module
 from dali_norm.pipelines.inputs.cache import bytes_in
+from nvidia.dali import fn
 
-from folders import encoded, noise, npy, tiff, write
+from folders import encoded, noise, npy, photo, tiff, write
 
 WHOLE = dp.Recipe(dp.Decode())
 FILES, IMAGE_BYTES = 12, 20 * 24 * 3
@@ -103,13 +106,109 @@ def test_other_kinds(tmp_path, stage, suffix, save, device):
         np.testing.assert_equal(epoch(loader), dict(enumerate(arrays)))
 
 
-def test_with_masks(folder, tmp_path_factory, device):
-    masks = {f"{n:02}.png": encoded(np.full((20, 24), n, np.uint8)) for n in range(FILES)}
-    pairs = dp.Folder(folder.path, masks=write(tmp_path_factory.mktemp("masks"), masks))
-    loader = dp.Loader(pairs, dp.train(8), batch_size=4, cache="1MB", device=device)
-    for _ in range(3):
-        for batch in loader:
-            assert batch.masks[:, 3, 3].tolist() == batch.indices.tolist()
+@pytest.fixture
+def pairs(tmp_path):
+    """Photos of several sizes, half of them JPEGs."""
+    for n in range(FILES):
+        image, mask = photo(150 + 9 * n, 170 - 7 * n), noise(170 - 7 * n, 150 + 9 * n, seed=n) >> 5
+        saved = encoded(image, ["PNG", "JPEG"][n % 2])
+        write(tmp_path, {f"x/{n:02}.png": saved, f"y/{n:02}.png": encoded(mask)})
+    return dp.Folder(tmp_path / "x", masks=tmp_path / "y")
+
+
+class Darker(dp.Stage):
+    moves_pixels = False
+
+    def apply(self, x, spec):
+        return fn.brightness(x, brightness=fn.random.uniform(range=[0.2, 0.9]))
+
+
+IMAGENET = dp.Normalize("imagenet", output_layout="CHW")
+# The stages after decoding, and how many of them a cached sample has been through.
+RECIPES = {
+    "train": (dp.train(32).stages[2:], 0),
+    "validation": (dp.validation(32).stages[2:], 2),
+    "small first": ([dp.Resize(48), dp.RandomCrop(64, padding=9), dp.RandomFlip(), IMAGENET], 1),
+    "enlarged": ([dp.Resize(200), dp.RandomCrop(32)], 0),
+    "centre": ([dp.CenterCrop(100), dp.Grayscale(), dp.RandomFlip()], 2),
+    "window": ([dp.RandomCrop(64, padding=9), dp.RandomFlip(), IMAGENET], 0),
+    "z-score": ([dp.InstanceNorm(), dp.RandomCrop(32)], 1),
+    "whole batch": ([dp.Resize((32, 32)), dp.BatchNorm()], 1),
+    "the user's": ([Darker(), dp.Resize((32, 32))], 0),
+    "all of it": ([dp.Resize((32, 32))], 1),
+}
+
+
+@pytest.mark.parametrize("size", ["9MB", "20kB", "200kB"])
+@pytest.mark.parametrize("name", RECIPES)
+def test_where_it_keeps_a_pair_and_that_no_batch_changes(pairs, name, size, device):
+    (stages, kept), data = RECIPES[name], pairs.subset(range(0, FILES, 1 + (name != "train")))
+    plain, cached = (
+        dp.Loader(data, dp.Recipe(dp.Decode(), *stages), batch_size=4, cache=cache, device=device)
+        for cache in (None, size)
+    )
+    for _ in range(5):
+        for a, b in zip(plain, cached, strict=True):
+            assert a.images.equal(b.images) and a.masks.equal(b.masks)
+            b.images.zero_(), b.masks.zero_()
+    assert cached._cache.steps == 2 + kept
+    assert cached._cache.is_complete or size != "9MB"
+
+
+def test_it_holds_masks_and_the_small_photos(pairs, device):
+    recipe = dp.Recipe(dp.Decode(), dp.Resize((40, 40)), dp.RandomCrop(32))
+    loader = dp.Loader(pairs, recipe, batch_size=4, cache=FILES * 40 * 40 * 4, device=device)
+    epoch(loader)
+    remove(pairs.files + pairs.masks)
+    loader.set_epoch(5)
+    assert len(epoch(loader)) == FILES
+
+
+def test_a_costly_stage_that_adds_bytes_is_cached_only_if_there_is_room(folder):
+    for size, steps in (FILES * IMAGE_BYTES, 2), ("1MB", 3):
+        assert dp.Loader(folder, dp.standardize(), cache=size)._cache.steps == steps
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": range(1, FILES)}], ids=["", "weighted"])
+def test_with_local_shuffling_the_ranks_caches_add_up(folder, options):
+    data, shards = folder.subset(range(FILES - 1)), []
+    for rank in range(3):
+        loader = dp.Loader(
+            data, WHOLE, batch_size=3, shuffle="local", rank=rank, world_size=3,
+            cache=4 * IMAGE_BYTES, **options,
+        )  # fmt: skip
+        orders = [[int(n) for b in loader for n in b.indices[~b.is_padding]] for _ in range(30)]
+        assert loader._cache.is_complete and len(set(map(tuple, orders))) > 3
+        shards.append(set(itertools.chain(*orders)))
+        assert options or all(sorted(order) == sorted(shards[-1]) for order in orders)
+    assert sorted(itertools.chain(*shards)) == list(range(FILES - 1))
+
+
+def test_local_shuffling_resumes_and_is_plain_shuffling_on_one_rank(folder):
+    def loader(**options):
+        return dp.Loader(folder, dp.train(8), batch_size=2, **{"shuffle": "local"} | options)
+
+    np.testing.assert_equal(epoch(loader()), epoch(loader(shuffle=True)))
+    first, second = (loader(rank=1, world_size=2) for _ in range(2))
+    next(batches := iter(first))
+    second.load_state_dict(first.state_dict())
+    np.testing.assert_equal(epoch(second), epoch(batches))
+    with pytest.raises(ValueError, match="shuffle='local', but the loader has True"):
+        loader(shuffle=True, rank=1, world_size=2).load_state_dict(first.state_dict())
+    with pytest.raises(ValueError, match="`shuffle` is 'global'"):
+        loader(shuffle="global")
+
+
+def test_check_finds_a_cache_that_changes_a_batch(pairs, monkeypatch):
+    assert dp.check(pairs, "validation", cache="1MB").stages[-1].ok
+    loaded = cache_module.loaded
+    monkeypatch.setattr(
+        cache_module,
+        "loaded",
+        lambda *given: fn.erase(loaded(*given), anchor=[9], shape=[1], axes=[0]),
+    )
+    report = dp.check(pairs, "validation", cache="1MB")
+    assert [stage.name for stage in report.stages if not stage.ok] == ["cache"]
 
 
 def test_resuming_and_pickling(folder, device):

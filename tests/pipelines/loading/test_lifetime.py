@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from folders import class_folders, npy, python, write
+from folders import class_folders, encoded, npy, python, write
 
 CACHES = """
 import gc, json, resource, sys
@@ -18,7 +18,7 @@ def in_use():
         return -torch.cuda.mem_get_info()[0]
     return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
 data = dp.Folder(sys.argv[1], kind="arrays").subset([0] * 64)
-recipe = dp.Recipe(dp.DecodeArray(), dp.CenterCrop(8))
+recipe = dp.Recipe(dp.DecodeArray(), dp.RandomCrop(8))
 loader = dp.Loader(data, recipe, batch_size=4, cache="300MB", device=device)
 sizes = []
 for epoch in range(8):
@@ -35,6 +35,41 @@ def test_each_epoch_s_cache_is_freed(tmp_path, device):
     write(tmp_path, {"a.npy": npy(np.ones((2048, 2048), np.uint8))})
     full, closed = np.array(json.loads(python("-c", CACHES, tmp_path, device))).T / 1e6
     assert np.ptp(closed) < 100 and (full - closed).min() > 250
+
+
+GROWTH = """
+import json, resource, sys
+import dali_norm.pipelines as dp, numpy as np, torch
+device, root = sys.argv[2], sys.argv[1]
+def in_use():
+    host = int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+    return host, -torch.cuda.mem_get_info()[0] if device == "gpu" else 0
+data = dp.Folder(root + "/x", masks=root + "/y").subset(np.arange(384) % 12)
+sizes = []
+for cache, epochs in (None, 50), ("200MB", 50):
+    with dp.Loader(data, dp.train(8), batch_size=16, cache=cache, device=device) as loader:
+        for epoch in range(epochs):
+            for batch in loader:
+                pass
+            sizes.append(in_use())
+print(json.dumps(sizes))
+"""
+
+
+@pytest.mark.alone
+def test_memory_is_flat_and_grows_by_the_cache_s_size(tmp_path, device):
+    for n in range(12):
+        sides = 440 + 7 * n, 330
+        image = Image.new("RGB", sides, "red")
+        saved = encoded(image, "PNG" if n == 0 else "JPEG", progressive=n == 1)
+        write(tmp_path, {f"x/{n}.jpg": saved, f"y/{n}.png": encoded(Image.new("L", sides, n))})
+    sizes = np.array(json.loads(python("-c", GROWTH, tmp_path, device))) / 1e6
+    plain, cached = sizes[:50], sizes[50:]
+    # DALI keeps about 1 kB of each batch on the GPU, and its pools grow by 64 MB.
+    for run in plain, cached:
+        assert (run[-1] - run[10:25].max(axis=0) < [15, 70]).all(), run
+    growth = (cached[-1] - plain[-1])[int(device == "gpu")]
+    assert 120 < growth < 220, sizes
 
 
 INTERRUPTED = """

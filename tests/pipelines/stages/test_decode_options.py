@@ -41,14 +41,19 @@ def test_check_passes(folder, exact, share, batch_size, device):
 
 
 @pytest.mark.gpu
-def test_two_decoders_give_the_pixels_of_one(folder):
-    one, two = (dict(dp.Recipe(dp.Decode()).run(folder, batch_size=size)) for size in (8, 64))
-    np.testing.assert_equal(two, one)
+def test_in_your_own_pipeline_two_decoders_give_the_pixels_of_one(folder):
+    def applied(batch_size):
+        with Pipeline(batch_size, 2, 0) as pipeline:
+            files, _ = fn.readers.file(files=folder.files)
+            pipeline.set_outputs(dp.Recipe(dp.Decode()).apply(files, device="gpu"))
+        return [x for _ in range(64 // batch_size) for x in to_arrays(pipeline.run()[0])]
+
+    np.testing.assert_equal(applied(64), applied(8))
 
 
 @pytest.mark.gpu
 def test_only_subsampled_files_are_inexact(folder):
-    for path, ours in dp.Recipe(dp.Decode(exact=False)).run(folder, device="gpu"):
+    for path, ours in dp.Recipe(dp.Decode(exact=False, hardware_share=0)).run(folder, device="gpu"):
         error = np.abs(ours - np.array(Image.open(path), int)).max()
         if "-0-" in path or "blocks" in path:
             assert (error <= 4) == ("-0-" in path), path

@@ -5,60 +5,15 @@
 //   vertical first:    source -> resize_down -> staged -> resize_across -> held -> finish
 #include "gpu/common/divisor.cuh"
 #include "gpu/common/vector.cuh"
-#include "gpu/resample/work.h"
+#include "gpu/resample/tile.cuh"
 
 namespace dali_norm::gpu {
 namespace {
 
 using Bytes = ByteArithmetic;
 
-struct Tile {
-  int top, left, height, width;
-  Footprint rows, columns;  // of the source
-};
-
-__device__ Footprint joined(Footprint a, Footprint b) {
-  int first = lesser(a.first, b.first);
-  return {first, greater(a.end(), b.end()) - first};
-}
-
-__device__ Tile tile_of(const ResampleWork &work, int index) {
-  const ResampleSample &sample = work.sample;
-  int per_band = divide_up(sample.columns.length, work.tiling.columns);
-  int top = index / per_band * work.tiling.rows, left = index % per_band * work.tiling.columns;
-  int height = lesser(work.tiling.rows, sample.rows.length - top);
-  int width = lesser(work.tiling.columns, sample.columns.length - left);
-  const Footprint *rows = work.taps_of_rows<int>().footprints,
-                  *columns = work.taps_of_columns<int>().footprints;
-  return {top,
-          left,
-          height,
-          width,
-          joined(rows[top], rows[top + height - 1]),
-          joined(columns[sample.position_of(left)], columns[sample.position_of(left + width - 1)])};
-}
-
-// Rows of bytes, in global or shared memory.
-template <typename Byte, typename Stride>
-struct Rows {
-  Byte *start;
-  Stride stride;
-
-  __device__ Byte *operator[](int row) const { return start + row * stride; }
-};
 using Source = Rows<const uint8_t, int64_t>;
 using Shared = Rows<uint8_t, int>;
-
-// The passes read a row at a time, and would wait for memory at each.
-__device__ void prefetch(Source source, int rows, int row_bytes) {
-  constexpr int kLine = 128, kLinesAtOnce = 8;
-  for (int row = threadIdx.x / kLinesAtOnce; row < rows; row += blockDim.x / kLinesAtOnce) {
-    for (int byte = threadIdx.x % kLinesAtOnce * kLine; byte < row_bytes;
-         byte += kLinesAtOnce * kLine) {
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(source[row] + byte));
-    }
-  }
-}
 
 // A warp makes each row. Channels need no telling apart.
 __device__ void resize_down(Source source, const Tile &tile, Taps<int> taps, int row_bytes,
@@ -248,7 +203,7 @@ __device__ void finish(Shared held, const ResampleWork &work, const Tile &tile,
 
 template <int kChannels>
 __global__ void __launch_bounds__(kResampleThreads, 4)
-    tile_kernel(const __grid_constant__ Table<ResampleWork> table, Type output_type) {
+    bytes_kernel(const __grid_constant__ Table<ResampleWork> table, Type output_type) {
   extern __shared__ __align__(16) uint8_t memory[];
   __shared__ ResampleWork work;
   __shared__ Affine coefficients[kChannels];
@@ -280,9 +235,9 @@ __global__ void __launch_bounds__(kResampleThreads, 4)
 
 }  // namespace
 
-void launch_tiles(const Table<ResampleWork> &table, const ResampleSettings &settings, int channels,
+void launch_bytes(const Table<ResampleWork> &table, const ResampleSettings &settings, int channels,
                   int threads, int shared_bytes, cudaStream_t stream) {
-  auto kernel = channels == 1 ? tile_kernel<1> : channels == 3 ? tile_kernel<3> : tile_kernel<4>;
+  auto kernel = channels == 1 ? bytes_kernel<1> : channels == 3 ? bytes_kernel<3> : bytes_kernel<4>;
   kernel<<<table.blocks, threads, shared_bytes, stream>>>(table, settings.output_type);
 }
 

@@ -1,0 +1,47 @@
+"""Samples a second, of loaders that never end."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import torch
+
+ROUNDS, PREFETCHED = 3, 12
+Batches = Iterator[Any]
+
+
+def endless(loader: Iterable[Any]) -> Batches:
+    while True:
+        yield from loader
+
+
+def rate(batches: Batches, seconds: float, prefetched: int = PREFETCHED, burst: int = 1) -> float:
+    # What was prefetched while another loader ran would count as free.
+    for _ in range(prefetched):
+        images, _ = next(batches)
+    if images.is_cuda:
+        torch.cuda.synchronize()
+    start, count = time.perf_counter(), 0
+    while time.perf_counter() - start < seconds:
+        count += sum(len(images) for images, _ in itertools.islice(batches, burst))
+    if images.is_cuda:
+        torch.cuda.synchronize()
+    return count / (time.perf_counter() - start)
+
+
+def in_turns(loaders: Mapping[str, Batches], seconds: float) -> dict[str, float]:
+    """Medians. A drift in the machine's speed then touches all alike."""
+    rates: dict[str, list[float]] = {name: [] for name in loaders}
+    for _, name in itertools.product(range(ROUNDS), loaders):
+        rates[name].append(rate(loaders[name], seconds / ROUNDS))
+    return {name: statistics.median(values) for name, values in rates.items()}
+
+
+def print_table(corner: str, rows: Mapping[str, Mapping[str, float]]) -> None:
+    columns = list(dict.fromkeys(itertools.chain(*rows.values())))
+    print(f"| {corner} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+    for name, rates in rows.items():
+        cells = (f"{rates[column]:,.0f}" if column in rates else "" for column in columns)
+        print(f"| {name} | {' | '.join(cells)} |")

@@ -1,0 +1,57 @@
+"""Finds out whether a cache changes any batch."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from nvidia.dali.data_node import DataNode
+
+from ..devices import device_id_for
+from ..recipes.caching import cache_for
+from ..recipes.graph import Graph
+from ..recipes.plan import Plan
+from ..recipes.run import Run, to_arrays
+from ..sources.fields import IMAGE, MASK
+from ..sources.source import Source
+from ..stages.stage import Samples, Tolerances
+from .rows import Outputs, Row
+
+
+def cache_row(
+    plan: Plan, source: Source, indices: Sequence[int], batch_size: int, seed: int, size: int
+) -> Row:
+    """Runs the files twice, once to fill the cache, and each time beside a run with none."""
+    names, row = [name for name in (IMAGE, MASK) if name in plan.outputs], Row("cache")
+    is_needed = np.isin(np.arange(len(source)), indices)
+    cache = cache_for(plan, source, size, is_needed, device_id_for(plan.inputs[IMAGE].device))
+
+    def outputs(graph: Graph) -> list[DataNode]:
+        return [graph.outputs[name] for name in names]
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(cache.clear)
+        for _ in range(2):
+            runs = (
+                Run(
+                    plan,
+                    source,
+                    outputs,
+                    indices=indices,
+                    batch_size=batch_size,
+                    seed=seed,
+                    cache=own,
+                )
+                for own in (cache, None)
+            )
+            cached, plain = (stack.enter_context(contextlib.closing(run)) for run in runs)
+            for (files, got), (_, right) in zip(cached, plain, strict=True):
+                for name, x, y in zip(names, got.outputs, right.outputs, strict=True):
+                    expect = functools.partial(_exactly, to_arrays(y))
+                    where = f"in the {name}, " * (name != IMAGE)
+                    row.judge(Outputs(files, to_arrays(x), x.layout()), expect, where)
+    return row
+
+
+def _exactly(samples: Samples, positions: list[int]) -> tuple[Samples, Tolerances]:
+    return [samples[position] for position in positions], [0] * len(positions)

@@ -1,0 +1,55 @@
+"""What the plugin is told of a file: a `Request` of plugin_src/files/request.h."""
+
+import struct
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from dali_norm._arguments import DATA_TYPES
+from dali_norm._formats.packing import Codec, Packing, distance, stand_in
+from dali_norm._formats.reading import FileInfo
+from dali_norm._limits import MAX_RANK
+
+from .masks import Turn
+
+TYPES = [*DATA_TYPES.values(), *map(np.dtype, ("u8", "i8", "f8"))]  # by their codes
+REQUEST = np.dtype(
+    [
+        ("file", "i8"),  # the address of its path, or else of its content
+        ("is_path", "i8"),
+        ("stamp", "i8", 2),
+        # Its form, which many files share.
+        *((name, "i8") for name in ("codec", "bytes", "type", "is_swapped", "offset")),
+        *((name, "i8", MAX_RANK) for name in ("shape", "strides")),
+        *((name, "i8") for name in ("needs_ids", "orientation", "dali_decodes")),
+    ]
+)
+NO_FORM = bytes(REQUEST.itemsize)
+
+
+def _form(packing: Packing, shape: tuple[int, ...], *last: int) -> bytes:
+    dtype = np.dtype(packing.dtype)
+    words = 0, 0, 0, 0, packing.codec, packing.size, TYPES.index(dtype.newbyteorder("="))
+    axes = (n for own in (shape, packing.strides) for n in (*own, *[0] * (MAX_RANK - len(own))))
+    return struct.pack(
+        f"{REQUEST.itemsize // 8}q", *words, not dtype.isnative, packing.offset, *axes, *last
+    )
+
+
+def form_of(info: FileInfo, turn: Turn | None = None) -> bytes:
+    """A request but for the file and its stamp. A mask has a `turn`, which lays it on its image."""
+    packing, shape = info.packing or Packing(Codec.NONE), info.shape
+    if turn and turn.order and info.packing:
+        stored = as_strided(stand_in((1,), np.dtype(packing.dtype)), shape, packing.strides)
+        offset = packing.offset + distance(turned := turn.of(stored), stored)
+        packing = packing._replace(offset=offset, strides=turned.strides)
+    shape = turn.shape_of(shape) if turn else shape
+    return _form(packing, shape, turn is not None, info.orientation, info.dali_decodes)
+
+
+def request_for(values: np.ndarray) -> np.ndarray:
+    """Of a dense array, which the caller keeps alive."""
+    packing = Packing(Codec.RAW, values.nbytes, values.dtype.str, 0, values.strides)
+    request = np.frombuffer(_form(packing, values.shape, False, 1, False), REQUEST).copy()
+    request["file"], request["stamp"] = values.ctypes.data, (values.nbytes, 0)
+    return request

@@ -1,0 +1,25 @@
+// What the loader asks for one field of one sample. pipelines/sources/requests.py writes it.
+#pragma once
+
+#include "core/types.h"
+
+namespace dali_norm::files {
+
+enum class Codec : int64_t { kNone, kRaw, kGzip, kPng, kPngAsRgb, kTiff, kBaselineJpeg };
+
+struct Request {
+  static constexpr int kAxes = 6;
+
+  Address file;  // its path, or else its content
+  int64_t is_path;
+  int64_t size, nanoseconds;  // that the file must still have
+  // The codec gives that many bytes, and the sample is a strided view of them.
+  Codec codec;
+  int64_t bytes, type, is_swapped, offset;
+  int64_t shape[kAxes], strides[kAxes];
+  int64_t needs_ids;    // its values are a mask's as stored
+  int64_t orientation;  // EXIF's
+  int64_t dali_decodes;
+};
+
+}  // namespace dali_norm::files

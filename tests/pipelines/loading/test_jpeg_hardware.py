@@ -1,0 +1,89 @@
+"""JPEGs on the GPU's own decoder. They need a GPU that has one, such as an H100."""
+
+import os
+
+import dali_norm.pipelines as dp
+import numpy as np
+import pytest
+from dali_norm.pipelines.inputs import native
+from PIL import Image, ImageOps
+
+from folders import PHOTOS, assert_same, encoded, noise, photo, write
+
+pytestmark = pytest.mark.gpu
+IN_HARDWARE = dp.Recipe(dp.Decode(hardware_share=1))
+
+
+@pytest.fixture(autouse=True)
+def has_hardware():
+    if not native.has_jpeg_hardware(0):
+        pytest.skip("needs a GPU with a JPEG decoder")
+
+
+def jpeg(image, orientation=1, **options):
+    exif = Image.Exif()
+    exif[274] = orientation
+    return encoded(image, "JPEG", exif=exif, **options)
+
+
+def by_pillow(path):
+    return np.array(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    sizes = [(16, 16), (17, 31), (33, 16), (451, 300), (500, 375), (4001, 2999), (16_384, 16)]
+    images = [photo(*size) for size in sizes] + [noise(67, 91, 3), noise(66, 90, 3), noise(41, 23)]
+    options = [{"subsampling": chroma} for chroma in range(3)]
+    options += [{"restart_marker_rows": 1}, {"optimize": True, "quality": 100}]
+    files = [jpeg(image, **own) for image in images for own in options]
+    files += [jpeg(photo(45, 31), n, subsampling=n % 3) for n in range(2, 9)]
+    files += [jpeg(photo(), progressive=True), encoded(photo()), encoded(photo(), "BMP")]
+    files += [path.read_bytes() for path in PHOTOS.glob("*.jpg")]
+    named = {f"{n:02}.jpg": file for n, file in enumerate(files)}
+    return dp.Folder(write(tmp_path_factory.mktemp("jpegs"), named))
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 64])
+def test_the_pixels_are_pillows(folder, batch_size):
+    for path, ours in IN_HARDWARE.run(folder, batch_size=batch_size, device="gpu"):
+        np.testing.assert_array_equal(ours, by_pillow(path), path, strict=True)
+
+
+@pytest.mark.parametrize("share", [None, 0.5])
+def test_resuming_at_a_short_batch_changes_no_pixel(folder, share):
+    recipe, options = dp.train(32, decode=dp.Decode(hardware_share=share)), {"batch_size": 20}
+    unbroken, resumed = (dp.Loader(folder, recipe, device="gpu", **options) for _ in range(2))
+    batches = iter(unbroken)
+    for _ in range(len(unbroken) - 1):
+        next(batches)
+    resumed.load_state_dict(unbroken.state_dict())
+    expected = [*batches, *unbroken]
+    assert len(expected[0].images) < 5
+    for a, b in zip([*resumed, *resumed], expected, strict=True):
+        assert a.images.equal(b.images)
+
+
+def test_a_gpu_without_it(folder, monkeypatch):
+    monkeypatch.setattr(native, "has_jpeg_hardware", lambda gpu: False)
+    dp.check(folder, IN_HARDWARE, device="gpu", limit=16).assert_ok()
+
+
+@pytest.mark.parametrize("damage", ["zeros", "header", "sides"])
+def test_damage_that_keeps_the_size_and_time_never_ends_the_process(tmp_path, damage):
+    good = jpeg(photo(200, 100))
+    data = dp.Folder(write(tmp_path, {f"{n}.jpg": good for n in range(6)}))
+    path, status, at = tmp_path / "3.jpg", os.stat(tmp_path / "3.jpg"), good.index(b"\xff\xc0")
+    path.write_bytes(
+        {
+            "zeros": bytes(len(good)),
+            "header": good[:at] + noise(len(good) - at).tobytes(),
+            "sides": good[: at + 5] + b"\x3f\xff\x3f\xff" + good[at + 9 :],
+        }[damage]
+    )
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    loader = dp.Loader(data, IN_HARDWARE, shuffle=False, on_error="pad", device="gpu")
+    with pytest.warns(UserWarning, match=r"3\.jpg is unusable"):
+        (batch,) = loader
+    assert batch.padding.tolist() == [n == 3 for n in range(6)]
+    assert_same(batch.images[5].cpu().numpy(), by_pillow(tmp_path / "5.jpg"))
