@@ -36,9 +36,11 @@ file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS plugin_src/*.cc)
 add_library(dali_norm MODULE ${cuda_sources} ${host_sources})
 
 # To round as Pillow does.
-set_source_files_properties(plugin_src/cpu/resample.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
-set_source_files_properties(plugin_src/gpu/resample/resample.cu
-  plugin_src/gpu/resample/any_type_kernel.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
+set_source_files_properties(plugin_src/cpu/resample.cc plugin_src/gpu/resample/plan.cc
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(
+  plugin_src/gpu/resample/resample.cu plugin_src/gpu/resample/any_type_kernel.cu
+  plugin_src/gpu/resample/strip_kernel.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
 
 # One translation unit, because DALI's headers take longer to compile than these files do.
 file(GLOB_RECURSE operator_sources plugin_src/operators/*.cc)

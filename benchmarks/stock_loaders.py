@@ -36,9 +36,9 @@ def _files(folder: Path, **options: Any) -> Any:
     )
 
 
-def _decoder(device: str) -> dict[str, Any]:
-    """With Pillow's chroma. Preallocation hints change nothing once the buffers have grown."""
-    tuned = {"device": "mixed", "hw_decoder_load": 1.0, "jpeg_fancy_upsampling": True}
+def _decoder(device: str, is_exact: bool = True) -> dict[str, Any]:
+    """Preallocation hints change nothing once the buffers have grown."""
+    tuned = {"device": "mixed", "hw_decoder_load": 1.0, "jpeg_fancy_upsampling": is_exact}
     return tuned if device == "gpu" else {}
 
 
@@ -55,7 +55,9 @@ def _ids(mask: Any, flip: Any) -> Any:
 
 def decoding_crops(root: Path, device: str) -> tuple[Any, Any]:
     files, labels = _files(root / "images")
-    x = fn.resize(fn.decoders.image_random_crop(files, **CROP, **_decoder(device)), size=(224, 224))
+    # With Pillow's chroma, DALI would decode a crop on the CPU.
+    x = fn.decoders.image_random_crop(files, **CROP, **_decoder(device, is_exact=False))
+    x = fn.resize(x, size=(224, 224))
     return _normalized(x, fn.random.coin_flip()), labels
 
 

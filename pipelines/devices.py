@@ -2,12 +2,17 @@
 
 import ctypes
 import functools
+import os
 
 from nvidia.dali import backend as dali_backend
 
 from dali_norm.backends import BACKENDS
 
 from .ranks import own_cores, own_gpu
+
+# Streams that share one of the GPU's 8 queues wait for each other, so a model would stand still
+# while JPEGs are decoded. CUDA reads this when it starts, and a user's value stands.
+os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
 
 
 @functools.cache

@@ -32,8 +32,6 @@ def _plugin() -> ctypes.CDLL:
     plugin.dali_norm_allocate.argtypes = ctypes.c_int, ctypes.c_size_t
     plugin.dali_norm_allocate.restype = pointer
     plugin.dali_norm_free.argtypes = ctypes.c_int, pointer
-    plugin.dali_norm_has_jpeg_hardware.argtypes = ctypes.c_int, pointer
-    plugin.dali_norm_has_jpeg_hardware.restype = ctypes.c_bool
     return plugin
 
 
@@ -59,12 +57,6 @@ def nvjpeg() -> int:
     """The handle of the copy that DALI uses."""
     name = f"libnvjpeg.so.{nvidia.dali.__cuda_version__ // 1000}"
     return _handle(next(Path(nvidia.dali.__file__).parents[1].glob(f"*/lib/{name}"), name))
-
-
-@functools.cache
-def has_jpeg_hardware(gpu: int) -> bool:
-    """It starts CUDA on that GPU."""
-    return _plugin().dali_norm_has_jpeg_hardware(gpu, nvjpeg())
 
 
 def aligned(sizes: np.ndarray) -> np.ndarray:

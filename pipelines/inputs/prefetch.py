@@ -50,6 +50,9 @@ class Load:
     failed: dict[int, Skipped] = field(default_factory=dict)
     error: Exception | None = None
 
+    def fills_cache(self) -> bool:
+        return bool(self.places) and bool(self.places[IMAGE][~self.is_cached, 0].any())
+
     def takes(self, route: Route) -> np.ndarray:
         return self.routes == route
 

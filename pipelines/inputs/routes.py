@@ -1,6 +1,8 @@
 """Which way each file takes to become a tensor. That depends on the file, never on its batch."""
 
 import enum
+import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -32,36 +34,45 @@ class Routes(NamedTuple):
 
     dtype: np.dtype | None
     is_mask: bool = False
-    scales: bool = False  # values of another type are scaled, and not only converted
     has_dali: bool = False
     hardware_share: float = 0
 
     def of(self, requests: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        table = _table(self, has_plugin())
+        is_in_share = (
+            rows * _GOLDEN_RATIO % 1 < self.hardware_share if 0 < self.hardware_share < 1 else 1
+        )
+        return table[requests["codec"], requests["type"], requests["dali_decodes"], is_in_share * 1]
+
+    def of_one(self, codec: int, dtype: np.dtype, dali_decodes: bool, is_in_share: bool) -> Route:
         if self.dtype is None:
-            return np.full(len(rows), Route.DALI)
+            return Route.DALI
         if not has_plugin():
-            return np.full(len(rows), Route.PYTHON)
-        by_codec = np.where(native.codec_libraries(), Route.COMPRESSED, Route.PYTHON)
-        by_codec[Codec.RAW], by_codec[Codec.BASELINE_JPEG] = Route.VALUES, Route.HARDWARE
-        routes = by_codec[requests["codec"]]
-        if not self.is_mask and (self.scales or self.dtype != np.float32):
-            routes[requests["type"] != TYPES.index(self.dtype)] = Route.PYTHON
-        if self.hardware_share < 1:
-            is_beyond = rows * _GOLDEN_RATIO % 1 >= self.hardware_share
-            routes[(routes == Route.HARDWARE) & is_beyond] = Route.PYTHON
-        if self.has_dali:
-            routes[(routes == Route.PYTHON) & (requests["dali_decodes"] != 0)] = Route.DALI
-        return routes
+            return Route.PYTHON
+        if dtype == self.dtype or self.is_mask or (self.dtype == np.float32):
+            if codec == Codec.RAW:
+                return Route.VALUES
+            if native.codec_libraries()[codec]:
+                return Route.COMPRESSED
+            if codec == Codec.BASELINE_JPEG and self.hardware_share and is_in_share:
+                return Route.HARDWARE
+        return Route.DALI if dali_decodes and self.has_dali else Route.PYTHON
+
+
+@functools.cache
+def _table(routes: Routes, has_plugin: bool) -> np.ndarray:
+    cases = itertools.product(Codec, TYPES, (False, True), (False, True))
+    return np.reshape([routes.of_one(*case) for case in cases], (len(Codec), len(TYPES), 2, 2))
 
 
 def image_routes(
-    source: Source, decoder: Decoding | None, spec: DataSpec, gpu: int | None, asks_gpu: bool
+    source: Source, decoder: Decoding | None, spec: DataSpec, gpu: int | None
 ) -> Routes:
-    """Only those that the data needs. Unless it `asks_gpu`, a GPU is taken to have a decoder."""
+    """Only those that the data needs. `gpu` is the one whose JPEG decoder to use, if any."""
     if decoder is None:
         return Routes(None)
     output, contents = decoder.output(spec), source.contents
-    routes = Routes(output.numpy_dtype, scales=isinstance(decoder, Decode))
+    routes = Routes(output.numpy_dtype)
     if not isinstance(decoder, Decode) or not has_plugin():
         return routes
     decodings = set(contents.decodings)
@@ -71,12 +82,9 @@ def image_routes(
     share = 0.0
     if gpu is not None and has_baseline and output.dtype == types.UINT8:
         share = hardware_share_for(decoder.hardware_share, gpu)
-    if share and asks_gpu and not native.has_jpeg_hardware(gpu):
-        share = 0
-
-    def is_ours(codec: int, dtype: str) -> bool:
-        has_codec = share == 1 if codec == Codec.BASELINE_JPEG else native.codec_libraries()[codec]
-        return bool(has_codec) and dtype == routes.dtype
-
-    has_dali = any(by_dali and not is_ours(codec, dtype) for codec, dtype, by_dali in decodings)
-    return routes._replace(has_dali=has_dali, hardware_share=share)
+    routes = routes._replace(has_dali=True, hardware_share=share)
+    taken = (
+        routes.of_one(codec, np.dtype(dtype), by_dali, share == 1)
+        for codec, dtype, by_dali in decodings
+    )
+    return routes._replace(has_dali=Route.DALI in taken)

@@ -56,7 +56,7 @@ class InputStep:
     """Each image takes its `Route`, and the graph merges them. A cached one starts empty.
 
     Once the cache is complete, a new graph reads nothing. A stage whose `apply` is the user's runs
-    as any other does. Unless it `asks_gpu` for its decoder, which starts CUDA, it cannot run.
+    as any other does. `gpu` is the one whose JPEG decoder to use, if any.
     """
 
     def __init__(
@@ -65,14 +65,12 @@ class InputStep:
         stages: Sequence[Stage],
         specs: Mapping[str, DataSpec],
         gpu: int | None,
-        asks_gpu: bool,
     ) -> None:
         source, image = supply.source, specs[IMAGE]
         self._source, self._specs, self.cache = source, specs, supply.cache
         self._is_all_cached = self.cache is not None and self.cache.is_complete
         self._reads, self._decoder = applies_as(stages[0], Read), decoder_of(stages)
-        self._routes_if = functools.partial(image_routes, source, self._decoder, image, gpu)
-        self._routes = self._routes_if(asks_gpu)
+        self._routes = image_routes(source, self._decoder, image, gpu)
         self._decoded = {IMAGE: self._decoder.output(image)} if self._decoder else {}
         routes, mask_axes = {IMAGE: self._routes}, []
         if mask := specs.get(MASK):
@@ -90,10 +88,6 @@ class InputStep:
     @property
     def has_completed_cache(self) -> bool:
         return self.cache is not None and self.cache.is_complete and not self._is_all_cached
-
-    def expects_missing_hardware(self) -> bool:
-        """It starts CUDA."""
-        return self._routes_if(True) != self._routes
 
     def _node(self, values_of: Callable[[Load], Any], **options: Any) -> DataNode:
         batches = self.batches
@@ -169,12 +163,8 @@ class InputStep:
         return on_device(fn.plugin.norm_stages.read_values(*inputs, **options), spec)
 
     def _images(self) -> DataNode:
-        def by_hardware(requests: DataNode) -> DataNode:
-            decode = fn.plugin.norm_stages.decode_jpegs
-            return decode(_encoded(requests), requests, library=native.nvjpeg(), device="mixed")
-
         requests = self._whole_requests(IMAGE)
-        decoders = [(Route.HARDWARE, by_hardware)] if self._routes.hardware_share else []
+        decoders = [(Route.HARDWARE, self._by_hardware)] if self._routes.hardware_share else []
         decoders += [(Route.DALI, self._by_dali)] if self._routes.has_dali else []
         flags = [self._node(functools.partial(Load.takes, route=route)) for route, _ in decoders]
         decoded = []
@@ -187,21 +177,21 @@ class InputStep:
             images = _dali.merge(own, images, is_chosen)
         return images
 
+    @property
+    def _is_exact(self) -> bool:
+        return not isinstance(self._decoder, Decode) or self._decoder.exact
+
+    def _by_hardware(self, requests: DataNode) -> DataNode:
+        options = {"library": native.nvjpeg(), "exact": self._is_exact, "device": "mixed"}
+        return fn.plugin.norm_stages.decode_jpegs(_encoded(requests), requests, **options)
+
     def _by_dali(self, requests: DataNode) -> DataNode:
-        """What the hardware leaves is mostly Huffman decoding, which is the host's anyway."""
-        spec, decoder = self._decoded[IMAGE], self._decoder
-        assert isinstance(decoder, Decode)
-        encoded = with_parsable_headers(_encoded(requests))
-        if (
-            spec.device == "cpu"
-            or (self._routes.hardware_share == 1 and not os.environ.get("P_MIXED"))
-            or not spec.encoded.has_jpegs
-        ):
+        spec, encoded = self._decoded[IMAGE], with_parsable_headers(_encoded(requests))
+        # The GPU's decoder is slow to start, and leaves PNG to the CPU anyway.
+        if spec.device == "cpu" or not spec.encoded.has_jpegs:
             return on_device(fn.decoders.image(encoded, dtype=spec.dtype), spec)
-        return fn.decoders.image(
-            encoded, dtype=spec.dtype, device="mixed", hw_decoder_load=0,
-            jpeg_fancy_upsampling=decoder.exact,
-        )  # fmt: skip
+        options = {"hw_decoder_load": 0, "jpeg_fancy_upsampling": self._is_exact, "device": "mixed"}
+        return fn.decoders.image(encoded, dtype=spec.dtype, **options)
 
     def cached(self, fields: Nodes, prepared: Callable[[], Nodes]) -> Nodes:
         """The cached fields. `prepared` makes them from `fields`, for the samples that are not."""

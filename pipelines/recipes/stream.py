@@ -15,16 +15,16 @@ from ..inputs.prefetch import Load, Supply
 from ..inputs.step import InputStep, is_about_a_file
 from ..sources.fields import IMAGE
 from ..stages.refusals import reason_in
-from ..terminal import cause_of, printable
+from ..terminal import cause_of, printable, warn
 from . import lifetime, random_state
 from .graph import Graph, build_on
 from .plan import Plan
 
 _OWN_OPERATORS = re.compile(r"operator `nvidia\.dali\.fn\.plugin\.norm")
+_HARDWARE_DECODER = re.compile(r"operator `\S*decode_jpegs`")
 _LACK_OF_MEMORY = re.compile(r"bad_alloc|(can't|cannot|failed to) allocate|out of memory", re.I)
-# Decoders overlap with the copies and the kernels. The kernels share one stream, which orders the
-# cache's reads after its writes.
-_OVERLAP = {"concurrency": OperatorConcurrency.FULL, "stream_policy": StreamPolicy.PER_BACKEND}
+# So that the GPU's decoders overlap with each other, and with the copies and the kernels.
+_OVERLAP = {"concurrency": OperatorConcurrency.FULL, "stream_policy": StreamPolicy.PER_OPERATOR}
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,15 @@ class Stream:
 
     def __init__(self, job: Job, checkpoint: bytes = b"") -> None:
         self.job, self.checkpoint, self._delivered = job, checkpoint, 0
-        self._make_pipeline(asks_gpu=False)
+        self._decoding_gpu = job.device_id
+        self._make_pipeline()
 
-    def _make_pipeline(self, asks_gpu: bool = True) -> None:
+    def _make_pipeline(self) -> None:
         job, first = self.job, self._delivered
         self._first, self._is_running = first, False
         supply = job.supply._replace(orders=lambda n: job.supply.orders(first + n))
         stages = [step.stage for step in job.plan.steps]
-        self.inputs = InputStep(supply, stages, job.plan.inputs, job.device_id, asks_gpu)
+        self.inputs = InputStep(supply, stages, job.plan.inputs, self._decoding_gpu)
         self._pipeline = Pipeline(
             job.batch_size,
             supply.threads,
@@ -88,11 +89,24 @@ class Stream:
         self.close()
         self._make_pipeline()
 
+    def _build(self) -> None:
+        try:
+            self._pipeline.build()
+        except RuntimeError as error:
+            if not _HARDWARE_DECODER.search(str(error)):
+                raise
+            if "no JPEG decoder" not in str(error):
+                warn(
+                    f"The GPU's JPEG decoder does not start ({cause_of(error)}), as when many "
+                    "processes share it. JPEGs are decoded more slowly without it."
+                )
+            self._decoding_gpu = None
+            self._restart()
+            self._pipeline.build()
+
     def _start(self) -> None:
         lifetime.shut_down()
-        if self.inputs.expects_missing_hardware():
-            self._restart()
-        self._pipeline.build()
+        self._build()
         if self.job.samples_before:
             random_state.seek(self._pipeline, self.job.samples_before(self._first), self.checkpoint)
         self._pipeline.schedule_run()
@@ -109,7 +123,8 @@ class Stream:
             if load.error is not None:
                 raise load.error
             try:
-                outputs = self._pipeline.outputs(cuda_stream)
+                # With no stream the host waits, so that later batches may read what was cached.
+                outputs = self._pipeline.outputs(None if load.fills_cache() else cuda_stream)
                 break
             except (RuntimeError, ValueError, IndexError, MemoryError) as error:
                 self._recover(load, error, attempt)

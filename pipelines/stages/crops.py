@@ -9,9 +9,11 @@ from nvidia.dali import fn, math, types
 from nvidia.dali.data_node import DataNode
 
 from dali_norm._arguments import choice
+from dali_norm.backends.library import has_plugin
 
 from ..arguments import Size, sides_of
 from ..sources.fields import IMAGE
+from .draws import uniform
 from .maps import Box, Extents, GeometricStage, Move, SpatialMap
 from .refusals import refused_unless
 from .stage import DataSpec, ExactStage, Samples, Shape, with_extents
@@ -144,18 +146,25 @@ class RandomCrop(Crop):
         return np.resize(np.array(given, np.int64), (2, sides))[:, ::-1].copy()
 
     def draw_for(self, extents: Extents) -> dict[str, DataNode]:
-        before, after = self._margins()
+        (before, after), sides = self._margins(), self._sides()
+        reason = (
+            f"Stage {self.name} is given a sample smaller than its size, {tuple(sides)}. Resize "
+            "it first, or give pad_if_needed=True."
+        )
+        fractions = uniform(len(sides), in_double=True)
+        if has_plugin():
+            start = fn.plugin.norm_stages.random_corner(
+                fractions, extents.node, axes=list(map(extents.layout.index, self._cropped())),
+                least=(sides - before - after).tolist(), before=before.tolist(),
+                refusal="" if self.pad_if_needed else reason,
+            )  # fmt: skip
+            return {"start": start}
         spare = self._spare(extents) + (before + after)
         if self.pad_if_needed:
             # As torchvision does, adds what is lacking on both sides.
             before, spare = math.max(-spare, 0) + before, math.max(spare, -spare)
         else:
-            reason = (
-                f"Stage {self.name} is given a sample smaller than its size, "
-                f"{tuple(self._sides())}. Resize it first, or give pad_if_needed=True."
-            )
             spare = refused_unless(fn.reductions.min(spare) >= 0, spare, reason)
-        fractions = fn.random.uniform(range=[0, 1], shape=[len(after)], dtype=types.FLOAT64)
         offsets = fn.cast(math.floor(fractions * (spare + 1)), dtype=types.INT64)
         return {"start": math.min(offsets, spare) - before}
 

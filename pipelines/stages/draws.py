@@ -8,11 +8,12 @@ from nvidia.dali.data_node import DataNode
 from dali_norm.backends.library import has_plugin
 
 
-def uniform(count: int) -> DataNode:
-    """That many float32 values for each sample, from 0 to below 1."""
+def uniform(count: int, in_double: bool = False) -> DataNode:
+    """That many values for each sample, from 0 to below 1."""
     if has_plugin():
-        return fn.plugin.norm_stages.uniform(count=count)
-    return fn.random.uniform(range=[0, 1], shape=[count])
+        return fn.plugin.norm_stages.uniform(count=count, in_double=in_double)
+    dtype = types.FLOAT64 if in_double else types.FLOAT
+    return fn.random.uniform(range=[0, 1], shape=[count], dtype=dtype)
 
 
 def coin_flip(probability: float) -> DataNode:

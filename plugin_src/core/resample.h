@@ -51,7 +51,7 @@ struct ResampleSample {
 };
 
 // A pass adds `weight * widened(value)` to `kStart` for each tap, and keeps `rounded(sum)`.
-// This is Pillow's for 8 bits.
+// The last may take `as_input(sum)` instead. This is Pillow's for 8 bits.
 struct ByteArithmetic {
   using Weight = int;
   using Pixel = uint8_t;
@@ -67,55 +67,43 @@ struct ByteArithmetic {
     return clamp(sum >> kWeightBits, 0, 255);
 #endif
   }
-  template <typename In>
-  DN_SHARED static In rounded_to(int sum) {
-    return rounded(sum);
-  }
+  DN_SHARED static uint8_t as_input(int sum) { return rounded(sum); }
 };
 
 // Pillow's I;16 mode for uint16, and its F mode for the rest.
+template <typename In>
 class WideArithmetic {
  public:
   using Weight = double;
   using Pixel = double;
   static constexpr double kStart = 0;
 
-  // Selecting keeps all 32 bits of an integer, which may be a mask's id.
   DN_SHARED WideArithmetic(const ResampleSample &sample, const ResampleSettings &settings)
-      : type_(settings.input_type),
-        selects_(only_selects(sample.rows, settings.filter) &&
-                 only_selects(sample.columns, settings.filter)) {}
+      : keeps_bits_(!kHolds<float, In> && only_selects(sample.rows, settings.filter) &&
+                    only_selects(sample.columns, settings.filter)) {}
 
   template <typename T>
   DN_SHARED double widened(T value) const {
-    if constexpr (std::is_integral_v<T> && sizeof(T) == 4) {
-      if (!selects_) return float(value);
+    if constexpr (!kHolds<float, T>) {
+      if (!keeps_bits_) return float(value);
     }
     return widen<double>(value);
   }
   DN_SHARED double rounded(double sum) const {
-    if (type_ == Type::kU16) return int(clamp(sum + 0.5, 0.0, 65535.0));
-    return selects_ ? sum : double(float(sum));
+    if constexpr (std::is_same_v<In, uint16_t>) return as_input(sum);
+    return keeps_bits_ ? sum : double(float(sum));
   }
-  // The last pass's sum, as a value of the input's type.
-  template <typename In>
-  DN_SHARED In rounded_to(double sum) const {
-    if constexpr (std::is_same_v<In, uint16_t>) {
-      return uint16_t(int(clamp(sum + 0.5, 0.0, 65535.0)));
-    } else if constexpr (std::is_integral_v<In> && sizeof(In) == 4) {
-      return narrow<In>(rounded(sum));
-    } else {
-      return narrow<In>(float(sum));
-    }
+  DN_SHARED In as_input(double sum) const {
+    if constexpr (std::is_same_v<In, uint16_t>) return int(clamp(sum + 0.5, 0.0, 65535.0));
+    return kHolds<float, In> ? narrow<In>(float(sum)) : narrow<In>(rounded(sum));
   }
 
  private:
-  Type type_;
-  bool selects_;
+  bool keeps_bits_;  // of a 32-bit integer that is only selected, which may be a mask's id
 };
 
 template <typename In>
 using ArithmeticFor =
-    std::conditional_t<std::is_same_v<In, uint8_t>, ByteArithmetic, WideArithmetic>;
+    std::conditional_t<std::is_same_v<In, uint8_t>, ByteArithmetic, WideArithmetic<In>>;
 
 }  // namespace dali_norm

@@ -93,6 +93,14 @@ DN_SHARED double filter_at(Filter filter, double offset) {
   return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
 }
 
+DN_SHARED double value_of_lane(double value, int lane) {
+#ifdef __CUDA_ARCH__
+  return __shfl_sync(~0u, value, lane);
+#else
+  return value;
+#endif
+}
+
 // The taps of every position in a window. `Weight` is int for bytes, else double.
 template <typename Weight>
 struct Taps {
@@ -102,8 +110,9 @@ struct Taps {
 
   DN_SHARED Weight *weights_at(int position) const { return weights + position * stride; }
 
-  // Outside the resized image the weights are 0.
-  DN_SHARED void write(const Stretch &stretch, Filter filter, Type type, int position) const {
+  // Outside the resized image the weights are 0. On the GPU a whole warp may share the taps.
+  DN_SHARED void write(const Stretch &stretch, Filter filter, Type type, int position, int lane = 0,
+                       int lanes = 1) const {
     Footprint footprint = footprints[position] = footprint_of(stretch, filter, type, position);
     double center = (stretch.pixel(position) + 0.5) * stretch.scale();
     double narrowing = 1 / greater(stretch.scale(), 1.0), total = 0;
@@ -111,8 +120,12 @@ struct Taps {
       if (only_selects(stretch, filter)) return 1.0;
       return filter_at(filter, (footprint.first + tap - center + 0.5) * narrowing);
     };
-    for (int tap = 0; tap < footprint.count; ++tap) total += height(tap);
-    for (int tap = 0; tap < footprint.count; ++tap) {
+    for (int first = 0; first < footprint.count; first += lanes) {
+      double own = height(first + lane);
+      for (int other = 0; other < lesser(lanes, footprint.count - first); ++other)
+        total += lanes == 1 ? own : value_of_lane(own, other);
+    }
+    for (int tap = lane; tap < footprint.count; tap += lanes) {
       double weight = stretch.is_inside(position) ? height(tap) / total : 0;
       if constexpr (std::is_integral_v<Weight>)
         weight = weight * (1 << kWeightBits) + (weight < 0 ? -0.5 : 0.5);

@@ -1,6 +1,7 @@
 // Resamples any type with any number of channels. A block makes one tile of the output, with the
 // taps and the image between the passes in shared memory. An element is one channel of a column.
 #include "gpu/common/divisor.cuh"
+#include "gpu/resample/finish.cuh"
 #include "gpu/resample/tile.cuh"
 
 namespace dali_norm::gpu {
@@ -108,42 +109,6 @@ __device__ void resize_down(From from, int rows, int columns, int channels, Stag
                      }
                    });
 }
-
-// Rounds, normalizes and stores one element of the tile's rows.
-template <typename In>
-struct Finish {
-  using Arithmetic = ArithmeticFor<In>;
-
-  const ResampleSample &sample;
-  const ResampleSettings &settings;
-  Arithmetic arithmetic;
-  Standardizer common;
-  Address address;  // in the tile's first row
-  int64_t row_stride;
-  int top, column, channel;
-  bool is_simple;  // the whole tile is inside the image, and has the common standardizer
-
-  __device__ void operator()(int row, typename Arithmetic::Weight sum) const {
-    In pixel = arithmetic.template rounded_to<In>(sum);
-    Address target = address + row * row_stride;
-    if (!is_simple)
-      return finish_slowly(sample, settings, target, top + row, column, channel, pixel);
-    if (settings.keeps_values) {
-      *pointer_to<In>(target) = pixel;
-    } else {
-      store(target, settings.output_type, common(widen<double>(pixel)));
-    }
-  }
-
-  __device__ __noinline__ static void finish_slowly(const ResampleSample &sample,
-                                                    const ResampleSettings &settings,
-                                                    Address target, int row, int column,
-                                                    int channel, In pixel) {
-    double value = sample.is_inside(row, column) ? widen<double>(pixel) : settings.fill;
-    if (!settings.keeps_values) value = sample.standardizer(settings, row, column, channel)(value);
-    store(target, settings.output_type, value);
-  }
-};
 
 template <typename In>
 __global__ void __launch_bounds__(kResampleThreads, 4)

@@ -14,10 +14,13 @@ constexpr int kColumnRun = 8;
 // The shrinking kernel has a row for each thread of a warp.
 constexpr int kShrinkRows = 32;
 
+constexpr int kStripThreads = 128, kStripRows = 128, kMostStripTaps = 8;
+
 enum class ResampleKernel : int {
   kGeneral,  // keeps no image between the passes
   kBytes,    // for pictures in uint8
   kAnyType,
+  kStrips,  // for any type, with few taps
   kShrink,  // only the horizontal pass, of pictures in uint8
 };
 
@@ -28,7 +31,8 @@ struct Tiling {
   // kBytes: of the first pass's result, where the vertical one goes first. kShrink: of a source
   // row.
   int staged_bytes;
-  int64_t shared_bytes;
+  int shared_bytes;
+  int taps;  // kStrips: the most along either axis
 };
 
 // None where only the general kernel serves the sample.

@@ -10,9 +10,13 @@ namespace {
 constexpr int kTapThreads = 128;
 constexpr int kMostTapBlocks = 256;  // for one sample
 
+// A warp shares each position's taps, where they are that many and the positions that few.
+constexpr int kTapsForAWarp = 24, kMostWarps = 1 << 15;
+
 template <typename Weight>
 __global__ void __launch_bounds__(kTapThreads)
-    taps_kernel(const __grid_constant__ Table<ResampleWork> table, ResampleSettings settings) {
+    taps_kernel(const __grid_constant__ Table<ResampleWork> table, ResampleSettings settings,
+                bool may_share) {
   __shared__ ResampleWork work;
   table.fetch(blockIdx.x, work);
   const ResampleSample &sample = work.sample;
@@ -20,11 +24,15 @@ __global__ void __launch_bounds__(kTapThreads)
   if (work.tiling.kernel == ResampleKernel::kBytes && first < sample.channels) {
     work.coefficients()[first] = affine_of(sample.standardizer(settings, 0, 0, first), 1, 0);
   }
-  for (int index = first; index < work.positions(); index += gridDim.y * blockDim.x) {
-    bool is_row = index < sample.rows.length;
-    Taps<Weight> taps = is_row ? work.taps_of_rows<Weight>() : work.taps_of_columns<Weight>();
-    taps.write(is_row ? sample.rows : sample.columns, settings.filter, settings.input_type,
-               is_row ? index : index - sample.rows.length);
+  // The columns go to the last threads, so that both axes are written at once.
+  const int threads = gridDim.y * blockDim.x;
+#pragma unroll 1
+  for (int axis = 0; axis < 2; ++axis, first += threads - 32 * (2 * (first / 32) + 1)) {
+    Taps<Weight> taps = axis ? work.taps_of_columns<Weight>() : work.taps_of_rows<Weight>();
+    const Stretch stretch = axis ? sample.columns : sample.rows;
+    const int lanes = may_share && taps.stride >= kTapsForAWarp ? 32 : 1;
+    for (int position = first / lanes; position < stretch.length; position += threads / lanes)
+      taps.write(stretch, settings.filter, settings.input_type, position, first % lanes, lanes);
   }
 }
 
@@ -72,7 +80,7 @@ __device__ double resized_pixel(const ResampleWork &work, const ResampleSettings
       sum += (sharers == 1 ? inner : __shfl_sync(~0u, inner, tap - base)) * second.weights[tap];
     }
   }
-  return widen<double>(arithmetic.template rounded_to<In>(sum));
+  return widen<double>(arithmetic.as_input(sum));
 }
 
 __global__ void __launch_bounds__(kResampleThreads)
@@ -96,6 +104,9 @@ __global__ void __launch_bounds__(kResampleThreads)
 
 int64_t blocks_for(const ResampleWork &work) {
   int64_t height = work.sample.rows.length, width = work.sample.columns.length;
+  if (work.tiling.kernel == ResampleKernel::kStrips)
+    return divide_up(height, work.tiling.rows) *
+           divide_up(width * work.sample.channels, kStripThreads);
   if (work.tiling.rows)
     return divide_up(height, work.tiling.rows) * divide_up(width, work.tiling.columns);
   return divide_up(height * width * work.sample.channels,
@@ -105,22 +116,28 @@ int64_t blocks_for(const ResampleWork &work) {
 // The items have the same kernel.
 void launch(std::vector<ResampleWork> &items, const ResampleSettings &settings, Context &context) {
   bool is_bytes = settings.input_type == Type::kU8;
-  int64_t scratch_bytes = 0, positions = 0;
-  int shared_bytes = 0, threads = kResampleThreads / 2;
+  int64_t scratch_bytes = 0, positions = 0, shared_positions = 0;
+  int shared_bytes = 0, taps = 0, threads = kResampleThreads / 2;
   for (ResampleWork &work : items) {
     work.scratch = scratch_bytes;
     scratch_bytes += work.scratch_bytes(is_bytes ? sizeof(int) : sizeof(double));
     positions = greater(positions, work.positions());
-    shared_bytes = greater<int>(shared_bytes, work.tiling.shared_bytes);
+    shared_positions = greater<int64_t>(
+        shared_positions, (work.row_taps >= kTapsForAWarp) * work.sample.rows.length +
+                              (work.column_taps >= kTapsForAWarp) * work.sample.columns.length);
+    shared_bytes = greater(shared_bytes, work.tiling.shared_bytes);
+    taps = greater(taps, work.tiling.taps);
     threads = greater(threads, round_up(work.tiling.columns, 32));
   }
   Address scratch = address_of(context.device_memory(scratch_bytes));
   for (ResampleWork &work : items) work.scratch += scratch;
   Table<ResampleWork> table = make_table(items, context);
 
-  dim3 grid(table.count, lesser<int64_t>(divide_up(positions, kTapThreads), kMostTapBlocks));
+  bool may_share = shared_positions * table.count <= kMostWarps;
+  int64_t tap_threads = greater(positions, may_share * 32 * shared_positions);
+  dim3 grid(table.count, lesser<int64_t>(divide_up(tap_threads, kTapThreads), kMostTapBlocks));
   auto write_taps = is_bytes ? taps_kernel<int> : taps_kernel<double>;
-  write_taps<<<grid, kTapThreads, 0, context.stream>>>(table, settings);
+  write_taps<<<grid, kTapThreads, 0, context.stream>>>(table, settings, may_share);
   int channels = items[0].sample.channels;
   switch (items[0].tiling.kernel) {
     case ResampleKernel::kBytes:
@@ -129,6 +146,7 @@ void launch(std::vector<ResampleWork> &items, const ResampleSettings &settings, 
     case ResampleKernel::kAnyType:
       launch_any_type(table, settings, shared_bytes, context.stream);
       break;
+    case ResampleKernel::kStrips: launch_strips(table, settings, taps, context.stream); break;
     case ResampleKernel::kShrink:
       launch_shrink(table, channels, shared_bytes, context.stream);
       break;

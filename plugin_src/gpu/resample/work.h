@@ -47,6 +47,8 @@ void launch_bytes(const Table<ResampleWork> &table, const ResampleSettings &sett
                   int threads, int shared_bytes, cudaStream_t stream);
 void launch_any_type(const Table<ResampleWork> &table, const ResampleSettings &settings,
                      int shared_bytes, cudaStream_t stream);
+void launch_strips(const Table<ResampleWork> &table, const ResampleSettings &settings, int taps,
+                   cudaStream_t stream);
 void launch_shrink(const Table<ResampleWork> &table, int channels, int shared_bytes,
                    cudaStream_t stream);
 

@@ -1,19 +1,11 @@
 // Decodes the loader's baseline JPEGs in hardware. DALI's decoder takes its quota of them from its
 // first batch, and has a stream for each thread, which share the GPU's queues with a model's.
-#include "core/library.h"
 #include "dali/core/cuda_event.h"
-#include "dali/core/device_guard.h"
-#include "dali/core/mm/memory.h"
-#include "gpu/jpeg/colours.h"
 #include "gpu/jpeg/hardware.h"
+#include "operators/common/resources.h"
 #include "operators/stages/requests.h"
 
 namespace dali_norm {
-
-static int knob(const char *name, int value) {
-  const char *text = getenv(name);
-  return text ? atoi(text) : value;
-}
 
 class DecodeJpegs : public dali::StatelessOperator<dali::MixedBackend> {
  public:
@@ -21,11 +13,10 @@ class DecodeJpegs : public dali::StatelessOperator<dali::MixedBackend> {
       : StatelessOperator(spec),
         ready_(dali::CUDAEvent::Create()),
         threads_(kLanes, spec.GetArgument<int>("device_id"), false, "JPEG") {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      lanes_.emplace_back(pointer_to<void>(spec.GetArgument<int64_t>("library")), [](size_t bytes) {
-        return dali::mm::alloc_raw_shared<uint8_t, dali::mm::memory_kind::device>(bytes, 256);
-      });
-    }
+    void *library = pointer_to<void>(spec.GetArgument<int64_t>("library"));
+    for (int lane = 0; lane < kLanes; ++lane)
+      lanes_.emplace_back(library, spec.GetArgument<bool>("exact"));
+    engines_ = lanes_[0].engines();
   }
 
   bool SetupImpl(std::vector<dali::OutputDesc> &outputs,
@@ -42,16 +33,17 @@ class DecodeJpegs : public dali::StatelessOperator<dali::MixedBackend> {
   using StatelessOperator::RunImpl;
   void RunImpl(dali::Workspace &workspace) override {
     workspace.Output<dali::GPUBackend>(0).SetLayout("HWC");
-    const std::vector<gpu::Jpeg> jpegs = jpegs_of(workspace);
+    ScratchpadContext context(workspace.stream(), {});
+    const std::vector<gpu::Jpeg> jpegs = jpegs_of(workspace, context);
     const std::vector<std::span<const gpu::Jpeg>> groups = grouped(jpegs);
     gpu::check(cudaEventRecord(ready_, workspace.stream()));
     std::atomic<size_t> next = 0;
     for (gpu::JpegLane &lane : lanes_) {
       threads_.AddWork([&](int) {
-        if (knob("J_WAIT", 1)) gpu::check(cudaEventSynchronize(lane.done()));
-        for (size_t index = next++; index < groups.size(); index = next++) {
-          lane.decode(groups[index], ready_);
-          if (knob("J_SYNC", 0)) gpu::check(cudaEventSynchronize(lane.done()));
+        // A busy lane takes no group that another could start on.
+        while (next < groups.size()) {
+          gpu::check(cudaEventSynchronize(lane.done()));
+          if (size_t index = next++; index < groups.size()) lane.decode(groups[index], ready_);
         }
       });
     }
@@ -68,50 +60,52 @@ class DecodeJpegs : public dali::StatelessOperator<dali::MixedBackend> {
   }
 
  private:
-  const int kLanes = knob("J_LANES", 3);
-  const int kMostInGroup = knob("J_GROUP", 32);
-  const int64_t kMostPixelsInGroup = int64_t(knob("J_PIXELS", 100)) << 20;
+  // One prepares while the other decodes. A third slows a model that is launched from Python.
+  static constexpr int kLanes = 2;
+  static constexpr size_t kMostInGroup = 64;
+  static constexpr int64_t kMostPixelsInGroup = 64 << 20;
 
-  static std::vector<gpu::Jpeg> jpegs_of(dali::Workspace &workspace) {
+  static std::vector<gpu::Jpeg> jpegs_of(dali::Workspace &workspace, gpu::Context &context) {
     Batch files = Batch::input(workspace, 0), requests = Batch::input(workspace, 1);
     Batch outputs(workspace.Output<dali::GPUBackend>(0));
     std::vector<gpu::Jpeg> jpegs;
     for (int sample = 0; sample < files.size(); ++sample) {
       const files::Request &request = request_of(requests, sample);
+      auto *output = pointer_to<uint8_t>(outputs.address(sample));
       jpegs.push_back(
           {{pointer_to<const uint8_t>(files.address(sample)), size_t(volume(files.shape(sample)))},
            int(request.shape[0]),
            int(request.shape[1]),
            int(request.orientation),
-           pointer_to<uint8_t>(outputs.address(sample))});
+           output,
+           request.orientation == 1 ? output
+                                    : context.allocate<uint8_t>(volume(outputs.shape(sample)))});
     }
     return jpegs;
   }
 
+  // nvJPEG deals each call's images to the engines from the first on, so a group is whole rounds.
   std::vector<std::span<const gpu::Jpeg>> grouped(std::span<const gpu::Jpeg> jpegs) const {
     std::vector<std::span<const gpu::Jpeg>> groups;
-    const size_t most = clamp<size_t>(divide_up(jpegs.size(), kLanes), 1, kMostInGroup);
+    const size_t most = lesser(round_up(divide_up(jpegs.size(), kLanes), engines_), kMostInGroup);
     for (size_t count; !jpegs.empty(); jpegs = jpegs.subspan(count)) {
       int64_t pixels = 0;
-      for (count = 0; count < lesser(most, jpegs.size()) && pixels < kMostPixelsInGroup; ++count)
+      for (count = 0; count < jpegs.size(); ++count) {
+        if (count && count % engines_ == 0 &&
+            (count + engines_ > most || pixels >= kMostPixelsInGroup))
+          break;
         pixels += int64_t{jpegs[count].height} * jpegs[count].width;
+      }
       groups.push_back(jpegs.first(count));
     }
     return groups;
   }
 
+  size_t engines_;
   dali::CUDAEvent ready_;
   std::vector<gpu::JpegLane> lanes_;
   dali::OldThreadPool threads_;
 };
-
-DN_EXPORT bool dali_norm_has_jpeg_hardware(int device, void *library) try {
-  dali::DeviceGuard guard(device);
-  gpu::JpegLane lane(library, {});
-  return true;
-} catch (const std::exception &) {
-  return false;
-}
 
 }  // namespace dali_norm
 
@@ -122,6 +116,7 @@ DALI_SCHEMA(plugin__norm_stages__DecodeJpegs)
     .NumInput(2)
     .NumOutput(1)
     .Unserializable()
+    .AddArg("exact", "Interpolates chroma, as Pillow does.", DALI_BOOL)
     .AddArg("library", "The handle of nvJPEG.", DALI_INT64);
 
 DALI_REGISTER_OPERATOR(plugin__norm_stages__DecodeJpegs, dali_norm::DecodeJpegs, Mixed);

@@ -47,19 +47,25 @@ class Drawing : public dali::rng::OperatorWithRng<dali::Operator<dali::CPUBacken
 
 class Uniform : public Drawing {
  public:
-  explicit Uniform(const dali::OpSpec &spec)
-      : Drawing(spec, spec.HasArgument("values") ? DALI_INT32 : DALI_FLOAT) {
+  explicit Uniform(const dali::OpSpec &spec) : Drawing(spec, type_of(spec)) {
     if (spec.TryGetRepeatedArgument(values_, "values") && values_.empty())
       refuse("Expected at least one of `values`.");
   }
 
   void RunImpl(dali::Workspace &workspace) override {
     using namespace dali::random;
+    if (type_of(spec_) == DALI_FLOAT64)
+      return fill<double>(workspace, uniform_real_dist<double>(0, 1));
     if (values_.empty()) return fill<float>(workspace, uniform_real_dist<float>(0, 1));
     fill<int32_t>(workspace, uniform_discrete_dist<int32_t>(values_.data(), values_.size()));
   }
 
  private:
+  static dali::DALIDataType type_of(const dali::OpSpec &spec) {
+    if (spec.HasArgument("values")) return DALI_INT32;
+    return spec.GetArgument<bool>("in_double") ? DALI_FLOAT64 : DALI_FLOAT;
+  }
+
   std::vector<int32_t> values_;
 };
 
@@ -109,6 +115,7 @@ DALI_SCHEMA(plugin__norm_stages__Uniform)
     .NumOutput(1)
     .AddRandomSeedArg()
     .AddArg("count", "How many for each sample.", DALI_INT32)
+    .AddOptionalArg("in_double", "Gives float64 in place of float32.", false)
     .AddOptionalArg<std::vector<int>>("values", "All equally likely, in int32.", nullptr);
 
 DALI_SCHEMA(plugin__norm_stages__CoinFlip)

@@ -5,19 +5,13 @@ import os
 import dali_norm.pipelines as dp
 import numpy as np
 import pytest
-from dali_norm.pipelines.inputs import native
+from dali_norm.pipelines.stages.gpu_decoding import JPEG_LEVELS
 from PIL import Image, ImageOps
 
-from folders import PHOTOS, assert_same, encoded, noise, photo, write
+from folders import PHOTOS, assert_same, encoded, noise, photo, python, write
 
 pytestmark = pytest.mark.gpu
 IN_HARDWARE = dp.Recipe(dp.Decode(hardware_share=1))
-
-
-@pytest.fixture(autouse=True)
-def has_hardware():
-    if not native.has_jpeg_hardware(0):
-        pytest.skip("needs a GPU with a JPEG decoder")
 
 
 def jpeg(image, orientation=1, **options):
@@ -26,8 +20,12 @@ def jpeg(image, orientation=1, **options):
     return encoded(image, "JPEG", exif=exif, **options)
 
 
-def by_pillow(path):
-    return np.array(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
+def assert_close(ours, path):
+    """nvJPEG rounds a few colours otherwise, and more outside the hardware."""
+    image = Image.open(path)
+    levels = JPEG_LEVELS if image.info.get("progressive") else 1
+    expected = np.array(ImageOps.exif_transpose(image).convert("RGB"), int)
+    np.testing.assert_allclose(ours, expected, rtol=0, atol=levels, err_msg=str(path))
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +43,11 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize("batch_size", [1, 7, 64])
-def test_the_pixels_are_pillows(folder, batch_size):
+def test_the_pixels_are_pillows_whatever_the_batch(folder, batch_size):
+    usual = dict(IN_HARDWARE.run(folder, batch_size=20, device="gpu"))
     for path, ours in IN_HARDWARE.run(folder, batch_size=batch_size, device="gpu"):
-        np.testing.assert_array_equal(ours, by_pillow(path), path, strict=True)
+        assert_same(ours, usual[path])
+        assert_close(ours, path)
 
 
 @pytest.mark.parametrize("share", [None, 0.5])
@@ -64,9 +64,15 @@ def test_resuming_at_a_short_batch_changes_no_pixel(folder, share):
         assert a.images.equal(b.images)
 
 
-def test_a_gpu_without_it(folder, monkeypatch):
-    monkeypatch.setattr(native, "has_jpeg_hardware", lambda gpu: False)
-    dp.check(folder, IN_HARDWARE, device="gpu", limit=16).assert_ok()
+def test_where_it_does_not_start_dali_decodes(folder):
+    program = """
+import sys, warnings, dali_norm.pipelines as dp
+dp.inputs.native.nvjpeg = lambda: 0
+with warnings.catch_warnings(record=True) as caught:
+    dp.check(sys.argv[1], "train", device="gpu", limit=8).assert_ok()
+print(*(warning.message for warning in caught))
+"""
+    assert "JPEG decoder does not start" in python("-c", program, folder.path)
 
 
 @pytest.mark.parametrize("damage", ["zeros", "header", "sides"])
@@ -86,4 +92,4 @@ def test_damage_that_keeps_the_size_and_time_never_ends_the_process(tmp_path, da
     with pytest.warns(UserWarning, match=r"3\.jpg is unusable"):
         (batch,) = loader
     assert batch.padding.tolist() == [n == 3 for n in range(6)]
-    assert_same(batch.images[5].cpu().numpy(), by_pillow(tmp_path / "5.jpg"))
+    assert_close(batch.images[5].cpu().numpy(), tmp_path / "5.jpg")

@@ -211,3 +211,16 @@ def test_a_table_s_weights_stay_with_their_rows(folder):
 def test_bad_options_are_named(make, options):
     with pytest.raises(ValueError, match=f"`{next(iter(options))}`"):
         make(**options)
+
+
+@pytest.mark.parametrize(("given", "kept"), [("", "32"), ("1", "1")])
+def test_the_gpu_gets_more_queues_unless_the_user_has_chosen(given, kept):
+    program = """
+import os, sys
+name = "CUDA_DEVICE_MAX_CONNECTIONS"
+os.environ.pop(name, None)
+os.environ.update({name: sys.argv[1]} if sys.argv[1] else {})
+import dali_norm.pipelines
+print(os.environ[name])
+"""
+    assert python("-c", program, given).strip() == kept

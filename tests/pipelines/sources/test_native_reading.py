@@ -150,7 +150,8 @@ def test_masks_of_every_kind(tmp_path, no_python, mask_ids, listed, device):
     ("most", "options", "dtype"),
     [
         (127, {}, types.INT8), (255, {}, types.INT16), (255, {"mask_ids": {255: -100}}, types.INT8),
-        (1, {"mask_fill": 255}, types.INT16), (40_000, {}, types.INT32), (1, {"scan": False}, types.INT32),
+        (1, {"mask_fill": 255}, types.INT16), (40_000, {}, types.INT32),
+        (1, {"scan": False}, types.INT32),
     ],
 )  # fmt: skip
 def test_a_mask_s_type_and_device(tmp_path, most, options, dtype, device):

@@ -52,8 +52,11 @@ def test_in_your_own_pipeline_two_decoders_give_the_pixels_of_one(folder):
 
 
 @pytest.mark.gpu
-def test_only_subsampled_files_are_inexact(folder):
-    for path, ours in dp.Recipe(dp.Decode(exact=False, hardware_share=0)).run(folder, device="gpu"):
+@pytest.mark.parametrize("share", [None, 0])
+def test_only_subsampled_files_are_inexact(folder, share):
+    for path, ours in dp.Recipe(dp.Decode(exact=False, hardware_share=share)).run(
+        folder, device="gpu"
+    ):
         error = np.abs(ours - np.array(Image.open(path), int)).max()
         if "-0-" in path or "blocks" in path:
             assert (error <= 4) == ("-0-" in path), path

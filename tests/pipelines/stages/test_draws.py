@@ -1,17 +1,24 @@
 """The plugin's random operators give the values of DALI's, so that a seed means one thing."""
 
+import dali_norm.pipelines as dp
 import numpy as np
 import pytest
-from dali_norm.pipelines.stages import draws
-from nvidia.dali import Pipeline, fn
+from dali_norm.pipelines.stages import crops, draws
+from dali_norm.pipelines.stages.maps import Extents
+from nvidia.dali import Pipeline, fn, types
+
+CROPS = dp.RandomCrop(22, padding=(1, 2, 3, 4)), dp.RandomCrop((30, 40), 1, pad_if_needed=True)
 
 
 def drawn():
     with Pipeline(50, 1, None, seed=3) as pipeline:
+        sides = fn.cast(draws.drawn_from(range(20, 50), 2), dtype=types.INT64)
         pipeline.set_outputs(
             draws.batch_share(0.2),
             draws.batch_share(3.0),
             draws.uniform(25),
+            draws.uniform(3, in_double=True),
+            *(crop.draw_for(Extents(sides, "HW"))["start"] for crop in CROPS),
             *(draws.coin_flip(probability) for probability in (0, 0.3, 1)),
             draws.looked_up(draws.drawn_from([2, 0, 1], 2), [0.5, -2, 7]),
         )
@@ -21,7 +28,8 @@ def drawn():
 
 def test_without_the_plugin_dali_draws_the_same(monkeypatch):
     expected = drawn()
-    monkeypatch.setattr(draws, "has_plugin", lambda: False)
+    for module in draws, crops:
+        monkeypatch.setattr(module, "has_plugin", lambda: False)
     monkeypatch.delattr(fn.plugin, "norm_stages")
     np.testing.assert_equal(drawn(), expected)
 
