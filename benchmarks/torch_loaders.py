@@ -31,17 +31,14 @@ class _Files(torch.utils.data.Dataset):
 
 
 def batches_of(work: Work, root: Path, batch_size: int, workers: int, device: str) -> Iterator[Any]:
-    def finished(x: torch.Tensor, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        return work.finish(x), y.long()
-
-    data, collate = _Files(root, work), torch.utils.data.default_collate
+    data = _Files(root, work)
     # One long epoch, so that the workers never wait for the next.
     sampler = torch.utils.data.RandomSampler(data, num_samples=10**8)
     for batch in torch.utils.data.DataLoader(
-        data, batch_size, sampler=sampler, num_workers=workers, pin_memory=device == "gpu",
-        collate_fn=collate if device == "gpu" else lambda samples: finished(*collate(samples)),
-    ):  # fmt: skip
-        yield finished(*(x.cuda(non_blocking=True) for x in batch)) if device == "gpu" else batch
+        data, batch_size, sampler=sampler, num_workers=workers, pin_memory=device == "gpu"
+    ):
+        x, y = (x.cuda(non_blocking=True) if device == "gpu" else x for x in batch)
+        yield work.finish(x), y.long()
 
 
 def _mask_of(path: Path, suffix: str) -> Path:

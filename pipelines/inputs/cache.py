@@ -71,6 +71,7 @@ class SampleCache:
 
     Attributes:
         holds: A flag for each sample.
+        is_full: Whether a sample has found no room.
     """
 
     def __init__(
@@ -90,7 +91,7 @@ class SampleCache:
             n: np.zeros((len(is_needed), 1 + len(s.layout)), np.int64) for n, s in specs.items()
         }
         self._sizes = {name: spec.numpy_dtype.itemsize for name, spec in specs.items()}
-        self._is_refused = np.zeros(len(is_needed), bool)
+        self._is_refused, self.is_full = np.zeros(len(is_needed), bool), False
         self._arenas = {
             s.device: _Arena(gpu if s.device == "gpu" else None) for s in specs.values()
         }
@@ -132,7 +133,7 @@ class SampleCache:
         sizes = {name: math.prod(shape) * self._sizes[name] for name, shape in shapes.items()}
         addresses = self._taken(sizes) if sum(sizes.values()) <= self._room else {}
         if not addresses or not all(addresses.values()):
-            self._is_refused[index] = True
+            self._is_refused[index] = self.is_full = True
             return False
         self._room -= sum(sizes.values())
         for name, address in addresses.items():

@@ -50,6 +50,11 @@ class Load:
     failed: dict[int, Skipped] = field(default_factory=dict)
     error: Exception | None = None
 
+    def decompress(self) -> None:
+        """A thread that is given this keeps all that the requests point to alive."""
+        assert self.decompression is not None
+        self.decompression.run()
+
     def fills_cache(self) -> bool:
         return bool(self.places) and bool(self.places[IMAGE][~self.is_cached, 0].any())
 
@@ -156,7 +161,7 @@ class Prefetcher:
         calls = self._looks(load, np.flatnonzero(needs_look & ~load.is_cached).tolist())
         if any(len(positions) for _, positions in chosen):
             load.decompression = work = Decompression(chosen, self._spare)
-            calls += [work.run] * min(self._threads.count, work.count)
+            calls += [load.decompress] * min(self._threads.count, work.count)
         return calls
 
     def _name_files(self, load: Load, name: str) -> None:

@@ -11,6 +11,7 @@ from nvidia.dali.data_node import DataNode
 from nvidia.dali.pipeline import OperatorConcurrency, StreamPolicy
 from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
+from ..devices import release_unused_memory
 from ..inputs.prefetch import Load, Supply
 from ..inputs.step import InputStep, is_about_a_file
 from ..sources.fields import IMAGE
@@ -57,7 +58,7 @@ class Stream:
 
     def __init__(self, job: Job, checkpoint: bytes = b"") -> None:
         self.job, self.checkpoint, self._delivered = job, checkpoint, 0
-        self._decoding_gpu = job.device_id
+        self._decoding_gpu, self._has_filled = job.device_id, False
         self._make_pipeline()
 
     def _make_pipeline(self) -> None:
@@ -138,7 +139,16 @@ class Stream:
             self._restart()
         else:
             self._pipeline.schedule_run()
+        self._release_after_filling(load)
         return Delivery(load, outputs)
+
+    def _release_after_filling(self, load: Load) -> None:
+        """Samples on their way to the cache may be far larger than the batches after them."""
+        cache, fills = self.job.supply.cache, load.fills_cache()
+        self._has_filled |= fills
+        if cache and self._has_filled and (cache.is_complete or (cache.is_full and not fills)):
+            release_unused_memory(self.job.plan.inputs[IMAGE].device)
+            self._has_filled = False
 
     def _recover(self, load: Load, error: Exception, attempt: int) -> None:
         """Starts anew if the input step can do better, or else raises the error's cause."""

@@ -35,6 +35,7 @@ class TileTaps {
     for (Footprint &footprint : footprints) footprint.first -= covered.first;
   }
 
+  int64_t most() const { return stride_; }
   const Weight *weights_at(int position) const { return &weights_[position * stride_]; }
 
   std::vector<Footprint> footprints;
@@ -87,12 +88,42 @@ void transpose(Rows<const T> from, int height, int width, int channels, Rows<T> 
            {reinterpret_cast<char *>(to.start), to.stride * size});
 }
 
+// With many taps, the RGB bytes under a footprint fill vectors as they lie. Returns whether they
+// do.
+bool shrink_across(Rows<const uint8_t> from, int height, const TileTaps<int> &taps,
+                   Rows<uint8_t> to) {
+  const int width = taps.footprints.size(), length = 3 * round_up<int64_t>(taps.most(), 8);
+  if (taps.most() < 12 || length > 3 * taps.covered.count) return false;
+  // A weight for each byte, padded with 0: at the front where it would pass the row's end.
+  std::vector<int> starts(width), weights(int64_t{width} * length);
+  for (int column = 0; column < width; ++column) {
+    auto [first, count] = taps.footprints[column];
+    starts[column] = std::min(3 * first, 3 * taps.covered.count - length);
+    int *own = &weights[int64_t{column} * length + 3 * first - starts[column]];
+    for (int byte = 0; byte < 3 * count; ++byte) own[byte] = taps.weights_at(column)[byte / 3];
+  }
+  vectorized([=, starts = starts.data(), weights = weights.data()](auto instructions) {
+    for (int row = 0; row < height; ++row) {
+      uint8_t *target = to[row];
+      for (int64_t column = 0; column < width; ++column) {
+        for (int sum : instructions.weighted_sums(from[row] + starts[column],
+                                                  weights + column * length, length))
+          *target++ = ByteArithmetic::rounded(ByteArithmetic::kStart + sum);
+      }
+    }
+  });
+  return true;
+}
+
 // Turns bands of rows on their side, where the pass is a vertical one, which vectorizes.
 template <typename Arithmetic, typename In>
 void resize_across(Arithmetic arithmetic, Rows<const In> from, int height, int channels,
                    const TileTaps<typename Arithmetic::Weight> &taps,
                    Rows<typename Arithmetic::Pixel> to) {
   using Pixel = typename Arithmetic::Pixel;
+  if constexpr (std::is_same_v<In, uint8_t>) {
+    if (channels == 3 && shrink_across(from, height, taps, to)) return;
+  }
   const int band = std::min(height, channels == 1 ? 64 : 32), width = taps.footprints.size();
   const int64_t stride = int64_t{band} * channels;
   std::vector<In> turned(taps.covered.count * stride);

@@ -33,6 +33,15 @@ struct Baseline {
     return size;
   }
 
+  // Each channel's sum of RGB bytes times their weights. `count` is a multiple of 24.
+  static std::array<int, 3> weighted_sums(const uint8_t *bytes, const int *weights, int count) {
+    std::array<int, 3> sums{};
+    for (int i = 0; i < count; i += 3) {
+      for (int channel : {0, 1, 2}) sums[channel] += bytes[i + channel] * weights[i + channel];
+    }
+    return sums;
+  }
+
   static void convert(const Half *source, float *target, int count) {
     for (int i = 0; i < count; ++i) target[i] = half_to_float(source[i]);
   }
@@ -51,6 +60,29 @@ struct Avx2 {
     }
   }
   static void finish_streaming() { _mm_sfence(); }
+
+  __attribute__((target("avx2"))) static std::array<int, 3> weighted_sums(const uint8_t *bytes,
+                                                                          const int *weights,
+                                                                          int count) {
+    __m256i lanes[3] = {};
+    for (int i = 0; i < count; i += 24) {
+      for (int part : {0, 1, 2}) {
+        __m256i levels = _mm256_cvtepu8_epi32(_mm_loadu_si64(bytes + i + 8 * part));
+        __m256i own = _mm256_loadu_si256(reinterpret_cast<const __m256i *>(weights + i + 8 * part));
+        lanes[part] = _mm256_add_epi32(lanes[part], _mm256_mullo_epi32(levels, own));
+      }
+    }
+    // At each place, the three vectors have three different channels.
+    auto [a, b, c] = lanes;
+    __m256i red = _mm256_blend_epi32(_mm256_blend_epi32(a, b, 0x92), c, 0x24);
+    __m256i green = _mm256_blend_epi32(_mm256_blend_epi32(a, b, 0x24), c, 0x49);
+    __m256i blue = _mm256_blend_epi32(_mm256_blend_epi32(a, b, 0x49), c, 0x92);
+    __m256i halves =
+        _mm256_hadd_epi32(_mm256_hadd_epi32(red, green), _mm256_hadd_epi32(blue, blue));
+    __m128i sums =
+        _mm_add_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+    return {_mm_extract_epi32(sums, 0), _mm_extract_epi32(sums, 1), _mm_extract_epi32(sums, 2)};
+  }
 
   // For each set of eight bits, the places of its ones: one in each byte.
   static constexpr auto kPlaces = [] {

@@ -9,7 +9,7 @@ import torch
 from dali_norm.pipelines.loading.schedule import Schedule
 from nvidia.dali import types
 
-from folders import assert_same, class_folders, two_ranks
+from folders import assert_same, class_folders, python, two_ranks
 
 
 @pytest.fixture(scope="module")
