@@ -58,9 +58,6 @@ class Load:
     def fills_cache(self) -> bool:
         return bool(self.places) and bool(self.places[IMAGE][~self.is_cached, 0].any())
 
-    def takes(self, route: Route) -> np.ndarray:
-        return self.routes == route
-
     def put(self, position: int, parts: Mapping[str, Part]) -> None:
         self.looked_at[position], self.routes[position] = parts, parts[IMAGE].route
         for name, part in parts.items():

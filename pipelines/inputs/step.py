@@ -16,12 +16,11 @@ from dali_norm.backends.library import has_plugin
 from ..sources.fields import IMAGE, LABEL, MASK
 from ..stages.decoders import Decode, Decoding, Read, on_device
 from ..stages.maps import Box, Extents
-from ..stages.refusals import with_parsable_headers
 from ..stages.stage import IS_PADDING, DataSpec, Stage, applies_as
-from . import cache, native
+from . import cache, decoding
 from .prefetch import Load, Prefetcher, Supply
 from .reader import SampleReader
-from .routes import Route, Routes, image_routes
+from .routes import Routes, image_routes
 from .specs import decoded_layout
 
 Nodes: TypeAlias = Mapping[str, DataNode]
@@ -83,7 +82,7 @@ class InputStep:
         trusts_stamps = self._reads and has_plugin() and image.encoded.is_path
         self.batches = Prefetcher(supply, self.reader, trusts_stamps)
         self._sources: dict[str, DataNode] = {}
-        self._caches_whole = False  # and else reads windows
+        self._caches_whole = False  # samples whole, of which it otherwise reads windows
 
     @property
     def has_completed_cache(self) -> bool:
@@ -140,58 +139,31 @@ class InputStep:
         if self._decoder is not None:
             return fields, [Read().apply(fields[IMAGE], image), self._images()]
         if self._reads and has_plugin():
-            return fields, [_encoded(self._requests(IMAGE))]
+            return fields, [decoding.encoded(self._requests(IMAGE))]
         return fields, [Read().apply(fields[IMAGE], image)] * self._reads
 
     def _values(self, name: str, requests: DataNode, box: Box | None = None) -> DataNode:
-        spec, inputs = self._decoded[name], [requests]
-        options: dict[str, Any] = {"dtype": spec.dtype, "layout": spec.layout}
-        if not has_plugin():
-            nothing = np.empty((0,) * len(spec.layout), spec.numpy_dtype)
+        spec = self._decoded[name]
+        if has_plugin():
+            ids = self._source.rules.masks.numbers() if name == MASK else {}
+            return decoding.values(requests, spec, ids, box)
+        nothing = np.empty((0,) * len(spec.layout), spec.numpy_dtype)
 
-            def values_of(load: Load) -> list[np.ndarray]:
-                flags = enumerate(load.is_cached)
-                return [nothing if flag else load.looked_at[n][name].memory for n, flag in flags]
+        def values_of(load: Load) -> list[np.ndarray]:
+            flags = enumerate(load.is_cached)
+            return [nothing if flag else load.looked_at[n][name].memory for n, flag in flags]
 
-            return on_device(self._node(values_of, **options), spec)
-        if name == MASK and (ids := self._source.rules.masks.numbers()):
-            options |= {"keys": list(ids), "ids": list(ids.values())}
-        if box is not None:
-            axes = [spec.layout.index(axis) for axis in box.axes]
-            options |= {"axes": axes, "sides": box.shape, "fill": int(box.fill(spec)[0])}
-            inputs.append(box.start)
-        return on_device(fn.plugin.norm_stages.read_values(*inputs, **options), spec)
+        return on_device(self._node(values_of, dtype=spec.dtype, layout=spec.layout), spec)
 
     def _images(self) -> DataNode:
-        requests = self._whole_requests(IMAGE)
-        decoders = [(Route.HARDWARE, self._by_hardware)] if self._routes.hardware_share else []
-        decoders += [(Route.DALI, self._by_dali)] if self._routes.has_dali else []
-        flags = [self._node(functools.partial(Load.takes, route=route)) for route, _ in decoders]
-        decoded = []
-        for _, decode in decoders:
-            chosen, requests = _dali.split(requests, is_chosen := flags.pop(0))
-            flags = [_dali.split(other, is_chosen)[1] for other in flags]
-            decoded.append((decode(chosen), is_chosen))
-        images = self._values(IMAGE, requests)
-        for own, is_chosen in reversed(decoded):
-            images = _dali.merge(own, images, is_chosen)
-        return images
-
-    @property
-    def _is_exact(self) -> bool:
-        return not isinstance(self._decoder, Decode) or self._decoder.exact
-
-    def _by_hardware(self, requests: DataNode) -> DataNode:
-        options = {"library": native.nvjpeg(), "exact": self._is_exact, "device": "mixed"}
-        return fn.plugin.norm_stages.decode_jpegs(_encoded(requests), requests, **options)
-
-    def _by_dali(self, requests: DataNode) -> DataNode:
-        spec, encoded = self._decoded[IMAGE], with_parsable_headers(_encoded(requests))
-        # The GPU's decoder is slow to start, and leaves PNG to the CPU anyway.
-        if spec.device == "cpu" or not spec.encoded.has_jpegs:
-            return on_device(fn.decoders.image(encoded, dtype=spec.dtype), spec)
-        options = {"hw_decoder_load": 0, "jpeg_fancy_upsampling": self._is_exact, "device": "mixed"}
-        return fn.decoders.image(encoded, dtype=spec.dtype, **options)
+        return decoding.images(
+            self._whole_requests(IMAGE),
+            self._decoded[IMAGE],
+            self._routes,
+            flags_for=lambda route: self._node(lambda load: load.routes == route),
+            exact=not isinstance(self._decoder, Decode) or self._decoder.exact,
+            the_rest=functools.partial(self._values, IMAGE),
+        )
 
     def cached(self, fields: Nodes, prepared: Callable[[], Nodes]) -> Nodes:
         """The cached fields. `prepared` makes them from `fields`, for the samples that are not."""
@@ -248,7 +220,3 @@ class InputStep:
         """Whether a new graph may do better on a batch that failed: the threads take over."""
         rows = load.rows[~load.is_cached].tolist()
         return self.reader.reconsider(rows, is_about_a_file(error))
-
-
-def _encoded(requests: DataNode) -> DataNode:
-    return fn.plugin.norm_stages.read_files(requests, few_threads=1)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from nvidia.dali import fn
 from nvidia.dali.data_node import DataNode
 
 from ..inputs.step import DECODED, InputStep, Nodes
 from ..sources.fields import IMAGE, MASK
 from ..stages.maps import RESAMPLE_LAYOUTS, Extents, GeometricStage, SpatialMap
 from ..stages.operators import Normalize
-from ..stages.stage import call_with_conditionals
+from ..stages.stage import call_with_conditionals, is_unchanged
 from .plan import Group, Plan, Step, cut, with_window_read
 
 
@@ -116,6 +117,9 @@ def build_on(inputs: InputStep, plan: Plan, unfused: bool) -> Graph:
     if inputs.cache is not None:
         first, groups = cut(groups, inputs.cache.steps - DECODED)
         decoded = {name: nodes[name] for name in inputs.cache.specs}
-        nodes = {**nodes, **inputs.cached(decoded, lambda: build(first, decoded, inputs).outputs)}
+        kept = inputs.cached(decoded, lambda: build(first, decoded, inputs).outputs)
+        # A user's Python function may write to its input.
+        is_safe = all(is_unchanged(step.stage) for step in plan.steps[inputs.cache.steps :])
+        nodes = {**nodes, **{name: x if is_safe else fn.copy(x) for name, x in kept.items()}}
     rest = build(groups, nodes, inputs, unfused)
     return Graph([*built, *rest.steps], rest.outputs)

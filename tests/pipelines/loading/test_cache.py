@@ -164,6 +164,19 @@ def test_it_holds_masks_and_the_small_photos(pairs, device):
     assert len(epoch(loader)) == FILES
 
 
+def test_a_stage_that_writes_to_its_input_does_not_reach_it(folder):
+    class Invert(dp.Stage):
+        def apply(self, x, spec):
+            return fn.python_function(
+                x, function=lambda x: np.invert(x, out=x), output_layouts="HWC"
+            )
+
+    loader = dp.Loader(folder, dp.Recipe(dp.Decode(), Invert()), cache="1MB", device="cpu")
+    first = epoch(loader)
+    for _ in range(3):
+        np.testing.assert_equal(epoch(loader), first)
+
+
 def test_a_costly_stage_that_adds_bytes_is_cached_only_if_there_is_room(folder):
     for size, steps in (FILES * IMAGE_BYTES, 2), ("1MB", 3):
         assert dp.Loader(folder, dp.standardize(), cache=size)._cache.steps == steps
