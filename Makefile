@@ -62,7 +62,8 @@ sanitize-cpu: $(VENV)/.tools
 		-C cmake.define.DALI_NORM_SANITIZE=ON -C install.strip=false
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0 DALI_PRELOAD_PLUGINS=$(CURDIR)/build/sanitized/dali_norm/libdali_norm.so \
-		$(BIN)/pytest -q --capture=sys -k plugin-cpu $(SANITIZED_TESTS)
+		$(BIN)/pytest -q --capture=sys -m "not gpu" -k "plugin-cpu or native" $(SANITIZED_TESTS) \
+		tests/pipelines/sources/test_native_reading.py
 
 # With DALI's memory pool off, each batch is an allocation of its own, whose ends are checked.
 sanitize-gpu: $(VENV)/.tools

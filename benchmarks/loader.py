@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import itertools
-import sys
 import tempfile
 from pathlib import Path
 
@@ -72,7 +71,6 @@ def main() -> None:
                 del batches  # ends its workers
         for job, root in zip(jobs, roots, strict=True):
             rows[job.title] = dali_rates(job, root, options) | rows[job.title]
-            print(job.title, rows[job.title], file=sys.stderr)
     name = torch.cuda.get_device_name() if device == "gpu" else "CPU"
     print_table(f"Samples a second; {name}, {workers} threads", rows)
 

@@ -18,7 +18,7 @@ from .._limits import loses_detail_in_float32
 from . import Format, UnusableFileError, open_format
 from .format import MASK_VIEW
 from .mask_ids import MaskIds, ids_of, is_small_number, narrowest_type
-from .packing import Packing
+from .packing import Codec, Packing
 
 OUT_OF_HANDLES = (errno.EMFILE, errno.ENFILE)
 # Generously, what decoding takes for each pixel.
@@ -40,6 +40,11 @@ class FileInfo(NamedTuple):
     orientation: int
     affine: tuple[float, ...] | None  # row by row
     packing: Packing | None
+
+    @property
+    def decoding(self) -> tuple[int, str, bool]:
+        """What decides who decodes it."""
+        return self.packing.codec if self.packing else Codec.NONE, self.dtype, self.dali_decodes
 
 
 def name_of(file: Stored) -> str:

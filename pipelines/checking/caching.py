@@ -29,22 +29,15 @@ def cache_row(
     def outputs(graph: Graph) -> list[DataNode]:
         return [graph.outputs[name] for name in names]
 
+    run = functools.partial(
+        Run, plan, source, outputs, indices=indices, batch_size=batch_size, seed=seed
+    )
     with contextlib.ExitStack() as stack:
         stack.callback(cache.clear)
         for _ in range(2):
-            runs = (
-                Run(
-                    plan,
-                    source,
-                    outputs,
-                    indices=indices,
-                    batch_size=batch_size,
-                    seed=seed,
-                    cache=own,
-                )
-                for own in (cache, None)
+            cached, plain = (
+                stack.enter_context(contextlib.closing(run(cache=own))) for own in (cache, None)
             )
-            cached, plain = (stack.enter_context(contextlib.closing(run)) for run in runs)
             for (files, got), (_, right) in zip(cached, plain, strict=True):
                 for name, x, y in zip(names, got.outputs, right.outputs, strict=True):
                     expect = functools.partial(_exactly, to_arrays(y))

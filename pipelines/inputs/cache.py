@@ -45,12 +45,8 @@ class _Arena:
         if size > self._left:
             if size > spare:
                 return 0
-            block = max(
-                min(
-                    max(self.size // 16, _LEAST_SAMPLES * size, _LEAST_BLOCK), share, _LARGEST_BLOCK
-                ),
-                size,
-            )
+            wanted = max(self.size // 16, _LEAST_SAMPLES * size, _LEAST_BLOCK)
+            block = max(min(wanted, share, _LARGEST_BLOCK), size)
             self._blocks.append(Block(block, self._gpu))
             self._next, self._left, self.size = self._blocks[-1].address, block, self.size + block
         self._next, self._left = self._next + size, self._left - size

@@ -1,9 +1,10 @@
 """The operators that turn requests into tensors, one for each route."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from nvidia.dali import fn
+from nvidia.dali import Pipeline, fn
 from nvidia.dali.data_node import DataNode
 
 from dali_norm import _dali
@@ -34,18 +35,24 @@ def values(
     return on_device(fn.plugin.norm_stages.read_values(*inputs, **options), spec)
 
 
-def _by_hardware(requests: DataNode, spec: DataSpec, exact: bool) -> DataNode:
+def _by_hardware(requests: DataNode, exact: bool) -> DataNode:
     options = {"library": native.nvjpeg(), "exact": exact, "device": "mixed"}
     return fn.plugin.norm_stages.decode_jpegs(encoded(requests), requests, **options)
 
 
-def _by_dali(requests: DataNode, spec: DataSpec, exact: bool) -> DataNode:
-    files = with_parsable_headers(encoded(requests))
+def _by_dali(requests: DataNode, exact: bool, spec: DataSpec, share: float) -> DataNode:
+    files, pipeline = with_parsable_headers(encoded(requests)), Pipeline.current()
     # The GPU's decoder is slow to start, and leaves PNG to the CPU anyway.
     if spec.device == "cpu" or not spec.encoded.has_jpegs:
         return on_device(fn.decoders.image(files, dtype=spec.dtype), spec)
     options = {"hw_decoder_load": 0, "jpeg_fancy_upsampling": exact, "device": "mixed"}
-    return fn.decoders.image(files, dtype=spec.dtype, **options)
+    decode = functools.partial(fn.decoders.image, dtype=spec.dtype, **options)
+    if share * pipeline.max_batch_size < 2 * pipeline.num_threads:
+        return decode(files)
+    # While one decoder waits for its last files, the other has the cores.
+    is_first = fn.plugin.norm_stages.decoder_lane(files, by_chroma=False)
+    first, second = map(decode, _dali.split(files, is_first))
+    return _dali.merge(first, second, is_first)
 
 
 def images(
@@ -57,13 +64,16 @@ def images(
     the_rest: Callable[[DataNode], DataNode],
 ) -> DataNode:
     """Each decoder takes its samples from those that are left, and `the_rest` the others."""
-    decoders = {Route.HARDWARE: _by_hardware} if routes.hardware_share else {}
-    decoders |= {Route.DALI: _by_dali} if routes.has_dali else {}
+    decoders: dict[Route, Callable[[DataNode, bool], DataNode]] = {}
+    if routes.hardware_share:
+        decoders[Route.HARDWARE] = _by_hardware
+    if routes.has_dali:
+        decoders[Route.DALI] = functools.partial(_by_dali, spec=spec, share=routes.dali_share)
     flags, decoded = list(map(flags_for, decoders)), []
     for decode in decoders.values():
         chosen, requests = _dali.split(requests, is_chosen := flags.pop(0))
         flags = [_dali.split(other, is_chosen)[1] for other in flags]
-        decoded.append((decode(chosen, spec, exact), is_chosen))
+        decoded.append((decode(chosen, exact), is_chosen))
     merged = the_rest(requests)
     for own, is_chosen in reversed(decoded):
         merged = _dali.merge(own, merged, is_chosen)

@@ -35,7 +35,8 @@ class Routes(NamedTuple):
     dtype: np.dtype | None
     is_mask: bool = False
     has_dali: bool = False
-    hardware_share: float = 0
+    hardware_share: float = 0  # of the files that it can decode
+    dali_share: float = 0  # of all the files, roughly
 
     def of(self, requests: np.ndarray, rows: np.ndarray) -> np.ndarray:
         table = _table(self, has_plugin())
@@ -59,8 +60,9 @@ class Routes(NamedTuple):
         return Route.DALI if dali_decodes and self.has_dali else Route.PYTHON
 
 
-@functools.cache
+@functools.lru_cache
 def _table(routes: Routes, has_plugin: bool) -> np.ndarray:
+    """`of_one` for all its arguments."""
     cases = itertools.product(Codec, TYPES, (False, True), (False, True))
     return np.reshape([routes.of_one(*case) for case in cases], (len(Codec), len(TYPES), 2, 2))
 
@@ -83,8 +85,15 @@ def image_routes(
     if gpu is not None and has_baseline and output.dtype == types.UINT8:
         share = hardware_share_for(decoder.hardware_share, gpu)
     routes = routes._replace(has_dali=True, hardware_share=share)
-    taken = (
-        routes.of_one(codec, np.dtype(dtype), by_dali, share == 1)
-        for codec, dtype, by_dali in decodings
+
+    def is_dalis(decoding: tuple[int, str, bool], is_in_share: bool) -> bool:
+        codec, dtype, by_dali = decoding
+        return routes.of_one(codec, np.dtype(dtype), by_dali, is_in_share) == Route.DALI
+
+    typical = [
+        [is_dalis(info.decoding, flag) for flag in (True, False)] for info in contents.typical
+    ]
+    return routes._replace(
+        has_dali=any(is_dalis(decoding, share == 1) for decoding in decodings),
+        dali_share=float(np.mean(typical, axis=0) @ [share, 1 - share]),
     )
-    return routes._replace(has_dali=Route.DALI in taken)

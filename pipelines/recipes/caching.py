@@ -59,7 +59,8 @@ def cache_for(
             "expected Decode, DecodeBands or DecodeArray first, with its own apply()."
         )
     # Half the room, so that masks and files larger than the usual still fit.
-    count = cached_steps(plan, source.contents.some_shapes, capacity / is_needed.sum() / 2)
+    shapes = [info.shape for info in source.contents.typical]
+    count = cached_steps(plan, shapes, capacity / is_needed.sum() / 2)
     steps, outputs = plan.steps[DECODED:count], plan.steps[count - 1].outputs
 
     def shape_after(field: str, shape: Shape) -> Shape:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from nvidia.dali import types
 
-from dali_norm._formats.packing import Codec
 from dali_norm._formats.reading import FileInfo
 
 from ..terminal import printable
@@ -53,13 +52,9 @@ class Contents:
         self.mask_dtype = max(id_types, default=np.dtype("int32"))
         self.dtype = kind.dtype_for(set(self.dtypes))
         self.needs_numpy = not all(info.dali_decodes for info, _ in images)
-        # Of each kind of image: how the plugin reads it, its type, and whether DALI can.
-        self.decodings = {
-            (i.packing.codec if i.packing else Codec.NONE, i.dtype, i.dali_decodes)
-            for i, _ in images
-        }
+        self.decodings = {info.decoding for info, _ in images}
         some = (scan[IMAGE].infos[rows[index]] for index in spread(len(rows), _SOME_FILES))
-        self.some_shapes = [info.shape for info in some if info] or [i.shape for i, _ in images]
+        self.typical = list(filter(None, some)) or [info for info, _ in images]
         most_values = max((math.prod(info.shape) for info, _ in images), default=1)
         self.most_pixels = -(-most_values // kind.values_per_pixel)
 

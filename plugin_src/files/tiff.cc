@@ -89,6 +89,8 @@ bool read_tiles(const Tiff &tiff, void *page, std::span<char> output) {
            planes = tiff.tiles(page) / (across * down);
   if (static_cast<unsigned __int128>(planes * pixel) * height * width != output.size())
     return false;
+  if (rows * columns * pixel > std::max<uint64_t>(4 * output.size(), 64 << 20))
+    return false;  // damage
   std::vector<char> tile(rows * columns * pixel);
   for (uint64_t index = 0; index < planes * down * across; ++index) {
     if (tiff.read_tile(page, index, tile.data(), tile.size()) != std::ssize(tile)) return false;

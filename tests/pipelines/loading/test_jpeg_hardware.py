@@ -64,6 +64,17 @@ def test_resuming_at_a_short_batch_changes_no_pixel(folder, share):
         assert a.images.equal(b.images)
 
 
+def test_many_progressive_files_are_shared_between_two_decoders(tmp_path):
+    files = {f"{n:02}.jpg": jpeg(photo(40 + n, 30), progressive=n % 4 > 0) for n in range(40)}
+    data = dp.Folder(write(tmp_path, files))
+    one, two = (
+        dp.Loader(data, dp.validation(16), batch_size=32, num_threads=threads, device="gpu")
+        for threads in (16, 2)
+    )
+    for a, b in zip(one, two, strict=True):
+        assert a.images.equal(b.images)
+
+
 def test_where_it_does_not_start_dali_decodes(folder):
     program = """
 import sys, warnings, dali_norm.pipelines as dp
