@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from nvidia.dali import Pipeline, fn
+from nvidia.dali import Pipeline, fn, types
 from nvidia.dali.data_node import DataNode
 
 from dali_norm import _dali
@@ -15,6 +15,9 @@ from ..stages.refusals import with_parsable_headers
 from ..stages.stage import DataSpec
 from . import native
 from .routes import Route, Routes
+
+# Twice for each thread. DALI's 8 MB would make its pool of pinned memory grow by 512 MB at a time.
+_PINNED_BYTES = 2 << 20
 
 
 def encoded(requests: DataNode) -> DataNode:
@@ -35,9 +38,10 @@ def values(
     return on_device(fn.plugin.norm_stages.read_values(*inputs, **options), spec)
 
 
-def _by_hardware(requests: DataNode, exact: bool) -> DataNode:
+def _by_hardware(requests: DataNode, exact: bool, spec: DataSpec) -> DataNode:
     options = {"library": native.nvjpeg(), "exact": exact, "device": "mixed"}
-    return fn.plugin.norm_stages.decode_jpegs(encoded(requests), requests, **options)
+    x = fn.plugin.norm_stages.decode_jpegs(encoded(requests), requests, **options)
+    return x if spec.dtype == types.UINT8 else x * types.Constant(257).uint16()
 
 
 def _by_dali(requests: DataNode, exact: bool, spec: DataSpec, share: float) -> DataNode:
@@ -46,7 +50,9 @@ def _by_dali(requests: DataNode, exact: bool, spec: DataSpec, share: float) -> D
     if spec.device == "cpu" or not spec.encoded.has_jpegs:
         return on_device(fn.decoders.image(files, dtype=spec.dtype), spec)
     options = {"hw_decoder_load": 0, "jpeg_fancy_upsampling": exact, "device": "mixed"}
-    decode = functools.partial(fn.decoders.image, dtype=spec.dtype, **options)
+    decode = functools.partial(
+        fn.decoders.image, dtype=spec.dtype, host_memory_padding=_PINNED_BYTES, **options
+    )
     if share * pipeline.max_batch_size < 2 * pipeline.num_threads:
         return decode(files)
     # While one decoder waits for its last files, the other has the cores.
@@ -66,7 +72,7 @@ def images(
     """Each decoder takes its samples from those that are left, and `the_rest` the others."""
     decoders: dict[Route, Callable[[DataNode, bool], DataNode]] = {}
     if routes.hardware_share:
-        decoders[Route.HARDWARE] = _by_hardware
+        decoders[Route.HARDWARE] = functools.partial(_by_hardware, spec=spec)
     if routes.has_dali:
         decoders[Route.DALI] = functools.partial(_by_dali, spec=spec, share=routes.dali_share)
     flags, decoded = list(map(flags_for, decoders)), []

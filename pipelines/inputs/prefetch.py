@@ -21,6 +21,7 @@ from .routes import Route
 from .threads import Tasks, Threads
 
 _MOST_STAND_INS = 64
+_MOST_PIXELS_AHEAD = 400_000_000  # so that large volumes take a gigabyte or two
 
 
 class Order(NamedTuple):
@@ -91,6 +92,8 @@ class Prefetcher:
         self._loads: dict[int, Load | None] = {}
         self._under_way: dict[int, Tasks] = {}
         self._spare: list[np.ndarray] = []
+        fitting = _MOST_PIXELS_AHEAD // self._source.contents.most_pixels
+        self._samples_ahead = max(min(threads, fitting), 1)
 
     def load(self, number: int) -> Load | None:
         """Waits for that batch, and starts on enough of the next to keep the threads busy."""
@@ -98,7 +101,7 @@ class Prefetcher:
             return self._loads[number]
         if (load := self._begun(number)) is None:
             return None
-        for ahead in range(-(-self._threads.count // len(load.rows))):
+        for ahead in range(-(-self._samples_ahead // len(load.rows))):
             self._begun(number + 1 + ahead)
         load.error = self._under_way.pop(number).first_error()
         try:
@@ -145,10 +148,8 @@ class Prefetcher:
             if self._trusts_stamps:
                 self._name_files(load, name)
         if MASK in routes:
-            axes, (images, masks) = (
-                self._reader.mask_axes,
-                (r["shape"] for r in load.requests.values()),
-            )
+            axes = self._reader.mask_axes
+            images, masks = (load.requests[name]["shape"] for name in (IMAGE, MASK))
             needs_look |= (images[:, axes] != masks[:, : len(axes)]).any(axis=1)
         is_plain, load.routes = ~needs_look & ~load.is_cached, routes[IMAGE]
         chosen = [

@@ -63,13 +63,9 @@ class SampleReader:
         return parts
 
     def _part(self, field: str, row: int) -> Part:
-        scan, file, rows = (
-            self._source.scan[field],
-            self._source.stored(field, row),
-            np.array([row]),
-        )
+        file, rows = self._source.stored(field, row), np.array([row])
         self._record(field, row, file)
-        request = scan.requests(rows)
+        request = self._source.scan[field].requests(rows)
         (route,) = self.routes[field].of(request, rows)
         is_path = isinstance(file, str)
         memory = np.frombuffer(os.fsencode(file) + b"\0" * is_path, np.uint8)

@@ -6,7 +6,6 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from nvidia.dali import types
 
 from dali_norm._formats.packing import Codec
 from dali_norm.backends.library import has_plugin
@@ -50,13 +49,13 @@ class Routes(NamedTuple):
             return Route.DALI
         if not has_plugin():
             return Route.PYTHON
-        if dtype == self.dtype or self.is_mask or (self.dtype == np.float32):
+        if codec == Codec.BASELINE_JPEG and self.hardware_share and is_in_share:
+            return Route.HARDWARE
+        if self.is_mask or self.dtype in (dtype, np.float32):
             if codec == Codec.RAW:
                 return Route.VALUES
             if native.codec_libraries()[codec]:
                 return Route.COMPRESSED
-            if codec == Codec.BASELINE_JPEG and self.hardware_share and is_in_share:
-                return Route.HARDWARE
         return Route.DALI if dali_decodes and self.has_dali else Route.PYTHON
 
 
@@ -82,7 +81,7 @@ def image_routes(
         decodings |= {(Codec.BASELINE_JPEG, "uint8", True), (Codec.NONE, "uint8", True)}
     has_baseline = any(codec == Codec.BASELINE_JPEG for codec, *_ in decodings)
     share = 0.0
-    if gpu is not None and has_baseline and output.dtype == types.UINT8:
+    if gpu is not None and has_baseline:
         share = hardware_share_for(decoder.hardware_share, gpu)
     routes = routes._replace(has_dali=True, hardware_share=share)
 

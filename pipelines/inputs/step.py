@@ -82,7 +82,7 @@ class InputStep:
         trusts_stamps = self._reads and has_plugin() and image.encoded.is_path
         self.batches = Prefetcher(supply, self.reader, trusts_stamps)
         self._sources: dict[str, DataNode] = {}
-        self._caches_whole = False  # samples whole, of which it otherwise reads windows
+        self.caches_whole = False  # samples whole, of which it otherwise reads windows
 
     @property
     def has_completed_cache(self) -> bool:
@@ -116,14 +116,14 @@ class InputStep:
             requests["shape"][load.places[name][:, 0] == 0] = 0
             return _as_words(requests)
 
-        return self._node(of_placed) if self._caches_whole else self._requests(name)
+        return self._node(of_placed) if self.caches_whole else self._requests(name)
 
     def build(self, with_windows: bool) -> tuple[dict[str, DataNode], list[DataNode]]:
         """The fields before any stage, and the image after each stage that is done here.
 
         DALI drops the nodes that lead to no output, and most graphs need only the last.
         """
-        self._caches_whole = with_windows and self.cache is not None and self.cache.steps == DECODED
+        self.caches_whole = with_windows and self.cache is not None and self.cache.steps == DECODED
         labels, source, image = self._source.label_array, self._source, self._specs[IMAGE]
 
         def files_of(load: Load) -> list[np.ndarray]:
@@ -191,7 +191,7 @@ class InputStep:
 
     def extents(self) -> Extents:
         """Of the decoded images."""
-        layout, is_whole = self._decoded[IMAGE].layout, self._caches_whole
+        layout, is_whole = self._decoded[IMAGE].layout, self.caches_whole
 
         def shapes_of(load: Load) -> np.ndarray:
             shapes = load.requests[IMAGE]["shape"][:, : len(layout)]
@@ -211,7 +211,7 @@ class InputStep:
         def cut() -> Nodes:
             return {name: box.cut_from(whole[name], spec) for name, spec in self._decoded.items()}
 
-        if not self._caches_whole:
+        if not self.caches_whole:
             return read()
         has_place = self._node(lambda load: load.places[IMAGE][:, 0] != 0)
         return _dali.branches(has_place, cut, read, box.start, *whole.values(), *requests.values())

@@ -143,10 +143,12 @@ class Stream:
         return Delivery(load, outputs)
 
     def _release_after_filling(self, load: Load) -> None:
-        """Samples on their way to the cache may be far larger than the batches after them."""
+        """Once DALI's pools hold more than the later batches need. They would grow back larger."""
         cache, fills = self.job.supply.cache, load.fills_cache()
         self._has_filled |= fills
-        if cache and self._has_filled and (cache.is_complete or (cache.is_full and not fills)):
+        if cache is None or not self._has_filled:
+            return
+        if cache.is_complete or (cache.is_full and not fills and self.inputs.caches_whole):
             release_unused_memory(self.job.plan.inputs[IMAGE].device)
             self._has_filled = False
 

@@ -64,6 +64,12 @@ def test_resuming_at_a_short_batch_changes_no_pixel(folder, share):
         assert a.images.equal(b.images)
 
 
+def test_16_bits(folder):
+    shallow = dict(IN_HARDWARE.run(folder, device="gpu"))
+    for path, deep in dp.Recipe(dp.Decode(16, hardware_share=1)).run(folder, device="gpu"):
+        assert_same(deep, shallow[path].astype("u2") * 257)
+
+
 def test_many_progressive_files_are_shared_between_two_decoders(tmp_path):
     files = {f"{n:02}.jpg": jpeg(photo(40 + n, 30), progressive=n % 4 > 0) for n in range(40)}
     data = dp.Folder(write(tmp_path, files))

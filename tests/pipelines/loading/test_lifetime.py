@@ -45,13 +45,12 @@ def in_use():
     host = int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
     return host, -torch.cuda.mem_get_info()[0] if device == "gpu" else 0
 data = dp.Folder(root + "/x", masks=root + "/y").subset(np.arange(384) % 12)
-sizes = []
-for cache, epochs in (None, 50), ("200MB", 50):
-    with dp.Loader(data, dp.train(8), batch_size=16, cache=cache, device=device) as loader:
-        for epoch in range(epochs):
-            for batch in loader:
-                pass
-            sizes.append(in_use())
+sizes, options = [], {"shuffle": False, "cache": int(sys.argv[3]) or None, "device": device}
+with dp.Loader(data, dp.train(8), batch_size=12, **options) as loader:
+    for epoch in range(50):
+        for batch in loader:
+            pass
+        sizes.append(in_use())
 print(json.dumps(sizes))
 """
 
@@ -63,13 +62,13 @@ def test_memory_is_flat_and_grows_by_the_cache_s_size(tmp_path, device):
         image = Image.new("RGB", sides, "red")
         saved = encoded(image, "PNG" if n == 0 else "JPEG", progressive=n == 1)
         write(tmp_path, {f"x/{n}.jpg": saved, f"y/{n}.png": encoded(Image.new("L", sides, n))})
-    sizes = np.array(json.loads(python("-c", GROWTH, tmp_path, device))) / 1e6
-    plain, cached = sizes[:50], sizes[50:]
+    runs = (python("-c", GROWTH, tmp_path, device, size) for size in (0, 200_000_000))
+    plain, cached = (np.array(json.loads(run)) / 1e6 for run in runs)
     # DALI keeps about 1 kB of each batch on the GPU, and its pools grow by 64 MB.
     for run in plain, cached:
         assert (run[-1] - run[10:25].max(axis=0) < [15, 70]).all(), run
     growth = (cached[-1] - plain[-1])[int(device == "gpu")]
-    assert 120 < growth < 220, sizes
+    assert 120 < growth < 220, (plain, cached)
 
 
 INTERRUPTED = """
