@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..arguments import MOST_PIXELS
 from ..inputs.cache import SampleCache
 from ..inputs.step import DECODED, decoder_of
+from ..sources.contents import Contents
 from ..sources.fields import IMAGE, MASK
 from ..sources.source import Source
 from ..stages.crops import Crop
@@ -26,14 +28,21 @@ def _shape_after(steps: Sequence[Step], field: str, shape: Shape) -> Shape | Non
     return shape
 
 
-def cached_steps(plan: Plan, shapes: Sequence[Shape], bytes_each: float) -> int:
+def cached_steps(plan: Plan, contents: Contents, bytes_each: float) -> int:
     """Up to the last fixed step that makes the images smaller, or that is worth what it adds.
 
     A costly step is, if the cache has `bytes_each` to spare, or if only a part is used after it.
     """
 
+    def is_too_large(count: int) -> bool:
+        """A resize may stretch a thin image so far that only the crop fused with it can be made."""
+        shape = _shape_after(plan.steps[DECODED:count], IMAGE, contents.thinnest) or ()
+        sides = zip(plan.steps[count - 1].outputs[IMAGE].layout, shape, strict=False)
+        return math.prod(side for axis, side in sides if axis in "HW") > MOST_PIXELS
+
     def mean_size(count: int) -> float | None:
-        after = [_shape_after(plan.steps[DECODED:count], IMAGE, shape) for shape in shapes]
+        steps = plan.steps[DECODED:count]
+        after = [_shape_after(steps, IMAGE, info.shape) for info in contents.typical]
         values = [math.prod(shape) for shape in after if shape is not None]
         item_size = plan.steps[count - 1].outputs[IMAGE].numpy_dtype.itemsize
         return sum(values) / len(values) * item_size if values else None
@@ -42,6 +51,8 @@ def cached_steps(plan: Plan, shapes: Sequence[Shape], bytes_each: float) -> int:
     for count, step in enumerate(plan.steps[DECODED:], DECODED + 1):
         if (size := mean_size(count)) is None:
             break
+        if isinstance(step.stage, Resize) and is_too_large(count):
+            continue
         is_cut_later = any(isinstance(later.stage, Crop | Resize) for later in plan.steps[count:])
         is_affordable = size <= max(least, bytes_each) or is_cut_later
         if size < least or (is_affordable and step.stage.is_costly(step.spec)):
@@ -59,8 +70,7 @@ def cache_for(
             "expected Decode, DecodeBands or DecodeArray first, with its own apply()."
         )
     # Half the room, so that masks and files larger than the usual still fit.
-    shapes = [info.shape for info in source.contents.typical]
-    count = cached_steps(plan, shapes, capacity / is_needed.sum() / 2)
+    count = cached_steps(plan, source.contents, capacity / is_needed.sum() / 2)
     steps, outputs = plan.steps[DECODED:count], plan.steps[count - 1].outputs
 
     def shape_after(field: str, shape: Shape) -> Shape:

@@ -55,6 +55,8 @@ class Contents:
         self.decodings = {info.decoding for info, _ in images}
         some = (scan[IMAGE].infos[rows[index]] for index in spread(len(rows), _SOME_FILES))
         self.typical = list(filter(None, some)) or [info for info, _ in images]
+        shapes = (info.shape for info, _ in images)
+        self.thinnest = max(shapes, key=lambda own: max(own[:2]) / min(own[:2]), default=())
         most_values = max((math.prod(info.shape) for info, _ in images), default=1)
         self.most_pixels = -(-most_values // kind.values_per_pixel)
 

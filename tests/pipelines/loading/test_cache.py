@@ -177,6 +177,14 @@ def test_a_stage_that_writes_to_its_input_does_not_reach_it(folder):
         np.testing.assert_equal(epoch(loader), first)
 
 
+def test_a_thin_image_is_not_cached_after_a_resize_that_only_a_crop_makes_possible(tmp_path):
+    write(tmp_path, {"a.png": encoded(photo(400, 300)), "b.png": encoded(photo(3000, 1))})
+    data = dp.Files([tmp_path / "a.png"] * 299 + [tmp_path / "b.png"])
+    recipe = dp.Recipe(dp.Decode(), dp.Resize(256), dp.RandomCrop(8))
+    plain, cached = (dp.Loader(data, recipe, cache=cache) for cache in (None, "1GB"))
+    np.testing.assert_equal(epoch(cached), epoch(plain))
+
+
 def test_a_costly_stage_that_adds_bytes_is_cached_only_if_there_is_room(folder):
     for size, steps in (FILES * IMAGE_BYTES, 2), ("1MB", 3):
         assert dp.Loader(folder, dp.standardize(), cache=size)._cache.steps == steps
