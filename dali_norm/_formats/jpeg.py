@@ -120,12 +120,16 @@ class Jpeg(Picture):
     def _is_lossy(self) -> bool:
         return True
 
-    def plain_form(self) -> tuple[str, int] | None:
+    @functools.cached_property
+    def _is_plain(self) -> bool:
         try:
-            return ("uint8", 3) if _is_plain(self._data) else None
+            return _is_plain(self._data)
         except struct.error:  # a segment ends early
-            return None
+            return False
+
+    def plain_form(self) -> tuple[str, int] | None:
+        return ("uint8", 3) if self._is_plain else None
 
     def packing(self, view: str) -> Packing | None:
-        suits = view == self.plain_view and self.plain_form() and _suits_hardware(self._data)
+        suits = view == self.plain_view and self._is_plain and _suits_hardware(self._data)
         return Packing(Codec.BASELINE_JPEG) if suits else None

@@ -47,8 +47,8 @@ def check(
     With `cache`, a last row says whether the batches are the same with a cache of that size.
     """
     recipe, device = find_recipe(pipeline), choose_device(device, backend)
-    source = as_source(data, recipe.kind, progress=progress)
     cache_bytes = 0 if cache is None else bytes_in(cache)
+    source = as_source(data, recipe.kind, progress=progress)
     indices = spread(len(source), limit)
     if batch_size is None:
         batch_size = batch_size_for(source.contents.most_pixels * _REFERENCE_OVERHEAD, 8)
