@@ -35,8 +35,9 @@ file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS plugin_src/*.cu)
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS plugin_src/*.cc)
 add_library(dali_norm MODULE ${cuda_sources} ${host_sources})
 
-# To round as Pillow does.
-set_source_files_properties(plugin_src/cpu/resample.cc plugin_src/gpu/resample/plan.cc
+# To round as Pillow and NumPy do.
+set_source_files_properties(
+  plugin_src/cpu/resample.cc plugin_src/gpu/resample/plan.cc plugin_src/files/blocks.cc
   PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 set_source_files_properties(
   plugin_src/gpu/resample/resample.cu plugin_src/gpu/resample/any_type_kernel.cu

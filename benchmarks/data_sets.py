@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import tifffile
 from PIL import Image
@@ -91,3 +92,22 @@ def volumes_with_masks(root: Path, files: int) -> None:
 
     _write(root / "images", ".npy", save_scan, 4, files)
     _write(root / "masks", ".npy", save_mask, 4, files)
+
+
+def brain_scans(root: Path, cases: int) -> None:
+    """As BraTS keeps them: four .nii.gz of int16 and a mask for each case, on a ground of zeros."""
+    axes = np.ogrid[-77:78, -120:120, -120:120]
+
+    def within(*radii: float) -> np.ndarray:
+        return np.less(sum((axis / n) ** 2 for axis, n in zip(axes, radii, strict=True)), 1)
+
+    def save(index: int, path: Path) -> None:
+        case, part = divmod(index, 5)
+        if part < 4:
+            tissue = np.random.default_rng(index).integers(300, 700, (155, 240, 240), np.int16)
+            values = tissue * within(69, 85 + case, 69)
+        else:
+            values = np.roll(within(20, 25, 22).view(np.uint8), 5 * case, (0, 1, 2))
+        nibabel.save(nibabel.Nifti1Image(values, np.eye(4)), path)
+
+    _write(root, ".nii.gz", save, 20, 5 * cases)

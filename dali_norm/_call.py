@@ -9,7 +9,7 @@ import numpy as np
 from nvidia.dali import types
 
 from . import _arguments as check
-from ._varying import is_per_sample
+from ._varying import finite_flags, is_per_sample
 
 # The norms are `normalize` under other names.
 ROLES = {
@@ -75,9 +75,17 @@ class Call:
         return replace(self, options=self.options | replacements)
 
     def masked(self: _Call, mask: Any) -> _Call:
-        if isinstance(mask, str) and mask == "nonzero":
-            return self.with_options(nonzero=True)
-        return self.with_operands(check.elementwise("mask", mask, "'nonzero' or a DataNode"))
+        if isinstance(mask, str) and mask in ("nonzero", "finite"):
+            return self.with_options(**{mask: True})
+        expected = "'nonzero', 'finite' or a DataNode"
+        return self.with_operands(check.elementwise("mask", mask, expected))
+
+    def with_finite_mask(self: _Call, x: Any) -> _Call:
+        """No kernel knows mask="finite", so it becomes a mask that is made from `x`."""
+        options = dict(self.options)
+        if not options.pop("finite", False):
+            return self
+        return replace(self, options=options).with_operands({"mask": finite_flags(x)})
 
     def result(self, outputs: Sequence[Any]) -> Any:
         """What the operator returns: its one output, or a tuple of several."""

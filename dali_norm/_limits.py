@@ -1,6 +1,10 @@
 """What data the operators can hold."""
 
+from collections.abc import Iterator
+
 import numpy as np
+
+from ._slabs import slabs
 
 MAX_RANK = 6
 MOST_PERCENTILES = 8
@@ -10,16 +14,21 @@ _MOST_ROUNDING = 1e-3
 _NOISE = 1e-14
 
 
-def loses_detail_in_float32(values: np.ndarray) -> bool:
+def loses_detail_in_float32(values: np.ndarray, nodata: float = np.nan) -> bool:
     """Whether the values lie so far from zero that float32 blurs their differences."""
     if values.size == 0 or np.can_cast(values.dtype, np.float32):
         return False
+    in_order = values.ravel("K")
+
+    def parts() -> Iterator[np.ndarray]:
+        for part in map(in_order.__getitem__, slabs(in_order.shape)):
+            if (valid := part[np.isfinite(part) & (part != nodata)]).size:
+                yield valid
+
     with np.errstate(all="ignore"):
-        if values.dtype.kind == "f":
-            values = values[np.isfinite(values)]
-        if values.size == 0:
+        if not (extremes := [(part.min(), part.max()) for part in parts()]):
             return False
-        low, high = values.min(), values.max()
+        low, high = np.min(extremes), np.max(extremes)
         size = max(abs(float(low)), abs(float(high)))
         if values.dtype.kind != "f" and size <= 2**24:
             return False
@@ -29,5 +38,10 @@ def loses_detail_in_float32(values: np.ndarray) -> bool:
             return False
         if np.float32(low) == np.float32(high):
             return True
-        wide = values.astype(np.float64, copy=False)
-        return bool(np.abs(wide - wide.astype(np.float32)).max() > _MOST_ROUNDING * wide.std())
+        wide = (part.astype(np.float64) for part in parts())
+        counts, means, variances, roundings = np.transpose(
+            [(x.size, x.mean(), x.var(), np.abs(x - x.astype(np.float32)).max()) for x in wide]
+        )
+        offsets = means - np.average(means, weights=counts)
+        spread = np.sqrt(np.average(variances + offsets**2, weights=counts))
+        return bool(roundings.max() > _MOST_ROUNDING * spread)

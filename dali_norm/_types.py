@@ -26,7 +26,7 @@ Data = TypeVar("Data", bound=DataNode | list[DataNode] | DynamicData)
 DataType: TypeAlias = DALIDataType | DynamicType
 Varying: TypeAlias = DataNode | DynamicData  # a value for each sample
 Parameter: TypeAlias = ArrayLike | ScalarConstant | Varying
-Mask: TypeAlias = Varying | Literal["nonzero"]
+Mask: TypeAlias = Varying | Literal["nonzero", "finite"]
 Axes: TypeAlias = int | Sequence[int] | None
 Bounds: TypeAlias = tuple[float | None, float | None]
 Common: TypeAlias = str | bool | int | Sequence[int] | None  # the values of DALI's own keywords

@@ -32,6 +32,14 @@ def device_of(value: Any) -> str:
     return getattr(value.device, "device_type", value.device)
 
 
+def finite_flags(x: Any) -> Any:
+    if isinstance(x, PerSample):
+        return PerSample(map(np.isfinite, x.values))
+    # DALI has no arithmetic in float16.
+    x = (sys.modules[DYNAMIC_MODULE] if is_dynamic(x) else fn).cast(x, dtype=types.FLOAT)
+    return x - x == 0
+
+
 def _joined_for_the_reference(name: str, items: Sequence[Any]) -> PerSample:
     own = [item for item in items if is_per_sample(item)]
     size = next(len(item.values) for item in own if isinstance(item, PerSample))

@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -62,3 +62,35 @@ def require_box_ranges(scale: Range, ratio: Range) -> None:
             raise ValueError(f"`{name}` is {pair!r}; expected (low, high), neither negative.")
     if ratio[0] == 0:
         raise ValueError(f"`ratio` is {ratio!r}; expected positive numbers.")
+
+
+def range_of(name: str, value: object, most: float = 1e30) -> Range:
+    """A number stands for as much in either direction."""
+    pair: Any = (-value, value) if isinstance(value, numbers.Real) else value
+    if not is_range(pair, -most, most):
+        bound = f", within {most:g} of 0" * (most < 1e30)
+        raise ValueError(
+            f"`{name}` is {value!r}; expected a number of 0 or more, or (low, high){bound}."
+        )
+    return pair[0], pair[1]
+
+
+def amounts_of(name: str, value: object, most: float = 1e30) -> Range:
+    """A number stands for itself."""
+    pair: Any = (value, value) if isinstance(value, numbers.Real) else value
+    if not is_range(pair, 0, most):
+        bound = f" to {most:g}" if most < 1e30 else " on"
+        raise ValueError(f"`{name}` is {value!r}; expected a number or (low, high), from 0{bound}.")
+    return pair[0], pair[1]
+
+
+def per_spatial_axis(name: str, value: object, least: int, most: int, axes: str = "") -> list[int]:
+    """One integer, or one for each of two or three axes: those of `axes`, once they are known."""
+    given = np.array(value, object)
+    are_whole = all(isinstance(n, numbers.Integral) and least <= int(n) <= most for n in given.flat)
+    if not are_whole or given.shape not in [(), *([(len(axes),)] if axes else [(2,), (3,)])]:
+        raise ValueError(
+            f"`{name}` is {value!r}; expected an integer from {least} to {most}, or one for each "
+            + (f"of the data's spatial axes, {axes}." if axes else "spatial axis.")
+        )
+    return list(map(int, np.broadcast_to(given, len(axes) or given.size)))

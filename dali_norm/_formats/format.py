@@ -4,11 +4,13 @@ import re
 from typing import BinaryIO, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._limits import MAX_RANK
 from .packing import Packing
 
 MASK_VIEW = "mask"
+OPEN_AXES = "?"  # the file could as well be slices as channels
 
 
 class UnusableFileError(ValueError):
@@ -56,8 +58,27 @@ class Format:
 
     @property
     def affine(self) -> np.ndarray | None:
-        """From a voxel's indices to its place in the world, if the file says."""
+        """From a voxel's indices to the world, if the file says. It may be singular."""
         return None
+
+    @property
+    def nodata(self) -> float | None:
+        """The value that the file marks as no-data, which may be NaN."""
+        return None
+
+    def missing(self, view: str) -> np.ndarray | None:
+        """Flags for the values of a view that the file does not store, if there are any."""
+        return None
+
+    @property
+    def axes(self) -> str:
+        """The layout of `array`, as far as the file declares one."""
+        return ""
+
+    @property
+    def has_unit_axis(self) -> bool:
+        """Whether it stores an axis for one channel, which `array` leaves out."""
+        return False
 
     def image(self) -> np.ndarray:
         """Upright RGB in HWC, over the whole range of uint8 or uint16."""
@@ -76,6 +97,16 @@ class Format:
     def channels(self) -> int | None:
         """How many channels `array` has, if the format says."""
         return None
+
+
+def as_stored(number: float, dtype: np.dtype) -> float:
+    """What a file of that type holds where that number was written to it."""
+    with np.errstate(over="ignore"):
+        return float(dtype.type(number)) if dtype.kind == "f" else number
+
+
+def is_placed(affine: ArrayLike | None) -> bool:
+    return affine is not None and np.linalg.matrix_rank(np.reshape(affine, (4, 4))[:3, :3]) == 3
 
 
 def refuse_unless_numbers(shape: tuple[int, ...], dtype: np.dtype) -> None:

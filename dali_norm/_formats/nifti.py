@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .format import MASK_VIEW, Format, StoredMask, UnusableFileError, refuse_unless_numbers
+from .format import MASK_VIEW, Format, UnusableFileError, refuse_unless_numbers
 from .packing import Codec, Packing, packing_of
 
 _GZIP = b"\x1f\x8b"
@@ -44,32 +44,51 @@ class Nifti(Format):
     @property
     def affine(self) -> np.ndarray | None:
         header, affine = self._volume.header, self._volume.affine
-        is_given = (header["sform_code"] or header["qform_code"]) and np.isfinite(affine).all()
-        return affine if is_given and np.linalg.matrix_rank(affine[:3, :3]) == 3 else None
+        if not (header["sform_code"] or header["qform_code"]):
+            return None
+        return affine if np.isfinite(affine).all() else np.zeros((4, 4))
+
+    @property
+    def axes(self) -> str:
+        return "CDHW" if self.channels() > 1 else "DHW"[-len(self.extents) :]
+
+    @property
+    def has_unit_axis(self) -> bool:
+        return len(self.extents) > 3 and self.channels() == 1
 
     @functools.cached_property
-    def _values(self) -> np.ndarray:
-        values = np.asarray(self._volume.dataobj)
+    def _stored(self) -> np.ndarray:
+        values = np.asarray(self._volume.dataobj.get_unscaled())
         while self._stream.read(1 << 20):  # gzip verifies its checksum at the end
             pass
         return values
 
-    def packing(self, view: str) -> Packing | None:
-        stored, codec = self._volume.dataobj, Codec.RAW if self._stream is self.file else Codec.GZIP
-        if (stored.slope, stored.inter) != (1, 0):
-            return None
-        values = self.mask().values if view == MASK_VIEW else self.array()
-        return packing_of(values, self._values, codec, stored.offset)
-
-    def array(self) -> np.ndarray:
-        if (values := self._values).ndim <= 3:
+    @property
+    def _unscaled(self) -> np.ndarray:
+        if (values := self._stored).ndim <= 3:
             return values
         # A vector for each voxel is stored on the fifth axis, after a fourth of extent 1.
-        return np.moveaxis(values.reshape(*values.shape[:3], -1), 3, 0)
+        channels = np.moveaxis(values.reshape(*values.shape[:3], -1), 3, 0)
+        return channels[0] if self.has_unit_axis else channels
 
-    def mask(self) -> StoredMask:
-        values = self.array()
-        return StoredMask(values[0] if values.ndim == 4 and len(values) == 1 else values)
+    @property
+    def _scaling(self) -> tuple[float, float]:
+        return float(self._volume.dataobj.slope), float(self._volume.dataobj.inter)
 
-    def channels(self) -> int | None:
+    def packing(self, view: str) -> Packing | None:
+        slope, intercept = self._scaling
+        if view == MASK_VIEW and (slope, intercept) != (1, 0):
+            return None
+        codec = Codec.RAW if self._stream is self.file else Codec.GZIP
+        found = packing_of(self._unscaled, self._stored, codec, self._volume.dataobj.offset)
+        return found and found._replace(slope=slope, intercept=intercept)
+
+    def array(self) -> np.ndarray:
+        slope, intercept = self._scaling
+        if (slope, intercept) == (1, 0):
+            return self._unscaled
+        values = np.multiply(self._unscaled, slope, dtype=np.float64)
+        return np.add(values, intercept, out=values)
+
+    def channels(self) -> int:
         return int(np.prod(self.extents[3:]))

@@ -28,6 +28,8 @@ class Packing(NamedTuple):
     dtype: str = "|u1"  # with its byte order
     offset: int = 0
     strides: tuple[int, ...] = ()
+    slope: float = 1
+    intercept: float = 0
 
 
 def stand_in(shape: tuple[int, ...], dtype: np.dtype, order: str = "C") -> np.ndarray:

@@ -16,7 +16,7 @@ from PIL import Image, UnidentifiedImageError
 
 from .._limits import loses_detail_in_float32
 from . import Format, UnusableFileError, open_format
-from .format import MASK_VIEW
+from .format import MASK_VIEW, as_stored
 from .mask_ids import MaskIds, ids_of, is_small_number, narrowest_type
 from .packing import Codec, Packing
 
@@ -40,6 +40,10 @@ class FileInfo(NamedTuple):
     orientation: int
     affine: tuple[float, ...] | None  # row by row
     packing: Packing | None
+    nodata: float | None = None  # the stored value that its tag names, unless that is NaN
+    has_nan: bool = False  # or names NaN in its tag, or does not store some values
+    axes: str = ""
+    has_unit_axis: bool = False
 
     @property
     def decoding(self) -> tuple[int, str, bool]:
@@ -99,7 +103,7 @@ def _reason_for(error: Exception, path: str, pixels: int) -> Exception:
 
 
 @contextmanager
-def _opened(stored: Stored, max_pixels: int) -> Iterator[Format]:
+def opened(stored: Stored, max_pixels: int) -> Iterator[Format]:
     pixels = 0
     try:
         with open(stored, "rb") if isinstance(stored, str) else io.BytesIO(stored) as file:
@@ -127,13 +131,13 @@ def _viewed(format: Format, view: str, mask_ids: MaskIds) -> np.ndarray:
 
 def read(file: Stored, view: str, max_pixels: int, mask_ids: MaskIds = ()) -> np.ndarray:
     """`view` names a method of `Format`."""
-    with _opened(file, max_pixels) as format:
+    with opened(file, max_pixels) as format:
         return _viewed(format, view, mask_ids)
 
 
 def plain_info(file: Stored, view: str, max_pixels: int) -> FileInfo | None:
     """Of a file that DALI may decode. It looks at the structure alone, and runs no decoder."""
-    with _opened(file, max_pixels) as format:
+    with opened(file, max_pixels) as format:
         form = format.plain_form() if view == format.plain_view else None
         if form is None:
             return None
@@ -143,16 +147,24 @@ def plain_info(file: Stored, view: str, max_pixels: int) -> FileInfo | None:
 
 def examine(file: Stored, view: str, max_pixels: int, mask_ids: MaskIds = ()) -> FileInfo:
     """Decodes the whole file. A damaged one may crash the decoder, so workers call this."""
-    with _opened(file, max_pixels) as format:
+    with opened(file, max_pixels) as format:
         values, affine = _viewed(format, view, mask_ids), format.affine
         is_mask, has_plain_ids = view == MASK_VIEW, all(is_small_number(v) for v, _ in mask_ids)
+        tag = None if is_mask else format.nodata
+        nodata = math.nan if tag is None else as_stored(tag, values.dtype)
+        has_gaps = view in ("bands", "array") and format.missing(view) is not None
+        has_nan = values.dtype.kind == "f" and bool(np.isnan(values.min()))
         return FileInfo(
             narrowest_type(values.min(), values.max()) if is_mask else values.dtype.name,
             values.shape,
             channels={"bands": values.shape[-1], "array": format.channels()}.get(view),
             dali_decodes=view == format.plain_view and format.plain_form() is not None,
-            loses_detail=not is_mask and loses_detail_in_float32(values),
+            loses_detail=not is_mask and loses_detail_in_float32(values, nodata),
             orientation=format.orientation,
             affine=None if affine is None else tuple(affine.ravel().tolist()),
-            packing=format.packing(view) if has_plain_ids else None,
+            packing=format.packing(view) if has_plain_ids and not has_gaps else None,
+            nodata=None if math.isnan(nodata) else nodata,
+            has_nan=has_nan or has_gaps or (tag is not None and math.isnan(tag)),
+            axes=format.axes if view == "array" else "",
+            has_unit_axis=format.has_unit_axis,
         )

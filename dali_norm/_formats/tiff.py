@@ -1,5 +1,7 @@
 """TIFF, by tifffile. Pillow converts the other colour spaces, and has some more codecs."""
 
+import contextlib
+import copy
 import functools
 import math
 import re
@@ -9,6 +11,7 @@ import numpy as np
 
 from .format import (
     MASK_VIEW,
+    OPEN_AXES,
     Format,
     StoredMask,
     UnusableFileError,
@@ -21,6 +24,7 @@ from .format import (
 )
 from .packing import Codec, Packing, packing_of
 from .picture import Picture
+from .tiff_gaps import LERC, absent_blocks, lerc_page, masked_out
 from .tiff_pages import full_size_series, refuse_truncation, refusing_damage
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK = 0, 1, 2, 3, 5
@@ -29,7 +33,8 @@ _PREMULTIPLIED, _ALPHA = 1, 2
 _INTERLEAVED = 1
 _JPEG = (6, 7)
 _LOSSY = (*_JPEG, 33007, 34892)
-_ORIENTATION = 274
+_ORIENTATION, _GDAL_NODATA = 274, 42113
+_AXES = {"C": "C", "S": "C", "T": "F", "Y": "H", "X": "W"}  # any other is a depth
 _UNCOMPRESSED = 1
 # LZW, deflate, PackBits and Zstandard too. libtiff gives tifffile's values for them.
 _FOR_LIBTIFF = (_UNCOMPRESSED, 5, 8, 32946, 32773, 50000)
@@ -114,9 +119,41 @@ class Tiff(Format):
     @functools.cached_property
     def _stored(self) -> np.ndarray:
         refuse_unless_numbers(self._page.shape, np.dtype(self._page.dtype or "V"))
+        if self._page.compression == LERC:
+            return self._joined([values for values, _ in self._lerc_pages])
         with refusing_damage():
             parts = [series.asarray(maxworkers=1) for series in self._parts]
         return parts[0][None] if len(parts) == 1 else np.stack(parts)
+
+    @functools.cached_property
+    def _pages(self) -> list[Any]:
+        return [page for series in self._parts for page in series.pages]
+
+    @functools.cached_property
+    def _lerc_pages(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        return list(map(lerc_page, self._pages))
+
+    def _joined(self, of_pages: list[np.ndarray]) -> np.ndarray:
+        return np.reshape(of_pages, [extent for _, extent in self._axes])
+
+    @property
+    def nodata(self) -> float | None:
+        with contextlib.suppress(ValueError):
+            return float(str(self._page.tags.valueof(_GDAL_NODATA)).replace(",", "."))
+        return None
+
+    def missing(self, view: str) -> np.ndarray | None:
+        page, masked = self._page, None if self._stack else masked_out(self._tiff, self._page)
+        if page.compression == LERC:
+            gaps = [own for _, own in self._lerc_pages]
+        elif masked is not None or not all(all(own.databytecounts) for own in self._pages):
+            gaps = list(map(absent_blocks, self._pages))
+        else:
+            return None
+        as_values = copy.copy(self)
+        vars(as_values)["_stored"] = self._joined(gaps if masked is None else [gaps[0] | masked])
+        flags = getattr(as_values, view)()
+        return flags.view(bool) if flags.any() else None
 
     def _values(self) -> np.ndarray:
         """Upright, with the stack's axes first and then Y, X and the samples of a pixel."""
@@ -146,8 +183,10 @@ class Tiff(Format):
     def _refuse_stack(self, allowed: str = "") -> None:
         names = "".join(self._stack.values())
         if names not in ("", allowed):
-            what, kind = ("channels", "bands") if names == "C" else ("pages", "arrays")
-            raise UnusableFileError(f'a stack of {self._stack_size} {what}; kind="{kind}" reads it')
+            remedy = 'channels; kind="bands" reads it'
+            if names != "C":
+                remedy = 'pages; kind="arrays" reads it, and its stage\'s layout= names the axes'
+            raise UnusableFileError(f"a stack of {self._stack_size} {remedy}")
 
     def _refuse_other_bands(self) -> None:
         page = self._page
@@ -192,16 +231,40 @@ class Tiff(Format):
         values = self._values()
         return np.moveaxis(values, 0, 2).reshape(*values.shape[1:3], -1) if self._stack else values
 
+    @functools.cached_property
+    def _may_be_slices(self) -> bool:
+        """tifffile saves any three or four slices as the planes of a colour picture."""
+        page, described = self._page, (self._tiff.shaped_metadata or [{"axes": ""}])[0]
+        is_planar = page.samplesperpixel > 1 and page.planarconfig != _INTERLEAVED
+        return is_planar and page.photometric == _RGB and "axes" not in described
+
+    @functools.cached_property
+    def _array_axes(self) -> list[tuple[int, str]]:
+        """Those of `_values` in the order of `array`, each with its name."""
+        axes = list(enumerate([*self._stack.values(), *"YXS"]))
+        *stack, rows, columns, samples = axes
+        if self._page.samplesperpixel == 1:
+            return [*sorted(stack, key=lambda axis: axis[1] != "C"), rows, columns]
+        if self._may_be_slices:
+            return [*stack, samples, rows, columns]
+        is_picture = not stack and self._page.planarconfig == _INTERLEAVED
+        return axes if is_picture else [samples, *stack, rows, columns]
+
+    @property
+    def axes(self) -> str:
+        if self._may_be_slices:
+            return OPEN_AXES
+        names = [name for _, name in self._array_axes]
+        layout = "".join(_AXES.get(name, "D") for name in names)
+        is_declared = any(name in "CSTZ" for name in names) and len(set(layout)) == len(layout)
+        return layout if is_declared else ""
+
     def array(self) -> np.ndarray:
         if not self._stack and self._page.samplesperpixel == 1:
             return self.bands()[..., 0]
         self._refuse_truncation()
-        if not self._stack:
-            raise UnusableFileError('one page of several bands; kind="bands" reads it')
-        values, names = self._values(), "".join(self._stack.values())
-        values = np.moveaxis(values, -1, 0) if values.shape[-1] > 1 else values[..., 0]
-        has_both = "C" in names and self._page.samplesperpixel == 1
-        return np.moveaxis(values, names.index("C"), 0) if has_both else values
+        values = self._values() if self._page.samplesperpixel > 1 else self._values()[..., 0]
+        return values.transpose([axis for axis, _ in self._array_axes])
 
     def mask(self) -> StoredMask:
         page = self._page
@@ -237,5 +300,6 @@ class Tiff(Format):
         return packing_of(values, self._stored, Codec.TIFF) if is_first and is_whole else None
 
     def channels(self) -> int | None:
-        own = dict(self._axes).get("C", 1) if len(self._stack) > 1 else 1
-        return own * self._page.samplesperpixel
+        if self.axes == OPEN_AXES:
+            return None
+        return dict(self._axes).get("C", 1) * self._page.samplesperpixel

@@ -1,5 +1,6 @@
 """The formulas that move and scale each group by its statistics."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 from .. import _geometry as geometry
 from .._arguments import to_float32
 from .._call import MinMax, Normalization
-from .pools import Pool, pools
-from .table import FORMULAS, Batch, in_float64
+from .._slabs import Slab, part_of, slabs
+from .pools import Pool, Term, pools
+from .table import FORMULAS, Batch, converted, output_type
 
-# Gives each of a pool's samples as a numerator and a divisor. It also takes their indices.
-Fraction = Callable[[Pool, Sequence[int]], tuple[Batch, Batch]]
+# Gives a pool's numerators, and a divisor for each of its samples. It also takes their indices.
+Fraction = Callable[[Pool, Sequence[int]], tuple[Term, Batch]]
 
 
 class _Crops:
@@ -38,35 +40,71 @@ class _Crops:
             return self.samples[index] != 0
         return geometry.cropped_mask(self.call, index, self.fit.samples[index], self.layout)
 
+    def _write(
+        self,
+        index: int,
+        selected: Any,
+        standard: Callable[[Slab], np.ndarray],
+        low: float,
+        high: float,
+    ) -> np.ndarray:
+        fit, shape = self.fit, self.samples[index].shape
+        result = np.empty([shape[axis] for axis in fit.output_axes], output_type(self.call))
+        target = result.transpose(np.argsort(fit.output_axes))
+        target = np.flip(target, fit.mirror_axis) if fit.samples[index].mirrored else target
+        scale, shift = (
+            self.parameter("scale", index, high - low),
+            self.parameter("shift", index, low),
+        )
+        for slab in slabs(shape, fit.axes):
+            y = part_of(scale, slab) * standard(slab) + part_of(shift, slab)
+            y = (
+                y
+                if selected is None
+                else np.where(part_of(selected, slab), y, part_of(shift, slab))
+            )
+            y = np.clip(y, *self.call.options.get("clip", (-np.inf, np.inf)))
+            target[slab] = converted(y, result.dtype)
+        return result
+
     def mapped(self, fraction: Fraction, low: float = 0, high: float = 1) -> Batch:
         """Maps a fraction of 0 to `low` and one of 1 to `high`, or by the call's parameters."""
-        fit, results = self.fit, list(self.samples)
+        fit, results = self.fit, [x.transpose(self.fit.output_axes) for x in self.samples]
         for members in pools([i for i, x in enumerate(self.samples) if x.size], fit.pooled):
-            selections = [self.selection(i) for i in members]
-            parts = fraction(
-                Pool([self.samples[i] for i in members], selections, fit.axes), members
+            pool = Pool(
+                [self.samples[i] for i in members], list(map(self.selection, members)), fit.axes
             )
-            for i, selected, deviation, divisor in zip(members, selections, *parts, strict=True):
-                standard = np.where(divisor == 0, deviation * 0, deviation / divisor)
-                shift = self.parameter("shift", i, low)
-                y = self.parameter("scale", i, high - low) * standard + shift
-                y = y if selected is None else np.where(selected, y, shift)
-                y = np.clip(y, *self.call.options.get("clip", (-np.inf, np.inf)))
-                results[i] = np.flip(y, fit.mirror_axis) if fit.samples[i].mirrored else y
-        return [y.transpose(fit.output_axes) for y in results]
+            deviations, divisors = fraction(pool, members)
+            for member, i in enumerate(members):
+                standard = functools.partial(
+                    _quotient, self.samples[i], member, deviations, divisors[member]
+                )
+                results[i] = self._write(i, pool.weights[member], standard, low, high)
+        return results
+
+
+def _quotient(
+    x: np.ndarray, member: int, deviations: Term, divisors: np.ndarray, slab: Slab
+) -> np.ndarray:
+    deviation, divisor = (
+        deviations(x[slab].astype(np.float64), member, slab),
+        part_of(divisors, slab),
+    )
+    return np.where(divisor == 0, deviation * 0, deviation / divisor)
 
 
 @FORMULAS.of("normalize", "instance_norm", "batch_norm")
-@in_float64
 def standardize(call: Normalization, batch: Batch, layout: str) -> tuple[Batch]:
     crops = _Crops(call, batch, layout)
     names, options = crops.fit.names, call.options
 
-    def fraction(pool: Pool, members: Sequence[int]) -> tuple[Batch, Batch]:
-        if "mean" in names:
-            deviations = [crops.samples[i] - crops.parameter("mean", i) for i in members]
-        else:
-            _, deviations = pool.centered()
+    def fraction(pool: Pool, members: Sequence[int]) -> tuple[Term, Batch]:
+        means = [crops.parameter("mean", i) for i in members]
+
+        def from_supplied(x: np.ndarray, member: int, slab: Slab) -> np.ndarray:
+            return x - part_of(means[member], slab)
+
+        deviations = from_supplied if "mean" in names else pool.centered()[1]
         if "spread" in names:
             power = 2 if names["spread"] == "stddev" else 1
             variances = [crops.parameter("spread", i) ** power for i in members]
@@ -79,12 +117,11 @@ def standardize(call: Normalization, batch: Batch, layout: str) -> tuple[Batch]:
 
 
 @FORMULAS.of("min_max")
-@in_float64
 def min_max(call: MinMax, batch: Batch, layout: str) -> tuple[Batch]:
-    def fraction(pool: Pool, members: Sequence[int]) -> tuple[Batch, Batch]:
+    def fraction(pool: Pool, members: Sequence[int]) -> tuple[Term, Batch]:
         lower, upper = pool.percentiles(call.fractions) if call.fractions else pool.extremes()
         span = np.where(np.isfinite(upper - lower), upper - lower, np.nan)
-        return [x - lower for x in pool.samples], [span] * len(members)
+        return lambda x, *_: x - lower, [span] * len(members)
 
     crops = _Crops(call.with_options(clip=call.bounds), batch, layout)
     return (crops.mapped(fraction, call.options["low"], call.options["high"]),)

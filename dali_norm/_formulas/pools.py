@@ -1,12 +1,17 @@
 """Sums, means, extremes and percentiles over samples that share their statistics."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._geometry import Shape, reduced_shape
+from .._slabs import Slab, part_of, slabs
 from .table import Batch
+
+# Of a slab's values, its sample's place in the pool, and the slab.
+Term = Callable[[np.ndarray, int, Slab], np.ndarray]
 
 
 def _rows(x: np.ndarray, axes: Shape) -> np.ndarray:
@@ -23,55 +28,69 @@ def _sum(x: np.ndarray, axes: Shape) -> np.ndarray:
 
 
 class Pool:
-    """Samples that share their statistics."""
+    """Samples that share their statistics. They are widened to float64 a slab at a time."""
 
     def __init__(self, samples: Batch, weights: Sequence[np.ndarray | None], axes: Shape) -> None:
         self.samples, self.weights, self.axes = samples, weights, axes
-        self.weight = self.total([np.ones_like(x) for x in samples])
+        self.weight = self.total(lambda x, *_: np.ones_like(x))
 
-    def total(self, terms: Batch) -> Any:
-        weighted = (
-            term if w is None else np.where(w == 0, 0, w * term)
-            for term, w in zip(terms, self.weights, strict=True)
+    def _parts(self) -> Iterator[tuple[np.ndarray, Any, int, Slab]]:
+        """Each slab's values and weights, its sample's place in the pool, and the slab."""
+        for member, (x, weights) in enumerate(zip(self.samples, self.weights, strict=True)):
+            for slab in slabs(x.shape, self.axes):
+                yield x[slab].astype(np.float64), part_of(weights, slab), member, slab
+
+    def total(self, term: Term) -> Any:
+        terms = ((term(x, *place), w) for x, w, *place in self._parts())  # type: ignore[arg-type]
+        return sum(
+            _sum(y if w is None else np.where(w == 0, 0, w * y), self.axes) for y, w in terms
         )
-        return sum(_sum(term, self.axes) for term in weighted)
 
-    def centered(self) -> tuple[np.ndarray, Batch]:
-        """The mean, and each sample less it.
+    def centered(self) -> tuple[np.ndarray, Term]:
+        """The mean, and the values less it.
 
         The mean of what a rough mean leaves is taken off too: float64 alone cannot hold the mean
         of int32 values near 2**31 finely enough. The rough one has few bits, so that a flat group
         leaves exactly zero.
         """
-        rough = self.total(self.samples) / self.weight
+        rough = self.total(lambda x, *_: x) / self.weight
         rough = np.where(np.isfinite(rough), _round_to_bits(rough, 32), 0)
-        residuals = [x - rough for x in self.samples]
-        rest = self.total(residuals) / self.weight
-        return rough + rest, [residual - rest for residual in residuals]
+        rest = self.total(lambda x, *_: x - rough) / self.weight
+        return rough + rest, lambda x, *_: (x - rough) - rest
 
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         lows, highs = [], []
-        for x, selected in zip(self.samples, self.weights, strict=True):
+        for x, selected, *_ in self._parts():
             where = True if selected is None else selected
             lows.append(x.min(self.axes, keepdims=True, where=where, initial=np.inf))
             highs.append(x.max(self.axes, keepdims=True, where=where, initial=-np.inf))
         return np.min(lows, axis=0), np.max(highs, axis=0)
 
-    def percentiles(self, fractions: Sequence[float], method: str = "linear") -> Batch:
-        """By sorting. What is masked out becomes NaN, which sorts last."""
-        rows = [
-            _rows(x if selected is None else np.where(selected, x, np.nan), self.axes)
-            for x, selected in zip(self.samples, self.weights, strict=True)
-        ]
+    def _ordered(self) -> np.ndarray:
+        """Each group along the last axis. What is masked out becomes NaN, which sorts last."""
+        kept = [n for axis, n in enumerate(self.weight.shape) if axis not in self.axes]
+        count = sum(math.prod(x.shape[axis] for axis in self.axes) for x in self.samples)
         # One more NaN gives a group with no elements something to look up.
-        rows.append(np.full((*rows[0].shape[:-1], 1), np.nan))
-        ordered = np.sort(np.concatenate(rows, axis=-1))
-        count = self.weight.reshape(rows[-1].shape)
+        ordered = np.full(
+            (*kept, count + 1), np.nan, np.result_type(np.float32, *{x.dtype for x in self.samples})
+        )
+        for x, selected, *_ in self._parts():
+            rows = _rows(x if selected is None else np.where(selected, x, np.nan), self.axes)
+            count -= rows.shape[-1]
+            ordered[..., count : count + rows.shape[-1]] = rows
+        ordered.sort()
+        return ordered
+
+    def percentiles(self, fractions: Sequence[float], method: str = "linear") -> Batch:
+        ordered = self._ordered()
+        count = self.weight.reshape(*ordered.shape[:-1], 1)
         is_spoiled = np.isnan(ordered).sum(axis=-1, keepdims=True) > ordered.shape[-1] - count
 
         def at(rank: np.ndarray) -> np.ndarray:
             rank = np.maximum(np.minimum(rank, count - 1), 0).astype(np.int64)
-            return np.where(is_spoiled, np.nan, np.take_along_axis(ordered, rank, axis=-1))
+            return np.where(
+                is_spoiled, np.nan, np.take_along_axis(ordered, rank, axis=-1).astype(np.float64)
+            )
 
         def percentile(fraction: float) -> np.ndarray:
             if method == "inverted_cdf":
@@ -84,8 +103,8 @@ class Pool:
 
         return [percentile(fraction).reshape(self.weight.shape) for fraction in fractions]
 
-    def variance(self, deviations: Batch, ddof: int) -> np.ndarray:
-        squares = self.total([deviation**2 for deviation in deviations])
+    def variance(self, deviations: Term, ddof: int) -> np.ndarray:
+        squares = self.total(lambda *part: deviations(*part) ** 2)
         variance = np.where(self.weight <= ddof, 0, squares / (self.weight - ddof))
         return np.where(np.isfinite(squares) & (self.weight != 0), variance, np.nan)
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from .. import _geometry as geometry
 from .._call import Call
-from .pools import Pool, pools
-from .table import FORMULAS, Batch, in_float64
+from .pools import Pool, Term, pools
+from .table import FORMULAS, Batch
 
 
-def _centered(call: Call, batch: Batch, layout: str) -> Iterator[tuple[Pool, np.ndarray, Batch]]:
+def _centered(call: Call, batch: Batch, layout: str) -> Iterator[tuple[Pool, np.ndarray, Term]]:
     """Each pool in turn, with its mean and its samples' deviations."""
     axes = geometry.statistics_axes(call, [x.shape for x in batch], layout, batch[0].ndim)
     weights = [geometry.fitted_weights(call, i, x.shape, layout) for i, x in enumerate(batch)]
@@ -21,7 +21,6 @@ def _centered(call: Call, batch: Batch, layout: str) -> Iterator[tuple[Pool, np.
 
 
 @FORMULAS.of("mean")
-@in_float64
 def mean(call: Call, batch: Batch, layout: str) -> tuple[Batch]:
     means = []
     for pool, center, _ in _centered(call, batch, layout):
@@ -32,17 +31,15 @@ def mean(call: Call, batch: Batch, layout: str) -> tuple[Batch]:
 
 
 @FORMULAS.of("moments")
-@in_float64
 def moments(call: Call, batch: Batch, layout: str) -> tuple[Batch, Batch]:
     means, stddevs = [], []
     for pool, center, deviations in _centered(call, batch, layout):
-        means += [center] * len(deviations)
-        stddevs += [np.sqrt(pool.variance(deviations, call.options["ddof"]))] * len(deviations)
+        means += [center] * len(pool.samples)
+        stddevs += [np.sqrt(pool.variance(deviations, call.options["ddof"]))] * len(pool.samples)
     return means, stddevs
 
 
 @FORMULAS.of("percentile")
-@in_float64
 def percentile(call: Call, batch: Batch, layout: str) -> tuple[Batch, ...]:
     axes = geometry.statistics_axes(call, [x.shape for x in batch], layout, batch[0].ndim)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from .. import _geometry as geometry
 from .._call import Call
-from .table import FORMULAS, Batch, in_float64
+from .table import FORMULAS, Batch
 
 
 def _window_sum(values: np.ndarray, axis: int, back: int, ahead: int) -> np.ndarray:
@@ -16,12 +16,11 @@ def _window_sum(values: np.ndarray, axis: int, back: int, ahead: int) -> np.ndar
 
 
 @FORMULAS.of("lrn")
-@in_float64
 def lrn(call: Call, batch: Batch, layout: str) -> tuple[Batch]:
     options, axes = call.options, geometry.window_axes(call, layout, batch[0].ndim)
     c = options["alpha"] / (options["size"] ** len(axes) if options["scaled"] else 1)
     results = []
-    for x in batch:
+    for x in (sample.astype(np.float64) for sample in batch):
         sums = x**2
         for axis in axes:
             sums = _window_sum(sums, axis, *geometry.window_reach(call))

@@ -73,6 +73,7 @@ def dispatch(x: Any, call: Call, backend: Any, common: dict[str, Any]) -> Any:
     if backend == "plugin" and common.get("device") == "gpu" and device_of(x) == "cpu":
         x = x.gpu()
     _check_devices(x, call, backend, common.get("device"))
+    call = call.with_finite_mask(x)
     if backend == "plugin":
         return plugin.run(x, call, common)
     if is_dynamic(x):

@@ -44,7 +44,7 @@ def min_max(
 ) -> Data:
     """Maps each group's minimum to `low` and its maximum to `high`.
 
-    A flat group, and whatever `mask` (a ``DataNode`` or ``"nonzero"``) leaves out, gives `low`.
+    A flat group, and whatever `mask` (as in `normalize`) leaves out, gives `low`.
     With ``percentiles=(a, b)``, those two take the place of the extremes, and ``clip=False`` lets
     the tails run past `low` and `high`.
     """

@@ -61,8 +61,8 @@ def normalize(
         roi_start, roi_shape: A crop, one whole number per axis, constant or per sample.
         mirror: Flips W; constant or per sample.
         output_layout: A permutation of the input's layout.
-        mask: A ``DataNode`` over the uncropped input, or ``"nonzero"``. Statistics cover the
-            selected elements, and the others come out as `shift`.
+        mask: A ``DataNode`` over the uncropped input, ``"nonzero"`` or ``"finite"``. Statistics
+            cover the selected elements, and the others come out as `shift`.
         min_stddev: The least that the divisor may be.
         clip: ``(low, high)``, applied last. Either may be ``None``.
         unit_scale_warning: Warns if `mean` and `stddev` lie between 0 and 1, on uint8 or uint16.

@@ -47,7 +47,7 @@ def percentile(
 
     `q` is a number from 0 to 100, or a sequence of up to 8, which gives a tuple. `method` is
     ``"linear"`` or ``"inverted_cdf"``. Reduced axes are kept with extent 1. A NaN among what `mask`
-    (a ``DataNode`` or ``"nonzero"``) selects gives NaN, and so does selecting nothing.
+    (as in `normalize`) selects gives NaN, and so does selecting nothing.
     """
     listed = check.is_listed(q)
     options = {

@@ -3,12 +3,26 @@
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from .._slabs import LARGE, slabs
+
 
 def allowed_error(
     expected: np.ndarray, dtype: DTypeLike, *, scale: ArrayLike = 1, shift: ArrayLike = 0
 ) -> np.ndarray:
     """Per element, for an output of NumPy type `dtype` and the unrounded reference `expected`."""
-    size = np.abs(np.nan_to_num(np.asarray(expected, dtype=np.float64), posinf=0, neginf=0))
+    expected = np.asarray(expected)
+    if expected.size > LARGE and np.ndim(scale) == np.ndim(shift) == 0:
+        allowed = np.empty(expected.shape, np.float32)
+        for slab in slabs(expected.shape):
+            allowed[slab] = _allowed(expected[slab], dtype, scale, shift)
+        return allowed
+    return _allowed(expected, dtype, scale, shift)
+
+
+def _allowed(
+    expected: np.ndarray, dtype: DTypeLike, scale: ArrayLike, shift: ArrayLike
+) -> np.ndarray:
+    size = np.abs(np.nan_to_num(expected.astype(np.float64), posinf=0, neginf=0))
     allowed = 1e-5 * (np.abs(scale) + np.abs(shift) + size)
     if np.dtype(dtype) == np.float16:
         return allowed + np.maximum(np.ldexp(1.0, np.frexp(size)[1] - 11) * (size > 0), 2.0**-24)

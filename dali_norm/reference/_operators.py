@@ -39,6 +39,7 @@ def _run(call: Call, samples: Sequence[ArrayLike], layout: str | None) -> Any:
                 f"`{name}` has {len(operand.values)} values; expected one for each of the "
                 f"{len(batch)} samples."
             )
+    call = call.with_finite_mask(PerSample(batch))
     return call.result(
         evaluate(call, batch, layout) if batch else [[] for _ in range(call.outputs)]
     )

@@ -1,28 +1,31 @@
 """Compares each stage with its reference, fed the input that the stage really had."""
 
 import functools
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 from nvidia.dali.data_node import DataNode
 
+from ..arguments import integer
 from ..devices import choose_device
 from ..inputs.cache import bytes_in
-from ..inputs.reader import SampleReader
+from ..inputs.step import Nodes
 from ..recipes.graph import Built, Graph
-from ..recipes.plan import Step, plan_for
+from ..recipes.plan import Plan, Step, plan_for, warp_in
 from ..recipes.ready import find_recipe
 from ..recipes.recipe import Recipe
-from ..recipes.run import Run, batch_size_for, to_arrays
+from ..recipes.run import Run, batch_size_for, has_large_files, in_parts, to_arrays
 from ..recipes.stream import Delivery
 from ..sources.fields import IMAGE, MASK
 from ..sources.folder import Data, as_source
 from ..sources.sampling import spread
+from ..stages.crops import Crop
 from ..stages.decoders import Decoding
 from ..stages.stage import DataSpec, Samples, Tolerances
 from ..terminal import progress_bar
 from .caching import cache_row
 from .marks import Values, mask_checks
-from .remarks import Seen, remark_on
+from .remarks import Seen, expecting_full_range, remark_on
 from .report import Remark, Report
 from .rows import Expecting, Outputs, Row
 
@@ -53,27 +56,40 @@ def check(
     if batch_size is None:
         batch_size = batch_size_for(source.contents.most_pixels * _REFERENCE_OVERHEAD, 8)
     plan = plan_for(source, recipe.stages, device, backend)
-    run = Run(
-        plan, source, _watched, indices=indices, batch_size=batch_size, seed=seed, unfused=True
-    )
-    rows, remarks = [_row_for(step) for step in plan.steps], list[Remark]()
-    masks = mask_checks(run.graph, run.job.batch_size)
-    with progress_bar("Checking", len(indices), progress) as advance:
-        for files, delivery in run:
-            batch = _BatchCheck(run.graph, run.inputs.reader, files, delivery)
-            batch.judge(rows)
-            for index, mask in masks.items():
-                images = batch.outputs(run.graph.steps[index].outputs[IMAGE])
-                for position, fault in mask.faults(batch.values):
-                    rows[index].condemn(images, position, fault)
-            remarks += batch.remarks()
-            advance(len(files))
-    for index, mask in masks.items():
-        rows[index].unchecked = rows[index].unchecked or mask.unchecked
+    batch_size = min(integer("batch_size", batch_size, 1), len(source))
+    parts, passes = in_parts(source, indices, batch_size), _passes(plan, has_large_files(source))
+    found, seed = _Findings(plan), integer("seed", seed, 0)
+    with progress_bar("Checking", len(indices) * len(passes), progress) as advance:
+        for (number, part), steps in itertools.product(enumerate(parts), passes):
+            watched = functools.partial(_watched, steps=steps)
+            own_seed = (seed + number) % 2**63
+            found.add(
+                Run(
+                    plan,
+                    source,
+                    watched,
+                    indices=part,
+                    batch_size=batch_size,
+                    seed=own_seed,
+                    unfused=True,
+                ),
+                steps,
+                advance,
+            )
+    rows = found.rows()
     if cache_bytes:
-        rows.append(cache_row(plan, source, indices, run.job.batch_size, seed, cache_bytes))
+        rows.append(cache_row(plan, source, indices, batch_size, seed, cache_bytes))
     results = [row.result() for row in rows]
-    return Report(results, len(indices), device, backend, source.skipped, remarks)
+    return Report(results, len(indices), device, backend, source.skipped, found.remarks)
+
+
+def _passes(plan: Plan, is_large: bool) -> list[range]:
+    """The steps to judge in each run. Until it is cropped, a large sample has room for only one."""
+    cropped = (n for n, step in enumerate(plan.steps) if isinstance(step.stage, Crop))
+    alone = min(next(cropped, len(plan.steps)) + 1, len(plan.steps)) * is_large
+    return list(
+        filter(None, [*(range(n, n + 1) for n in range(alone)), range(alone, len(plan.steps))])
+    )
 
 
 def _row_for(step: Step) -> Row:
@@ -81,20 +97,67 @@ def _row_for(step: Step) -> Row:
     return Row(step.stage.name, "this backend runs the reference itself" if is_circular else None)
 
 
-def _watched(graph: Graph) -> list[DataNode]:
-    parts = (part for s in graph.steps for part in (s.inputs, s.outputs, s.drawn, s.fused))
+def _watched(graph: Graph, steps: range) -> list[DataNode]:
+    chosen = [graph.steps[index] for index in steps]
+    parts = [part for s in chosen for part in (s.inputs, s.outputs, s.drawn, s.fused)]
+    parts += [
+        part
+        for s in chosen
+        if s.before
+        for part in (s.before[0].inputs, *(b.drawn for b in s.before))
+    ]
     return list({id(node): node for part in parts for node in part.values()}.values())
+
+
+class _Findings:
+    """Gathers them over all runs. A file's steps come in order."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._rows, self.remarks = list(map(_row_for, plan.steps)), list[Remark]()
+        self._full_range_stage = expecting_full_range(plan)
+        self._histories: dict[int, list[Seen]] = {}  # by the sample's index
+        self._wrong: set[str] = set()
+        self._unmarked: dict[int, str | None] = {}
+
+    def add(self, run: Run, steps: range, advance: Callable[[int], None]) -> None:
+        masks = {
+            n: own for n, own in mask_checks(run.graph, run.job.batch_size).items() if n in steps
+        }
+        for files, delivery in run:
+            batch = _BatchCheck(run, steps, files, delivery)
+            for index in steps:
+                earlier = set(self._wrong.intersection(files))
+                self._wrong |= batch.judge(run.graph.steps[index], self._rows[index])
+                self._rows[index].excuse(earlier)
+            for index, mask in masks.items():
+                images = batch.outputs(run.graph.steps[index].outputs[IMAGE])
+                for position, fault in mask.faults(batch.values):
+                    self._rows[index].condemn(images, position, fault)
+            for position, (file, index) in enumerate(
+                zip(files, delivery.load.indices, strict=True)
+            ):
+                history = self._histories.pop(index, []) + batch.seen(position)
+                if steps.stop < len(self._rows):
+                    self._histories[index] = history
+                elif history and (remark := remark_on(file, history, self._full_range_stage)):
+                    self.remarks.append(remark)
+            advance(len(files))
+        for index, mask in masks.items():
+            self._unmarked[index] = self._unmarked.get(index, mask.unchecked) and mask.unchecked
+
+    def rows(self) -> list[Row]:
+        for index, reason in self._unmarked.items():
+            self._rows[index].unchecked = self._rows[index].unchecked or reason
+        return list(self._rows)
 
 
 class _BatchCheck:
     """A stage's row also covers what it did to the other fields, and a fused group that it ends."""
 
-    def __init__(
-        self, graph: Graph, reader: SampleReader, files: Sequence[str], delivery: Delivery
-    ) -> None:
-        self._steps, self._reader, self._files = graph.steps, reader, files
-        self._rows = delivery.load.rows.tolist()
-        watched = zip(_watched(graph), delivery.outputs, strict=True)
+    def __init__(self, run: Run, steps: range, files: Sequence[str], delivery: Delivery) -> None:
+        self._steps, self._inputs = [run.graph.steps[index] for index in steps], run.inputs
+        self._files, self._rows = files, delivery.load.rows.tolist()
+        watched = zip(_watched(run.graph, steps), delivery.outputs, strict=True)
         self._values = {id(node): Values(to_arrays(x), x.layout()) for node, x in watched}
 
     def values(self, node: DataNode) -> Values:
@@ -103,33 +166,32 @@ class _BatchCheck:
     def outputs(self, node: DataNode, declared: DataSpec | None = None) -> Outputs:
         return Outputs(self._files, *self.values(node), declared)
 
-    def judge(self, rows: Sequence[Row]) -> None:
+    def judge(self, built: Built, row: Row) -> set[str]:
+        """Returns the files on which it is wrong."""
         wrong: set[str] = set()
-        for built, row in zip(self._steps, rows, strict=True):
-            earlier = set(wrong)
-            for name, output, expect, where in self._parts_of(built):
-                where += f"in the {name}, " * (name != IMAGE)
-                wrong |= row.judge(self.outputs(output, built.step.outputs[name]), expect, where)
-            row.excuse(earlier)
+        for name, fields, expect, where in self._parts_of(built):
+            outputs = self.outputs(fields[name], built.step.outputs[name])
+            if MASK in fields:
+                outputs = outputs._replace(masks=self.values(fields[MASK]).samples)
+            wrong |= row.judge(outputs, expect, where + f"in the {name}, " * (name != IMAGE))
+        return wrong
 
-    def _parts_of(self, built: Built) -> Iterator[tuple[str, DataNode, Expecting, str]]:
-        """Each field's name, its output, what that must be, and the words for how it was made."""
+    def _parts_of(self, built: Built) -> Iterator[tuple[str, Nodes, Expecting, str]]:
+        """A field's name, the outputs it is among, what it must be, and how it was made."""
         for name in built.step.stages:
-            yield name, built.outputs[name], functools.partial(self._expected, name, [built]), ""
+            yield name, built.outputs, functools.partial(self._expected, name, [built]), ""
         if isinstance(built.step.stage, Decoding) and MASK in built.outputs:
-            yield MASK, built.outputs[MASK], self._stored_masks, ""
+            yield MASK, built.outputs, self._stored_masks, ""
         names = ", ".join(other.step.stage.name for other in built.before)
         where = f"fused with {names or 'the stage before'}, "
-        for name, output in built.fused.items():
-            yield (
-                name,
-                output,
-                functools.partial(self._expected, name, [*built.before, built]),
-                where,
-            )
+        # A crop of a warp is exactly that part of the whole, which its own row has judged.
+        is_warp = built.before and warp_in(built.before[0].step.stage)
+        group = [built] if is_warp else [*built.before, built]
+        for name in built.fused:
+            yield name, built.fused, functools.partial(self._expected, name, group), where
 
     def _stored_masks(self, positions: list[int]) -> tuple[Samples, Tolerances]:
-        return [self._reader.mask(self._rows[n]) for n in positions], [0] * len(positions)
+        return [self._inputs.true_mask(self._rows[n]) for n in positions], [0] * len(positions)
 
     def _expected(
         self, name: str, group: Sequence[Built], positions: list[int]
@@ -146,10 +208,7 @@ class _BatchCheck:
             expected, allowed = stage.expectation(expected, spec, **drawn)
         return expected, allowed
 
-    def remarks(self) -> Iterator[Remark]:
+    def seen(self, position: int) -> list[Seen]:
         images = [(s.step.stage.name, self.values(s.outputs[IMAGE])) for s in self._steps]
-        images = [(name, x) for name, x in images if x.layout]  # which a file's bytes lack
-        for position, file in enumerate(self._files if images else []):
-            history = [Seen(name, x.samples[position], x.layout) for name, x in images]
-            if remark := remark_on(file, history):
-                yield remark
+        # A file's bytes have no layout.
+        return [Seen.of(name, x.samples[position], x.layout) for name, x in images if x.layout]

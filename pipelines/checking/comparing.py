@@ -1,16 +1,19 @@
 """Finds the worst element of one sample."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dali_norm._slabs import LARGE
 from dali_norm.reference import absolute_error
 
 from ..stages.stage import DataSpec
 from .report import StageResult
 
 _ELEMENTS_AT_ONCE = 1 << 20  # the comparison makes several float64 copies
+_SIDE_KEPT = 96
 
 
 def _form_mismatch(
@@ -36,7 +39,7 @@ def _worst(output: np.ndarray, expected: np.ndarray, allowed: np.ndarray) -> tup
         buffersize=_ELEMENTS_AT_ONCE,
     ):
         errors = absolute_error(values, right)
-        wrong = errors > limits
+        wrong = errors > np.nan_to_num(limits)
         at = int(np.argmax(np.where(wrong, errors, 0) if wrong.any() else errors))
         worst = max(worst, (bool(wrong[at]), float(errors[at]), -(first + at)))
         first += len(values)
@@ -61,10 +64,33 @@ def compare(
         return result(math.inf, 0, None, mismatch)
     if output.size == 0:
         return result(0, 0, None, "the output is empty")
-    limits = np.broadcast_to(np.nan_to_num(allowed), output.shape)
+    limits = np.broadcast_to(allowed, output.shape)
     error, flat_index = _worst(output, expected, limits)
     at = tuple(map(int, np.unravel_index(flat_index, output.shape)))
-    detail = (
-        f"element {at} is {output[at]:.8g}; expected {expected[at]:.8g} within {limits[at]:.3g}"
+    limit = float(np.nan_to_num(limits[at]))
+    detail = f"element {at} is {output[at]:.8g}; expected {expected[at]:.8g} within {limit:.3g}"
+    return result(error, limit, at, detail)
+
+
+def to_keep(result: StageResult, mask: np.ndarray | None) -> StageResult:
+    """With its mask, if that has the output's shape but for C. A large volume is cut down."""
+    x, layout = result.output, result.layout
+    if not {*"DHW"} <= {*layout} or x.shape != result.reference.shape:
+        return result
+    spatial = tuple(n for axis, n in zip(layout, x.shape, strict=True) if axis != "C")
+    mask = mask if mask is not None and mask.shape == spatial else None
+    if x.size <= LARGE:
+        return replace(result, mask=mask)
+    centre = result.element if result.element and not result.ok else np.array(x.shape) // 2
+    corner = np.clip(
+        np.subtract(centre, _SIDE_KEPT // 2), 0, np.maximum(np.subtract(x.shape, _SIDE_KEPT), 0)
     )
-    return result(error, float(limits[at]), at, detail)
+    block = [slice(first, first + _SIDE_KEPT) for first in corner]
+    of_mask = (cut for axis, cut in zip(layout, block, strict=True) if axis != "C")
+    return replace(
+        result,
+        output=x[tuple(block)].copy(),
+        reference=result.reference[tuple(block)].copy(),
+        mask=None if mask is None else mask[tuple(of_mask)].copy(),
+        corner=tuple(corner.tolist()),
+    )

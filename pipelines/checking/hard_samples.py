@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+_AIR_AND_LESS = -3024  # the least of a CT's values
 _EXTENTS = {
     "ragged": {"H": 48, "W": 64, "other": 4},
     "odd": {"H": 37, "W": 53, "other": 5},
@@ -43,5 +44,8 @@ def hard_samples(layout: str, dtype: np.dtype) -> dict[str, np.ndarray]:
     offset = (1e3 if dtype == np.float16 else 1e6) if is_float else most - 3
     add("large offset", "ragged", offset, offset + 3)
     for name in _EXTENTS:
-        add(name, name, least, most)
+        add(name, name, _AIR_AND_LESS if is_float and name == "ragged" else least, most)
+    # As a scan's background is.
+    odd = next(x for name, x in samples.items() if name.startswith("odd"))
+    odd[generator.random(odd.shape) < 0.4] = 0
     return samples

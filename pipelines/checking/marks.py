@@ -13,13 +13,15 @@ import numpy as np
 from nvidia.dali import Pipeline, fn
 from nvidia.dali.data_node import DataNode
 
+from dali_norm._slabs import LARGE
+
 from ..devices import default_threads, device_id_for
 from ..recipes import lifetime
 from ..recipes.graph import Built, Graph
 from ..recipes.run import to_arrays
 from ..sources.fields import IMAGE, MASK
 from ..stages.operators import Mean, Moments
-from ..stages.stage import DataSpec, Samples, call_with_conditionals, is_built_in
+from ..stages.stage import DataSpec, Samples, call_with_conditionals, is_built_in, is_unchanged
 from ..terminal import cause_of
 
 Shape = tuple[int, ...]
@@ -142,8 +144,12 @@ class MaskCheck:
             return
         shares: list[float | None] = [None] * len(images.samples)
         drawn = {name: values(node) for name, node in self._built.drawn.items()}
+        # Marks take gigabytes there, and a built-in stage has a reference for its mask.
+        is_spared = (
+            is_unchanged(self._built.step.stage) and max(x.size for x in images.samples) > LARGE
+        )
         try:
-            if not self._has_failed:
+            if not self._has_failed and not is_spared:
                 shares = self._wrong_shares(images.samples, masks.samples, drawn)
         except MemoryError:
             raise

@@ -31,8 +31,9 @@ def _some(items: list[str], most: int) -> list[str]:
 class StageResult:
     """A stage at its worst element: the one with the largest error, among the wrong ones if any.
 
-    `output` and `reference` are the whole sample that it lies in. Unless the stage is `checked`,
-    `detail` says why not. `unjudged` has the files on which the reference itself failed.
+    `output`, `reference` and any `mask` are the sample that it lies in. Of a large volume they are
+    the block around it that starts at `corner`. Unless the stage is `checked`, `detail` says why
+    not. `unjudged` has the files on which the reference itself failed.
     """
 
     name: str
@@ -48,6 +49,8 @@ class StageResult:
     checked: bool = True
     wrong_files: Sequence[str] = field(default=(), repr=False)
     unjudged: Sequence[Skipped] = field(default=(), repr=False)
+    mask: np.ndarray | None = field(default=None, repr=False)
+    corner: tuple[int, ...] | None = field(default=None, repr=False)
 
     def to_json(self) -> Json:
         # JSON has no infinity.

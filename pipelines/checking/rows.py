@@ -10,7 +10,7 @@ import numpy as np
 from ..sources.skipping import Skipped
 from ..stages.stage import DataSpec, NoReferenceError, Samples, StageDefinitionError, Tolerances
 from ..terminal import cause_of
-from .comparing import compare
+from .comparing import compare, to_keep
 from .report import StageResult
 
 # The right values and their tolerances, for the samples at those places of a batch.
@@ -24,6 +24,7 @@ class Outputs(NamedTuple):
     samples: Samples
     layout: str
     declared: DataSpec | None = None
+    masks: Samples | None = None  # to draw over them
 
 
 def _attempt(expect: Expecting, positions: list[int]) -> tuple[Samples, Tolerances] | Exception:
@@ -58,7 +59,8 @@ class Row:
                 self._wrong[file] = None
             worst = self._worst
             if worst is None or (not result.ok, result.max_error) > (not worst.ok, worst.max_error):
-                self._worst = replace(result, detail=where + result.detail)
+                mask = outputs.masks[position] if outputs.masks else None
+                self._worst = to_keep(replace(result, detail=where + result.detail), mask)
         return wrong
 
     def condemn(self, outputs: Outputs, position: int, detail: str) -> None:

@@ -6,7 +6,7 @@ import re
 import typer
 
 from ..models.pretrained import pretrained
-from ..recipes.ready import READY, find_recipe
+from ..recipes.ready import READY, find_recipe, patches
 from ..recipes.recipe import Recipe
 from ..stages.operators import Normalize
 
@@ -16,10 +16,14 @@ def _of_size(pipeline: str, size: str) -> Recipe:
     if make is None or "size" not in inspect.signature(make).parameters:
         find_recipe(pipeline)  # a wrong name is the likelier mistake
         raise ValueError(f"--size needs a ready pipeline that resizes, not {pipeline}.")
-    found = re.fullmatch(r"(\d+)(?:x(\d+))?", size)
-    if not found:
-        raise ValueError(f"--size is {size!r}; expected a side, or a height and width as 96x128.")
-    return make((int(found[1]), int(found[2] or found[1])))
+    rank = 3 if make is patches else 2
+    sides = size.split("x")
+    if len(sides) not in (1, rank) or not all(re.fullmatch(r"\d+", side) for side in sides):
+        form = (
+            "a depth, height and width as 64x96x96" if rank == 3 else "a height and width as 96x128"
+        )
+        raise ValueError(f"--size is {size!r}; expected a side, or {form}.")
+    return make(tuple(map(int, sides * (rank // len(sides)))))
 
 
 def _with_statistics(recipe: Recipe, statistics: str) -> Recipe:
@@ -34,6 +38,10 @@ def _with_statistics(recipe: Recipe, statistics: str) -> Recipe:
     return Recipe(*stages)
 
 
+def is_given(context: typer.Context, option: str) -> bool:
+    return getattr(context.get_parameter_source(option), "name", None) != "DEFAULT"
+
+
 def chosen_recipe(
     context: typer.Context,
     pipeline: str,
@@ -43,7 +51,7 @@ def chosen_recipe(
 ) -> Recipe:
     if model is not None:
         for name in "pipeline", "statistics", "size":
-            if getattr(context.get_parameter_source(name), "name", None) != "DEFAULT":
+            if is_given(context, name):
                 raise ValueError(f"--model and --{name} were both given; expected only one.")
         return pretrained(model)
     recipe = find_recipe(pipeline) if size is None else _of_size(pipeline, size)

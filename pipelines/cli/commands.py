@@ -16,13 +16,14 @@ from ..checking import checker
 from ..checking.doctor import diagnose, installed_version
 from ..checking.report import StageResult
 from ..measuring.percentiles import checked_percentiles
-from ..measuring.statistics import compute_statistics
+from ..measuring.statistics import compute_statistics, kind_for
 from ..previews import augmenting, pictures
 from ..recipes.ready import READY
 from ..sources.folder import Folder
 from ..sources.skipping import SkippedFilesWarning
+from ..stages.array_decoders import NoData, bands_of
 from ..statistics import Statistics
-from .choosing import chosen_recipe
+from .choosing import chosen_recipe, is_given
 from .printing import one_line_errors, print_table, say, say_json, verdict
 
 MISMATCH = 1
@@ -50,7 +51,7 @@ StatisticsSource = Annotated[
     typer.Option(metavar="SOURCE", help="Normalize with a preset, or a file written by stats."),
 ]
 Size = Annotated[
-    str | None, typer.Option(metavar="N|HxW", help="The output's size, for a ready pipeline.")
+    str | None, typer.Option(metavar="N|HxW|DxHxW", help="The output's size, for a ready pipeline.")
 ]
 Backend = Annotated[str, typer.Option(metavar="B", help="plugin, numba or python.")]
 Device = Annotated[
@@ -63,6 +64,9 @@ Scan = Annotated[bool, typer.Option(help="Look for unusable files first.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Refuse unusable files, not skip them.")]
 MaxPixels = Annotated[
     int | None, typer.Option(help="Skip larger files. By default 100 million for images.")
+]
+Masks = Annotated[
+    str | None, typer.Option(metavar="DIR", help="A folder with a mask of each file's name.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
@@ -115,6 +119,7 @@ def check(
     context: typer.Context,
     path: Input,
     pipeline: PipelineName = "default",
+    masks: Masks = None,
     backend: Backend = "plugin",
     device: Device = None,
     plot: Annotated[
@@ -138,7 +143,7 @@ def check(
     with one_line_errors():
         recipe = chosen_recipe(context, pipeline, statistics, model, size)
         folder = _open_folder(
-            path, kind=recipe.kind, scan=scan, strict=strict, max_pixels=max_pixels
+            path, kind=recipe.kind, masks=masks, scan=scan, strict=strict, max_pixels=max_pixels
         )
         if plot is not None:
             pictures.format_of(plot)
@@ -164,6 +169,7 @@ def augment(
     path: Input,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     pipeline: PipelineName = "train",
+    masks: Masks = None,
     variants: Annotated[int, typer.Option(help="Outputs for each file.")] = 1,
     limit: Annotated[int | None, typer.Option(help="Take only this many files.")] = None,
     format: Annotated[
@@ -185,7 +191,7 @@ def augment(
     with one_line_errors(), _exiting_on_sigterm():
         recipe = chosen_recipe(context, pipeline, statistics, model, size)
         folder = _open_folder(
-            path, kind=recipe.kind, scan=scan, strict=strict, max_pixels=max_pixels
+            path, kind=recipe.kind, masks=masks, scan=scan, strict=strict, max_pixels=max_pixels
         )
         count = augmenting.augment(
             folder, out, recipe, variants=variants, limit=limit, format=format, device=device,
@@ -199,20 +205,43 @@ def augment(
             say(f"Wrote {count} {noun}{'s' * (count != 1)} and {sheet}.")
 
 
-def _numbers(text: str) -> list[float]:
+def _numbers(option: str, text: str, kind: type) -> list[Any]:
     try:
-        return [float(number) for number in text.split(",")]
+        return list(map(kind, text.split(",")))
     except ValueError as error:
-        raise ValueError(
-            f"--percentiles is {text!r}; expected numbers such as 0.5,99.5."
-        ) from error
+        example = "0.5,99.5" if kind is float else "3,2,1"
+        raise ValueError(f"--{option} is {text!r}; expected numbers such as {example}.") from error
+
+
+def _nodata(text: str) -> NoData:
+    try:
+        return "file" if text == "file" else None if text.lower() == "none" else float(text)
+    except ValueError as error:
+        raise ValueError(f"--nodata is {text!r}; expected a number, file or none.") from error
 
 
 @app.command()
 def stats(
+    context: typer.Context,
     path: Input,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save them as JSON.")] = None,
     kind: Annotated[str, typer.Option(metavar="K", help="images, bands or arrays.")] = "images",
+    layout: Annotated[
+        str | None, typer.Option(metavar="L", help="The arrays' axes, such as CHW.")
+    ] = None,
+    bands: Annotated[
+        str | None, typer.Option(metavar="N,N", help="Only these, counted from 0.")
+    ] = None,
+    nodata: Annotated[
+        str,
+        typer.Option(
+            metavar="V", help="The value to leave out: a number, file for its tag, or none."
+        ),
+    ] = "file",
+    masks: Masks = None,
+    over: Annotated[
+        str, typer.Option(metavar="O", help="valid, or foreground for where the mask is above 0.")
+    ] = "valid",
     percentiles: Annotated[
         str | None, typer.Option(metavar="Q,Q", help="Add exact percentiles, such as 0.5,99.5.")
     ] = None,
@@ -224,17 +253,30 @@ def stats(
     strict: Strict = False,
     max_pixels: MaxPixels = None,
 ) -> None:
-    """Compute the mean and stddev of each channel, over all pixels."""
+    """Compute the mean and stddev of each channel, over all valid pixels."""
     with one_line_errors(), ranks.joined_ranks():
-        wanted = () if percentiles is None else checked_percentiles(_numbers(percentiles))
+        wanted = (
+            ()
+            if percentiles is None
+            else checked_percentiles(_numbers("percentiles", percentiles, float))
+        )
+        kept = None if bands is None else bands_of(_numbers("bands", bands, int))
+        value = _nodata(nodata)
+        kind = kind if is_given(context, "kind") else kind_for(layout, kept, value)
         folder = _open_folder(
-            path, kind=kind, scan=scan, strict=strict, max_pixels=max_pixels, distributed=True
+            path,
+            kind=kind,
+            masks=masks,
+            scan=scan,
+            strict=strict,
+            max_pixels=max_pixels,
+            distributed=True,
         )
         if out is not None:
             folder.refuse_overwriting(out)
         result = compute_statistics(
-            folder, percentiles=wanted, device=device, backend=backend, batch_size=batch_size,
-            progress=True,
+            folder, layout=layout, bands=kept, nodata=value, over=over, percentiles=wanted,  # type: ignore[arg-type]
+            device=device, backend=backend, batch_size=batch_size, progress=True,
         )  # fmt: skip
         if ranks.group_rank()[0] != 0:
             return
@@ -243,13 +285,13 @@ def stats(
         if as_json:
             say_json(result.to_json())
         else:
-            _print_statistics(result, kind)
+            _print_statistics(result, kind, kept)
 
 
-def _print_statistics(result: Statistics, kind: str) -> None:
+def _print_statistics(result: Statistics, kind: str, bands: list[int] | None) -> None:
     columns = {"mean": result.mean, "stddev": result.stddev}
     columns |= {f"{q}%": values for q, values in (result.percentiles or {}).items()}
-    names = "RGB" if kind == "images" else range(len(result.mean))
+    names = ["RGB"[n] if kind == "images" else n for n in bands or range(len(result.mean))]
     rows = [
         (name, *(f"{values[index]:.7g}" for values in columns.values()))
         for index, name in enumerate(names)

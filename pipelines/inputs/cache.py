@@ -41,7 +41,7 @@ class _Arena:
 
     def take(self, size: int, spare: int, share: int) -> int:
         """Returns 0 if that needs over `spare` new bytes. A new block is best within `share`."""
-        size = -(-size // _ALIGNMENT) * _ALIGNMENT
+        size = max(-(-size // _ALIGNMENT), 1) * _ALIGNMENT
         if size > self._left:
             if size > spare:
                 return 0
@@ -57,12 +57,13 @@ class SampleCache:
     """Keeps the first samples that fit, and evicts none: in a shuffled order that gains nothing.
 
     A sample gets its place before its batch runs, and the graph writes it there. A place is an
-    address and a shape, and the address is 0 for a sample that has none.
+    address and a shape, and the address is 0 for a sample that has none. Where only the graph
+    knows the shapes, it asks for the place, with `place_now`.
 
     Args:
         steps: How many of the recipe's steps a cached sample has been through.
         specs: Of its fields, after those.
-        shape_after: Takes a field and its decoded shape.
+        shape_after: Takes a field and its stored shape. None if that does not tell.
         is_needed: A flag for each sample of the source, of those that this rank ever gets.
 
     Attributes:
@@ -75,13 +76,13 @@ class SampleCache:
         capacity: int,
         steps: int,
         specs: Mapping[str, DataSpec],
-        shape_after: Callable[[str, Shape], Shape],
+        shape_after: Callable[[str, Shape], Shape] | None,
         is_needed: np.ndarray,
         gpu: int | None,
     ) -> None:
         self.steps, self.specs, self.holds = steps, specs, np.zeros(len(is_needed), bool)
         self._room, self._most_allocated = capacity, capacity + capacity // 20 + _ALIGNMENT
-        self._shape_after = functools.lru_cache(4096)(shape_after)
+        self._shape_after = shape_after and functools.lru_cache(4096)(shape_after)
         self._is_needed, self._missing = is_needed, int(is_needed.sum())
         self._places = {
             n: np.zeros((len(is_needed), 1 + len(s.layout)), np.int64) for n, s in specs.items()
@@ -108,6 +109,10 @@ class SampleCache:
         self, indices: np.ndarray, requests: Mapping[str, np.ndarray]
     ) -> dict[str, np.ndarray]:
         """By field. Those of samples that are not held yet are for the graph to fill."""
+        if self._shape_after is None:
+            return {
+                name: own[indices] * self.holds[indices, None] for name, own in self._places.items()
+            }
         changed = []
         for position in np.flatnonzero(~(self.holds[indices] | self._is_refused[indices])).tolist():
             shapes = {
@@ -122,6 +127,18 @@ class SampleCache:
         for own in places.values():
             own[changed] = 0
         return places
+
+    @property
+    def knows_shapes(self) -> bool:
+        return self._shape_after is not None
+
+    def awaits(self, indices: np.ndarray) -> bool:
+        """Whether a batch of those samples may add to it."""
+        return not (self.holds[indices] | self._is_refused[indices]).all()
+
+    def place_now(self, index: int, shapes: Mapping[str, Shape]) -> dict[str, np.ndarray]:
+        has_one = not self._is_refused[index] and self._has_place(index, shapes)
+        return {name: own[index] * has_one for name, own in self._places.items()}
 
     def _has_place(self, index: int, shapes: Mapping[str, Shape]) -> bool:
         if self._places[IMAGE][index, 0]:  # from an earlier batch, before which it may have changed

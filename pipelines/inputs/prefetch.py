@@ -38,6 +38,7 @@ class Load:
     `requests` and `places` are by field, and the other dictionaries by position in the batch.
     """
 
+    number: int
     indices: np.ndarray
     padding: np.ndarray
     rows: np.ndarray
@@ -50,14 +51,12 @@ class Load:
     looked_at: dict[int, Mapping[str, Part]] = field(default_factory=dict)
     failed: dict[int, Skipped] = field(default_factory=dict)
     error: Exception | None = None
+    fills_cache: bool = False
 
     def decompress(self) -> None:
         """A thread that is given this keeps all that the requests point to alive."""
         assert self.decompression is not None
         self.decompression.run()
-
-    def fills_cache(self) -> bool:
-        return bool(self.places) and bool(self.places[IMAGE][~self.is_cached, 0].any())
 
     def put(self, position: int, parts: Mapping[str, Part]) -> None:
         self.looked_at[position], self.routes[position] = parts, parts[IMAGE].route
@@ -133,10 +132,8 @@ class Prefetcher:
         if (order := self._orders(number)) is None:
             return self._loads.setdefault(number)
         rows, is_cached = self._rows[order.indices], self._is_cached[order.indices]
-        load = self._loads[number] = Load(*order, rows, is_cached, np.zeros(len(rows), int))
-        load.requests = {
-            name: self._source.scan[name].requests(rows) for name in self._reader.routes
-        }
+        load = self._loads[number] = Load(number, *order, rows, is_cached, np.zeros(len(rows), int))
+        load.requests = {name: self._reader.requests(name, rows) for name in self._reader.routes}
         self._under_way[number] = Tasks(self._threads, [] if is_cached.all() else self._calls(load))
         return load
 
@@ -203,6 +200,7 @@ class Prefetcher:
         load.rows, load.is_cached = self._rows[load.indices], self._is_cached[load.indices]
         if self._cache:
             load.places = self._cache.places(load.indices, load.requests)
+            load.fills_cache = self._cache.awaits(load.indices)
             load.routes[load.is_cached] = Route.VALUES
             for requests in load.requests.values():  # they become empty
                 requests["shape"][load.is_cached] = 0

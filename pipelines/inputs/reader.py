@@ -1,7 +1,7 @@
 """Looks at one sample in Python, and keeps the scan true of files that it did not see or change."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,13 @@ from dali_norm._formats import UnusableFileError, reading
 from dali_norm._formats.reading import FileInfo, Stamp, Stored
 
 from ..sources.fields import IMAGE, MASK
-from ..sources.masks import Turn, turn_onto
-from ..sources.requests import REQUEST, form_of, request_for
-from ..sources.scan import examine, usable
+from ..sources.masks import Turn
+from ..sources.requests import REQUEST, form_of, request_for, set_nodata
+from ..sources.scan import examine, usable, whose
 from ..sources.source import Source
+from ..stages.array_decoders import ValueDecoding
+from ..stages.decoders import Decoding
+from ..stages.stage import DataSpec
 from ..terminal import printable
 from .native import Decompression
 from .routes import Route, Routes
@@ -33,39 +36,43 @@ class Part(NamedTuple):
 class SampleReader:
     """It takes rows, may run on several threads, and raises `UnusableFileError` for a bad file.
 
-    `convert` gives a decoded image the graph's type. `mask_axes` are those of an image that its
-    mask has.
+    `decoder` is the recipe's, if it has one, and `image` describes its input. `mask_axes` are those
+    of a stored image that its mask has.
     """
 
     def __init__(
         self,
         source: Source,
         routes: Mapping[str, Routes],
-        convert: Callable[[np.ndarray], np.ndarray],
+        decoder: Decoding | None,
+        image: DataSpec,
         mask_axes: Sequence[int],
     ) -> None:
-        self._source, self._convert, self._rules = source, convert, source.rules
+        self._source, self._rules, self._decoder, self._image = source, source.rules, decoder, image
         self.routes, self.mask_axes = routes, mask_axes
+        self._nodata = decoder.fixed_nodata if isinstance(decoder, ValueDecoding) else None
+
+    def requests(self, field: str, rows: np.ndarray) -> np.ndarray:
+        """But for their `file`."""
+        requests = self._source.scan[field].requests(rows)
+        if self._nodata is not None and field != MASK:
+            set_nodata(requests, self._nodata)
+        return requests
 
     def sample(self, row: int) -> dict[str, Part]:
-        try:
-            parts = {IMAGE: self._part(IMAGE, row)}
-            if MASK in self.routes:
-                try:
-                    parts[MASK] = self._part(MASK, row)
-                except UnusableFileError as error:
-                    raise UnusableFileError(
-                        f"its mask {self._source.key(MASK, row)}: {error}"
-                    ) from error
-        except UnusableFileError:
-            self._source.scan[IMAGE].stamps[row] = 0
-            raise
+        parts = {}
+        for field in self.routes:
+            try:
+                parts[field] = self._part(field, row)
+            except UnusableFileError as error:
+                self._source.scan[IMAGE].stamps[row] = 0
+                raise UnusableFileError(f"{whose(self._source, field, row)}{error}") from error
         return parts
 
     def _part(self, field: str, row: int) -> Part:
         file, rows = self._source.stored(field, row), np.array([row])
         self._record(field, row, file)
-        request = self._source.scan[field].requests(rows)
+        request = self.requests(field, rows)
         (route,) = self.routes[field].of(request, rows)
         is_path = isinstance(file, str)
         memory = np.frombuffer(os.fsencode(file) + b"\0" * is_path, np.uint8)
@@ -81,20 +88,24 @@ class SampleReader:
         if field == MASK:
             values = self.mask(row, file).astype(self.routes[MASK].dtype)
         else:
-            values = self._convert(reading.read(file, *self._rules.question(IMAGE)))
+            assert self._decoder is not None
+            with reading.opened(file, self._rules.max_pixels) as format:
+                values = self._decoder.values_of(format, self._image)
+            values = self._turn(field, row, self._source.scan[field].infos[row]).of(values)
         values = np.ascontiguousarray(values)
         return Part(request_for(values), Route.VALUES, values)
 
     def mask(self, row: int, file: Stored | None = None) -> np.ndarray:
         """Its ids, lying on the image as both were last seen."""
         ids = reading.read(file or self._source.stored(MASK, row), *self._rules.question(MASK))
-        return self._turn(row, self._source.scan[MASK].infos[row]).of(ids)
+        return self._turn(MASK, row, self._source.scan[MASK].infos[row]).of(ids)
 
-    def _turn(self, row: int, mask: FileInfo | None) -> Turn:
-        image, rules = self._source.scan[IMAGE].infos[row], self._rules
-        assert image is not None and mask is not None
-        turn = turn_onto(image, mask, rules.kind, rules.masks.orientation)
-        if (shape := turn.shape_of(mask.shape)) != tuple(image.shape[n] for n in self.mask_axes):
+    def _turn(self, field: str, row: int, own: FileInfo | None) -> Turn:
+        image = self._source.scan[IMAGE].infos[row]
+        assert image is not None and own is not None
+        turn = self._rules.turn(field, image, own) or Turn()
+        shape = turn.shape_of(own.shape)
+        if field == MASK and shape != tuple(image.shape[n] for n in self.mask_axes):
             raise ValueError(
                 f"{printable(self._source.key(IMAGE, row))} has shape {image.shape} and its mask "
                 f"{shape}, so its channels are not where the layout has them; name its axes, "
@@ -108,9 +119,11 @@ class SampleReader:
         stamp, info = reading.stamp_of(file), scan.infos[row]
         if info is None or scan.stamp(row) != stamp:
             info, stamp = self._looked_at(field, row, file, stamp)
-            if field == IMAGE and MASK in self.routes and info != scan.infos[row]:
-                self._source.scan[MASK].stamps[row] = 0  # it may no longer lie on the image
-        scan.record(row, info, stamp, self._turn(row, info) if field == MASK else None)
+            for other in (
+                self.routes.keys() - {IMAGE} if field == IMAGE and info != scan.infos[row] else ()
+            ):
+                self._source.scan[other].stamps[row] = 0  # it may no longer lie on the image
+        scan.record(row, info, stamp, None if field == IMAGE else self._turn(field, row, info))
 
     def _looked_at(
         self, field: str, row: int, file: Stored, stamp: Stamp
@@ -118,13 +131,24 @@ class SampleReader:
         contents, question = self._source.contents, self._rules.question(field)
         is_suspect = row in self._source.scan[field].suspects
         # Python's decoders get only what a worker process has survived.
-        info = None if is_suspect or field == MASK else reading.plain_info(file, *question[:2])
-        if info is None or info.dtype not in contents.dtypes or self._needs_python(info, row):
+        info = None if is_suspect or field != IMAGE else reading.plain_info(file, *question[:2])
+        if (
+            info is None
+            or info.dtype not in contents.dtypes
+            or self._needs_python(info, row)
+            or self._may_hide_nan(info)
+        ):
             ((answer, stamp),) = examine([file], question)
             info = usable(answer)
-        if reason := contents.misfit(field, info):
+        decoder = None if field == MASK else self._decoder
+        if reason := contents.misfit(field, info) or (
+            decoder and decoder.misfit(info, self._image)
+        ):
             raise UnusableFileError(reason)
         return info._replace(dali_decodes=False, packing=None) if is_suspect else info, stamp
+
+    def _may_hide_nan(self, image: FileInfo) -> bool:
+        return image.dtype.startswith("float") and not self._image.encoded.has_nan
 
     def _needs_python(self, image: FileInfo, row: int) -> bool:
         request = np.frombuffer(form_of(image), REQUEST)

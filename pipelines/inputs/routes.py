@@ -72,7 +72,7 @@ def image_routes(
     """Only those that the data needs. `gpu` is the one whose JPEG decoder to use, if any."""
     if decoder is None:
         return Routes(None)
-    output, contents = decoder.output(spec), source.contents
+    output, contents = decoder.stored(spec), source.contents
     routes = Routes(output.numpy_dtype)
     if not isinstance(decoder, Decode) or not has_plugin():
         return routes

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,14 +15,17 @@ from dali_norm import _dali
 from dali_norm.backends.library import has_plugin
 
 from ..sources.fields import IMAGE, LABEL, MASK
+from ..sources.source import Source
+from ..stages.array_decoders import DecodeArray, ValueDecoding
 from ..stages.decoders import Decode, Decoding, Read, on_device
+from ..stages.grids import Grid
 from ..stages.maps import Box, Extents
-from ..stages.stage import IS_PADDING, DataSpec, Stage, applies_as
+from ..stages.stage import IS_PADDING, DataSpec, Stage, Trace, applies_as
 from . import cache, decoding
 from .prefetch import Load, Prefetcher, Supply
 from .reader import SampleReader
 from .routes import Routes, image_routes
-from .specs import decoded_layout
+from .specs import decoding_stage
 
 Nodes: TypeAlias = Mapping[str, DataNode]
 
@@ -51,6 +55,17 @@ def _as_words(requests: np.ndarray) -> np.ndarray:
     return requests.view(np.int64).reshape(len(requests), -1)
 
 
+def _tickets(load: Load) -> np.ndarray:
+    """By which the graph names a sample: its batch, and its position there."""
+    return np.array([(load.number, position) for position in range(len(load.rows))])
+
+
+def grid_at(source: Source, decoder: DecodeArray, row: int) -> Grid:
+    info = source.scan[IMAGE].infos[row]
+    assert info is not None
+    return decoder.grid(info.affine, info.shape)
+
+
 class InputStep:
     """Each image takes its `Route`, and the graph merges them. A cached one starts empty.
 
@@ -70,15 +85,19 @@ class InputStep:
         self._is_all_cached = self.cache is not None and self.cache.is_complete
         self._reads, self._decoder = applies_as(stages[0], Read), decoder_of(stages)
         self._routes = image_routes(source, self._decoder, image, gpu)
-        self._decoded = {IMAGE: self._decoder.output(image)} if self._decoder else {}
-        routes, mask_axes = {IMAGE: self._routes}, []
-        if mask := specs.get(MASK):
-            self._decoded[MASK], routes[MASK] = mask, Routes(mask.numpy_dtype, is_mask=True)
-            mask_axes = [decoded_layout(stages, image).index(axis) for axis in mask.layout]
-        convert = (
-            functools.partial(self._decoder.converted, spec=image) if self._decoder else np.asarray
-        )
-        self.reader = SampleReader(source, routes, convert, mask_axes)
+        if self._decoder is None and len(source.image_fields) > 1:
+            raise ValueError(
+                "A sample has several files, but the pipeline does not begin by decoding them; "
+                "expected DecodeBands or DecodeArray first, with its own apply()."
+            )
+        stage = self._decoder or decoding_stage(stages)
+        self._regridder = stage if isinstance(stage, DecodeArray) and stage.regrids else None
+        routes, mask_axes = dict.fromkeys(source.image_fields, self._routes), []
+        self._stored = dict.fromkeys(routes, self._decoder.stored(image)) if self._decoder else {}
+        if stage and (mask := specs.get(MASK)):
+            self._stored[MASK], routes[MASK] = mask, Routes(mask.numpy_dtype, is_mask=True)
+            mask_axes = [stage.stored(image).layout.index(axis) for axis in mask.layout]
+        self.reader = SampleReader(source, routes, self._decoder, image, mask_axes)
         trusts_stamps = self._reads and has_plugin() and image.encoded.is_path
         self.batches = Prefetcher(supply, self.reader, trusts_stamps)
         self._sources: dict[str, DataNode] = {}
@@ -124,26 +143,70 @@ class InputStep:
         DALI drops the nodes that lead to no output, and most graphs need only the last.
         """
         self.caches_whole = with_windows and self.cache is not None and self.cache.steps == DECODED
-        labels, source, image = self._source.label_array, self._source, self._specs[IMAGE]
-
-        def files_of(load: Load) -> list[np.ndarray]:
-            return as_bytes(source.stored(IMAGE, row) for row in load.rows.tolist())
-
+        labels, image = self._source.label_array, self._specs[IMAGE]
         fields = {
-            IMAGE: self._node(files_of, dtype=types.UINT8, ndim=1),
+            IMAGE: self._files(IMAGE),
             LABEL: self._node(lambda load: labels[load.indices], dtype=self._specs[LABEL].dtype),
             IS_PADDING: self._node(lambda load: load.padding),
         }
         if MASK in self._specs:
-            fields[MASK] = self._values(MASK, self._whole_requests(MASK))
+            masks = self._values(MASK, self._whole_requests(MASK))
+            fields[MASK] = self._regridded(masks, self._specs[MASK])
         if self._decoder is not None:
             return fields, [Read().apply(fields[IMAGE], image), self._images()]
         if self._reads and has_plugin():
             return fields, [decoding.encoded(self._requests(IMAGE))]
         return fields, [Read().apply(fields[IMAGE], image)] * self._reads
 
+    def _files(self, name: str) -> DataNode:
+        source = self._source
+
+        def files_of(load: Load) -> list[np.ndarray]:
+            return as_bytes(source.stored(name, row) for row in load.rows.tolist())
+
+        return self._node(files_of, dtype=types.UINT8, ndim=1)
+
+    def other_files(self) -> dict[str, DataNode]:
+        """The bytes of a sample's files after the first."""
+        names = self._source.image_fields[1:]
+        return {name: Read().apply(self._files(name), self._specs[IMAGE]) for name in names}
+
+    def _regridded(self, x: DataNode, spec: DataSpec) -> DataNode:
+        if (decoder := self._regridder) is None:
+            return x
+        source = self._source
+
+        def nodes_of(part: str) -> tuple[DataNode, DataNode]:
+            def traces(load: Load) -> list[Trace]:
+                return [getattr(grid_at(source, decoder, row), part) for row in load.rows.tolist()]
+
+            def sides(load: Load) -> np.ndarray:
+                return np.array([own.sides for own in traces(load)]) * ~load.is_cached[:, None]
+
+            matrices = self._shared(
+                part, lambda load: np.array([own.matrix[:3] for own in traces(load)])
+            )
+            return matrices, self._shared(f"sides of {part}", sides)
+
+        return decoder.regridded(x, spec, nodes_of)
+
+    def true_mask(self, row: int) -> np.ndarray:
+        """What `build` must give."""
+        ids, decoder = self.reader.mask(row), self._regridder
+        if decoder is None:
+            return ids
+        return decoder.true_regridded(ids, self._specs[MASK], grid_at(self._source, decoder, row))
+
+    def _assembled(self, values_of: Callable[[str], DataNode]) -> DataNode:
+        parts, decoder = list(map(values_of, self._source.image_fields)), self._decoder
+        return (
+            decoder.assembled(parts, self._specs[IMAGE])
+            if isinstance(decoder, ValueDecoding)
+            else parts[0]
+        )
+
     def _values(self, name: str, requests: DataNode, box: Box | None = None) -> DataNode:
-        spec = self._decoded[name]
+        spec = self._stored[name]
         if has_plugin():
             ids = self._source.rules.masks.numbers() if name == MASK else {}
             return decoding.values(requests, spec, ids, box)
@@ -156,9 +219,13 @@ class InputStep:
         return on_device(self._node(values_of, dtype=spec.dtype, layout=spec.layout), spec)
 
     def _images(self) -> DataNode:
+        if isinstance(self._decoder, ValueDecoding):
+            x = self._assembled(lambda name: self._values(name, self._whole_requests(name)))
+            layout = self._decoder.output(self._specs[IMAGE]).layout
+            return self._regridded(x, replace(self._stored[IMAGE], layout=layout))
         return decoding.images(
             self._whole_requests(IMAGE),
-            self._decoded[IMAGE],
+            self._stored[IMAGE],
             self._routes,
             flags_for=lambda route: self._node(lambda load: load.routes == route),
             exact=not isinstance(self._decoder, Decode) or self._decoder.exact,
@@ -170,28 +237,56 @@ class InputStep:
         assert self.cache is not None
         specs = self.cache.specs
         places = {name: self._places(name) for name in specs}
+        ticket = None if self.cache.knows_shapes else self._shared("tickets", _tickets)
 
         def old() -> Nodes:
             return {name: cache.loaded(places[name], spec) for name, spec in specs.items()}
 
         def new() -> Nodes:
             nodes = prepared()
-            return {name: cache.stored(nodes[name], places[name], specs[name]) for name in specs}
+            own = places if ticket is None else self._places_now(ticket, nodes)
+            return {name: cache.stored(nodes[name], own[name], specs[name]) for name in specs}
 
         if self._is_all_cached:
             return old()
         is_cached = self._node(lambda load: load.is_cached)
         return _dali.branches(is_cached, old, new, *fields.values(), *self._sources.values())
 
+    def _places_now(self, ticket: DataNode, nodes: Nodes) -> Nodes:
+        batches, kept = self.batches, self.cache
+        assert kept is not None
+
+        def place(ticket: np.ndarray, *shapes: np.ndarray) -> tuple[np.ndarray, ...]:
+            (number, position), known = ticket.tolist(), zip(kept.specs, shapes, strict=True)
+            load = batches.load(number)
+            assert load is not None
+            places = kept.place_now(
+                load.indices[position], {n: tuple(s.tolist()) for n, s in known}
+            )
+            for name, own in places.items():
+                load.places[name][position] = own
+            return *places.values(), ticket  # so that there is always a tuple
+
+        shapes = [nodes[name].shape() for name in kept.specs]
+        found = fn.python_function(ticket, *shapes, function=place, num_outputs=len(shapes) + 1)
+        return dict(zip(kept.specs, found, strict=False))
+
     @property
     def reads_windows(self) -> bool:
         """Whether it can give a window of each sample for less than the whole."""
         has_decoders = self._routes.has_dali or self._routes.hardware_share
-        return bool(self._decoder and has_plugin() and not has_decoders and not self._is_all_cached)
+        is_plain = not self._regridder and (self.cache is None or self.cache.knows_shapes)
+        return bool(
+            self._decoder
+            and has_plugin()
+            and is_plain
+            and not has_decoders
+            and not self._is_all_cached
+        )
 
     def extents(self) -> Extents:
-        """Of the decoded images."""
-        layout, is_whole = self._decoded[IMAGE].layout, self.caches_whole
+        """Of the stored images."""
+        layout, is_whole = self._stored[IMAGE].layout, self.caches_whole
 
         def shapes_of(load: Load) -> np.ndarray:
             shapes = load.requests[IMAGE]["shape"][:, : len(layout)]
@@ -203,13 +298,14 @@ class InputStep:
 
     def windows(self, box: Box, whole: Nodes) -> Nodes:
         """Of the decoded fields. Only a sample that the cache has, or is to get, is read whole."""
-        requests = {name: self._requests(name) for name in self._decoded}
+        requests = {name: self._requests(name) for name in self._stored}
 
         def read() -> Nodes:
-            return {name: self._values(name, own, box) for name, own in requests.items()}
+            masks = {MASK: self._values(MASK, requests[MASK], box)} if MASK in requests else {}
+            return {IMAGE: self._assembled(lambda n: self._values(n, requests[n], box)), **masks}
 
         def cut() -> Nodes:
-            return {name: box.cut_from(whole[name], spec) for name, spec in self._decoded.items()}
+            return {name: box.cut_from(whole[name], spec) for name, spec in self._stored.items()}
 
         if not self.caches_whole:
             return read()

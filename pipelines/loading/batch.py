@@ -10,6 +10,7 @@ from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
 from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
+from ..recipes.affines import AFFINE, Affines
 from ..recipes.graph import Graph
 from ..recipes.stream import Delivery
 from ..sources.fields import IMAGE, LABEL, MASK, Column, taken
@@ -25,7 +26,8 @@ class Batch:
     """A pair of ``images, labels``, or of ``images, masks`` where there are masks.
 
     `indices` point into the data's `files`, and `rows` into the list as it was given, before any
-    file was skipped. Both are on the CPU, as is `is_padding`. `fields` has the data's own columns.
+    file was skipped. Both are on the CPU, as is `is_padding`. `fields` has the data's own columns,
+    and for NIfTI scans the "affine" from the output's voxels to the world.
     """
 
     images: torch.Tensor
@@ -65,10 +67,11 @@ class Batch:
         return replace(self, images=images, labels=labels, masks=masks, fields=fields)
 
 
-def batch_nodes(graph: Graph, device: str) -> list[DataNode]:
+def batch_nodes(graph: Graph, device: str, affines: Affines | None) -> list[DataNode]:
     nodes = [graph.outputs[name] for name in (LABEL, MASK) if name in graph.outputs]
     labels, *masks = (node.gpu() if device == "gpu" else node for node in nodes)
-    return [graph.outputs[IMAGE], labels, *(fn.cast(x, dtype=types.INT64) for x in masks)]
+    masks = [fn.cast(x, dtype=types.INT64) for x in masks]
+    return [graph.outputs[IMAGE], labels, *masks, *(affines.nodes(graph) if affines else [])]
 
 
 def _tensor(samples: TensorListCPU | TensorListGPU) -> torch.Tensor:
@@ -82,10 +85,13 @@ def _tensor(samples: TensorListCPU | TensorListGPU) -> torch.Tensor:
     return torch.from_dlpack(samples.as_tensor())
 
 
-def to_batch(delivery: Delivery, source: Source, channels_last: bool) -> Batch:
+def to_batch(
+    delivery: Delivery, graph: Graph, source: Source, affines: Affines | None, channels_last: bool
+) -> Batch:
     import torch
 
-    load, (images, labels, *masks) = delivery.load, map(_tensor, delivery.outputs)
+    load, count = delivery.load, 2 + (MASK in graph.outputs)
+    images, labels, *masks = map(_tensor, delivery.outputs[:count])
     if channels_last:
         images = images.movedim(1, -1).contiguous().movedim(-1, 1)
 
@@ -97,6 +103,9 @@ def to_batch(delivery: Delivery, source: Source, channels_last: bool) -> Batch:
 
     indices, is_padding, rows = map(torch.from_numpy, (load.indices, load.padding, load.rows))
     fields = {name: passengers(column) for name, column in source.fields.items()}
+    if affines:
+        found = affines.of(load.rows.tolist(), graph, delivery.outputs[count:])
+        fields[AFFINE] = torch.from_numpy(found).to(labels.device, non_blocking=True)
     return Batch(images, labels, indices, masks[0] if masks else None, is_padding, rows, fields)
 
 

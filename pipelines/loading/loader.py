@@ -14,6 +14,7 @@ from .. import devices, ranks
 from ..arguments import integer
 from ..inputs.cache import SampleCache, bytes_in
 from ..inputs.prefetch import Order, Supply
+from ..recipes.affines import affines_for
 from ..recipes.caching import cache_for
 from ..recipes.plan import plan_for
 from ..recipes.ready import find_recipe
@@ -209,6 +210,7 @@ class Loader:
             )
         self._schedule, self._settings = schedule, settings_of(schedule, self.folder)
         self._plan = plan_for(self.folder, self.recipe.stages, self.device, self._backend)
+        self._affines = affines_for(self._plan, self.folder)
         layout = self._plan.outputs[IMAGE].layout
         if self._channels_last and not layout.startswith("C"):
             raise ValueError(
@@ -251,7 +253,7 @@ class Loader:
         job = Job(
             self._plan,
             Supply(self.folder, orders, threads, self._pads, self._cache),
-            functools.partial(batch_nodes, device=self.device),
+            functools.partial(batch_nodes, device=self.device, affines=self._affines),
             schedule.batch_size,
             self.device_id,
             int(np.random.SeedSequence([schedule.seed, schedule.rank, 0]).generate_state(1)[0]),
@@ -298,7 +300,7 @@ class Loader:
         gpu = stream.job.device_id
         delivery = stream.next(None if gpu is None else torch.cuda.current_stream(gpu))
         assert delivery is not None
-        batch = to_batch(delivery, self.folder, self._channels_last)
+        batch = to_batch(delivery, stream.graph, self.folder, self._affines, self._channels_last)
         if not self._schedule.is_random:
             ignore_padding(batch, self.folder.rules.masks.fill)
         # A pipeline that changes nothing may pass a cached image on as it is.

@@ -90,9 +90,9 @@ def augment(
             else:
                 _save_array(np.array(batches[0][position].as_cpu()), target)
             if index in rows and variant == 0:
-                rows[index].append(thumbnail(painter.original(batches, position)))
+                rows[index].append(thumbnail(painter.original(batches, position), painter.panels))
             if index in rows and variant < shown:
-                rows[index].append(thumbnail(painter.output(batches, position)))
+                rows[index].append(thumbnail(painter.output(batches, position), painter.panels))
             advance(1)
         contact_sheet([(names[n], row) for n, row in rows.items()]).save(draft / CONTACT_SHEET)
     return count * variants

@@ -12,6 +12,7 @@ from dali_norm.reference import absolute_error
 from ..checking.report import Report, StageResult
 from ..terminal import printable
 from ..writing import whole_file
+from .slices import as_dhw, centre_of, is_volume, side_by_side, three_slices, with_mask
 
 _TILE, _MARGIN, _LINE = 224, 10, 18
 _INK, _WRONG_INK = "#202020", "#c01010"
@@ -50,8 +51,8 @@ def _span(sample: np.ndarray) -> tuple[float, float]:
     return (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
 
 
-def thumbnail(image: Image.Image) -> Image.Image:
-    scale = _TILE / max(image.size)
+def thumbnail(image: Image.Image, panels: int = 1) -> Image.Image:
+    scale = _TILE / max(image.width / panels, image.height)
     size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
     return image.resize(size, Image.Resampling.BOX)
 
@@ -66,7 +67,8 @@ def _values_tile(sample: np.ndarray, layout: str, span: tuple[float, float]) -> 
 def _sheet(tiles: Sequence[Tile], columns: int, wrong_rows: Sequence[int] = ()) -> Image.Image:
     font = ImageFont.load_default(13)
     lines = max(caption.count("\n") + 1 for _, caption in tiles)
-    width, height = _TILE + _MARGIN, _TILE + _MARGIN + lines * _LINE
+    widest = max(_TILE, *(image.width for image, _ in tiles))
+    width, height = widest + _MARGIN, _TILE + _MARGIN + lines * _LINE
     rows = math.ceil(len(tiles) / columns)
     sheet = Image.new("RGB", (columns * width + _MARGIN, rows * height + _MARGIN), "white")
     draw = ImageDraw.Draw(sheet)
@@ -74,7 +76,7 @@ def _sheet(tiles: Sequence[Tile], columns: int, wrong_rows: Sequence[int] = ()) 
         row, column = divmod(index, columns)
         left, top = _MARGIN + column * width, _MARGIN + row * height
         for number, line in enumerate(caption.split("\n")):
-            while font.getlength(line) > _TILE:
+            while font.getlength(line) > widest:
                 line = f"...{line[4:]}"
             ink = _WRONG_INK if row in wrong_rows else _INK
             draw.text((left, top + number * _LINE), line, fill=ink, font=font)
@@ -94,8 +96,9 @@ def contact_sheet(files: Sequence[tuple[str, Sequence[Image.Image]]]) -> Image.I
         for name, images in files
         for number, image in enumerate(images)
     ]
-    side_by_side = max(round(math.sqrt(len(tiles)) / len(files[0][1])), 1)
-    return _sheet(tiles, side_by_side * len(files[0][1]))
+    panels = math.ceil(tiles[0][0].width / _TILE)
+    in_a_row = max(round(math.sqrt(len(tiles) / panels) / len(files[0][1])), 1)
+    return _sheet(tiles, in_a_row * len(files[0][1]))
 
 
 def _peaks(errors: np.ndarray, layout: str) -> np.ndarray:
@@ -111,9 +114,36 @@ def _peaks(errors: np.ndarray, layout: str) -> np.ndarray:
     return errors
 
 
+def _sample_tile(sample: np.ndarray, stage: StageResult) -> Image.Image:
+    """A volume is cut through a wrong element, or else through its foreground."""
+    layout = stage.layout
+    if not is_volume(sample, layout):
+        return _values_tile(sample, layout, _span(stage.reference))
+    mask = None if stage.mask is None else as_dhw(stage.mask, layout.replace("C", ""))
+    centre = centre_of(as_dhw(sample, layout).shape, mask)
+    channel = tuple(slice(None) if axis in "DHW" else slice(1) for axis in layout)
+    if stage.element and not stage.ok:
+        at = np.subtract(stage.element, stage.corner or 0)
+        centre = [at[layout.index(axis)] for axis in "DHW"]
+        channel = tuple(
+            slice(None) if a in "DHW" else slice(n, n + 1) for a, n in zip(layout, at, strict=True)
+        )
+    low, high = _span(stage.reference[channel] if stage.reference.ndim == sample.ndim else sample)
+    shares = (three_slices(as_dhw(sample[channel], layout), centre) - low) / (high - low or 1)
+    return thumbnail(with_mask(as_image(shares[..., None]), mask, centre), panels=3)
+
+
+def _errors_tile(errors: np.ndarray, layout: str, white: float) -> Image.Image:
+    if not is_volume(errors, layout):
+        return _values_tile(_peaks(errors, layout), layout, (0, white))
+    others = tuple(axis for axis, name in enumerate(layout) if name not in "DHW")
+    volume = as_dhw(errors.max(others, keepdims=True), layout)
+    peaks = side_by_side([_peaks(volume.max(axis), "HW") for axis in range(3)], np.nan)
+    return thumbnail(as_image(peaks[..., None] / white), panels=3)
+
+
 def _stage_tiles(stage: StageResult) -> list[Tile]:
-    span, name = _span(stage.reference), _label(stage.name)
-    output = _values_tile(stage.output, stage.layout, span)
+    name, output = _label(stage.name), _sample_tile(stage.output, stage)
     if not stage.checked:
         blank = Image.new("RGB", (1, 1), "white")
         why = stage.detail if stage.ok else "its reference fails"
@@ -124,9 +154,12 @@ def _stage_tiles(stage: StageResult) -> list[Tile]:
     verdict = "ok" if stage.ok else "WRONG"
     return [
         (output, f"{name}: output\n{_label(os.path.basename(stage.file))}"),
-        (_values_tile(stage.reference, stage.layout, span), f"reference\n{stage.reference.shape}"),
         (
-            _values_tile(_peaks(errors, stage.layout), stage.layout, (0, white)),
+            _sample_tile(stage.reference, stage),
+            f"reference\n{stage.reference.shape}" + f" from {stage.corner}" * bool(stage.corner),
+        ),
+        (
+            _errors_tile(errors, stage.layout, white),
             f"difference: {verdict}\nwhite is {white:.2g}, allowed {stage.tolerance:.2g}",
         ),
     ]

@@ -9,9 +9,10 @@ from PIL import Image
 
 from ..recipes.graph import Graph
 from ..recipes.plan import Plan, Step
-from ..sources.fields import IMAGE
-from ..stages.operators import Normalize, OperatorStage
+from ..sources.fields import IMAGE, MASK
+from ..stages.operators import MinMax, Normalize, OperatorStage
 from .pictures import as_hwc, as_image
+from .slices import as_dhw, centre_of, is_volume, three_slices, with_mask
 
 _TAILS = 1, 99  # the percentiles that become black and white
 
@@ -52,7 +53,9 @@ class Painter:
         # The first and the last step that normalize, where their effect has to be measured.
         self.measured: tuple[int, int] | None = None
         indices = [index for index, step in enumerate(plan.steps) if _normalizes(step)]
-        if self._decoded_range and not self._range:
+        self.panels = 3 if {*"DHW"} <= {*specs[self._decoding].layout} else 1
+        is_stretched = bool(indices) and isinstance(plan.steps[indices[-1]].stage, MinMax)
+        if self._decoded_range and (is_stretched or not self._range):
             first = plan.steps[indices[0]]
             self._range = first.spec.value_range
             if len(indices) == 1 and isinstance(first.stage, Normalize):
@@ -61,6 +64,8 @@ class Painter:
 
     def nodes(self, graph: Graph) -> list[DataNode]:
         fields = [graph.outputs, graph.steps[self._decoding].outputs]
+        if self.panels == 3:
+            return [nodes[name] for name in (IMAGE, MASK) for nodes in fields if name in nodes]
         if self.measured:
             first, last = (graph.steps[index] for index in self.measured)
             fields += [first.inputs, last.fused or last.outputs]
@@ -69,11 +74,15 @@ class Painter:
     def original(
         self, batches: Sequence[TensorListCPU | TensorListGPU], position: int
     ) -> Image.Image:
+        if self.panels == 3:
+            return _sliced(batches[1::2], position)
         return _painted(_sample(batches[1], position), self._decoded_range)
 
     def output(
         self, batches: Sequence[TensorListCPU | TensorListGPU], position: int
     ) -> Image.Image:
+        if self.panels == 3:
+            return _sliced(batches[::2], position)
         y, *around = (_sample(batch, position) for batch in (batches[0], *batches[2:]))
         if any(x.shape[2] != y.shape[2] for x in around):
             return _stretched(y)
@@ -83,6 +92,17 @@ class Painter:
 
 def _sample(batch: TensorListCPU | TensorListGPU, position: int) -> np.ndarray:
     return as_hwc(np.array(batch[position].as_cpu()), batch.layout())
+
+
+def _sliced(batches: Sequence[TensorListCPU | TensorListGPU], position: int) -> Image.Image:
+    """Of a volume, and perhaps its mask."""
+    pairs = [(np.asarray(batch[position].as_cpu()), batch.layout()) for batch in batches]
+    if not is_volume(*pairs[0]):
+        return _stretched(as_hwc(*pairs[0]))
+    volume, *masks = (as_dhw(*pair) for pair in pairs)
+    mask = masks[0] if masks and masks[0].shape == volume.shape else None
+    centre = centre_of(volume.shape, mask)
+    return with_mask(_stretched(three_slices(volume, centre)[..., None]), mask, centre)
 
 
 def _painted(x: np.ndarray, value_range: tuple[float, float] | None) -> Image.Image:

@@ -9,10 +9,13 @@ from nvidia.dali.data_node import DataNode
 
 from ..inputs.step import DECODED, InputStep, Nodes
 from ..sources.fields import IMAGE, MASK
+from ..stages.choices import draws_of_option
+from ..stages.foreground import foreground_of
 from ..stages.maps import RESAMPLE_LAYOUTS, Extents, GeometricStage, SpatialMap
 from ..stages.operators import Normalize
-from ..stages.stage import call_with_conditionals, is_unchanged
-from .plan import Group, Plan, Step, cut, with_window_read
+from ..stages.stage import FOREGROUND, call_with_conditionals, draws_of, is_unchanged
+from .caching import finding
+from .plan import Group, Plan, Step, cut, moves_mask, needs_foreground, warp_in, with_window_read
 
 
 @dataclass
@@ -31,8 +34,11 @@ class Built:
 
 
 class Graph(NamedTuple):
+    """`draws` has those of every step of the plan, cached or not."""
+
     steps: Sequence[Built]
     outputs: Nodes
+    draws: Sequence[Nodes]
 
 
 def _alone(step: Step, inputs: Nodes, drawn: Nodes) -> Built:
@@ -70,13 +76,35 @@ def _fused(group: Group, inputs: Nodes) -> tuple[list[Nodes], Nodes]:
     return draws, {IMAGE: image, MASK: move(inputs[MASK], specs[MASK])}
 
 
+def _warped(group: Group, inputs: Nodes, foreground: DataNode | None) -> tuple[list[Nodes], Nodes]:
+    """As `_fused`, for a warp and a crop. A warp that is not chosen is the identity."""
+    (first, second), x = group.steps, inputs[IMAGE]
+    affine, crop, extents = (
+        warp_in(first.stage),
+        second.stage,
+        Extents(x.shape(), first.spec.layout),
+    )
+    assert affine is not None and isinstance(crop, GeometricStage)
+    drawn, sides = first.stage.draw(x, first.spec), extents.of(first.spec.spatial_axes)
+    if affine is first.stage:
+        matrix = affine.matrix(drawn["draws"], sides)
+    else:
+        matrix = affine.matrix(draws_of_option(drawn, 0)["draws"], sides, drawn["choice"] == 0)
+    if foreground is not None:
+        foreground = fn.plugin.norm_stages.warp_voxels(foreground, matrix, sides)
+    corner = crop.draw_for(extents._replace(foreground=foreground))
+    box = crop.spatial_map(extents, **corner).box
+    moved = {
+        n: affine.warp.window_of(inputs[n], first.inputs[n], matrix, box) for n in first.stages
+    }
+    return [drawn, corner], moved
+
+
 def _window(step: Step, nodes: Nodes, inputs: InputStep) -> tuple[list[Nodes], Nodes]:
     """As `_fused`, for a crop that the input step makes."""
     assert isinstance(step.stage, GeometricStage)
     drawn = step.stage.draw_for(extents := inputs.extents())
-    moved = step.stage.spatial_map(extents, **drawn)
-    box = moved.region or moved.window
-    assert box is not None
+    box = step.stage.spatial_map(extents, **drawn).box
     return [drawn], inputs.windows(box, {n: nodes[n] for n in (IMAGE, MASK) if n in nodes})
 
 
@@ -85,10 +113,16 @@ def build(
 ) -> Graph:
     """With `unfused`, a fused group's steps are also built one by one, on the same draws."""
     built = list[Built]()
+    foreground = nodes.get(FOREGROUND)
+    nodes = {name: x for name, x in nodes.items() if name != FOREGROUND}
     for group in groups:
+        if foreground is None and MASK in nodes and needs_foreground(group):
+            foreground = foreground_of(nodes[MASK], group.steps[0].inputs[MASK])
+        own_foreground = foreground if needs_foreground(group) else None
+        foreground = None if moves_mask(group) else foreground
         if group.operator is None:
             (step,) = group.steps
-            drawn = call_with_conditionals(step.stage.draw, nodes[IMAGE], step.spec)
+            drawn = draws_of(step.stage, nodes[IMAGE], step.spec, own_foreground)
             built.append(
                 _alone(step, nodes, drawn | {n: nodes[n] for n in step.stage.extra_fields})
             )
@@ -96,15 +130,29 @@ def build(
             continue
         if group.operator == "read" and inputs is not None:
             draws, fused = _window(group.steps[0], nodes, inputs)
+        elif group.operator == "warp":
+            draws, fused = _warped(group, nodes, own_foreground)
         else:
             draws, fused = _fused(group, nodes)
-        beside = nodes
+        beside: Nodes = nodes
         for step, own in zip(group.steps, draws, strict=True):
             built.append(_alone(step, beside, own) if unfused else Built(step, own))
             beside = built[-1].outputs
         built[-1].before, built[-1].fused = built[len(built) - len(draws) : -1], fused
         nodes = {**nodes, **fused}
-    return Graph(built, nodes)
+    return Graph(built, nodes, [step.drawn for step in built])
+
+
+def _to_cache(groups: Sequence[Group], decoded: Nodes, inputs: InputStep) -> Nodes:
+    assert inputs.cache is not None
+    graph, specs = build(groups, decoded, inputs), inputs.cache.specs
+    nodes = dict(graph.outputs)
+    for number, drawn in enumerate(graph.draws, DECODED):
+        nodes |= {finding(number, name): node for name, node in drawn.items()}
+    if FOREGROUND in specs:
+        nodes[FOREGROUND] = foreground_of(nodes[MASK], specs[MASK])
+    small = (name for name in specs if name not in decoded)
+    return nodes | {name: fn.reshape(nodes[name], layout=specs[name].layout) for name in small}
 
 
 def build_on(inputs: InputStep, plan: Plan, unfused: bool) -> Graph:
@@ -112,14 +160,17 @@ def build_on(inputs: InputStep, plan: Plan, unfused: bool) -> Graph:
     windowed = with_window_read(plan.groups[DECODED:]) if inputs.reads_windows else None
     nodes, done = inputs.build(with_windows=windowed is not None)
     built, groups = list[Built](), windowed or plan.groups[len(done) :]
-    for step, image in zip(plan.steps, done, strict=False):
-        built.append(Built(step, {}, nodes, nodes := {**nodes, IMAGE: image}))
+    for step, image, drawn in zip(plan.steps, done, ({}, inputs.other_files()), strict=False):
+        built.append(Built(step, drawn, nodes, nodes := {**nodes, IMAGE: image}))
+    draws: list[Nodes] = [{}] * len(built)
     if inputs.cache is not None:
         first, groups = cut(groups, inputs.cache.steps - DECODED)
-        decoded = {name: nodes[name] for name in inputs.cache.specs}
-        kept = inputs.cached(decoded, lambda: build(first, decoded, inputs).outputs)
+        decoded = {name: nodes[name] for name in (IMAGE, MASK) if name in nodes}
+        kept = dict(inputs.cached(decoded, lambda: _to_cache(first, decoded, inputs)))
+        for number, step in enumerate(plan.steps[DECODED : inputs.cache.steps], DECODED):
+            draws.append({name: kept.pop(finding(number, name)) for name in step.stage.findings()})
         # A user's Python function may write to its input.
         is_safe = all(is_unchanged(step.stage) for step in plan.steps[inputs.cache.steps :])
         nodes = {**nodes, **{name: x if is_safe else fn.copy(x) for name, x in kept.items()}}
     rest = build(groups, nodes, inputs, unfused)
-    return Graph([*built, *rest.steps], rest.outputs)
+    return Graph([*built, *rest.steps], rest.outputs, [*draws, *rest.draws])

@@ -9,6 +9,8 @@ from nvidia.dali import types
 from ..inputs.specs import source_specs
 from ..sources.fields import IMAGE, LABEL, MASK
 from ..sources.source import Source
+from ..stages.affine import RandomAffine
+from ..stages.choices import RandomApply
 from ..stages.crops import Crop
 from ..stages.decoders import Decoding, Read
 from ..stages.flips import RandomFlip
@@ -37,7 +39,15 @@ class Group(NamedTuple):
     """One step, or several whose maps are composed, and that one operator does to the image."""
 
     steps: Sequence[Step]
-    operator: Literal["resample", "normalize", "read"] | None = None
+    operator: Literal["resample", "normalize", "warp", "read"] | None = None
+
+
+def needs_foreground(group: Group) -> bool:
+    return any(step.stage.needs_foreground for step in group.steps)
+
+
+def moves_mask(group: Group) -> bool:
+    return any(MASK in step.stages for step in group.steps)
 
 
 class Plan(NamedTuple):
@@ -69,7 +79,20 @@ def _step(stage: Stage, specs: Mapping[str, DataSpec], is_encoded: bool) -> Step
     return Step(stages, specs, outputs)
 
 
+def warp_in(stage: Stage) -> RandomAffine | None:
+    inner = stage.stage if isinstance(stage, RandomApply) else stage
+    return inner if isinstance(inner, RandomAffine) and is_unchanged(stage) else None
+
+
+def _is_cropped_warp(steps: Sequence[Step]) -> bool:
+    crop, spec = steps[-1].stage, steps[0].spec
+    is_crop = isinstance(crop, Crop) and is_unchanged(crop) and crop.fits_a_warp(spec)
+    return is_crop and spec.backend == "plugin" and warp_in(steps[0].stage) is not None
+
+
 def _first_group(steps: Sequence[Step]) -> Group:
+    if _is_cropped_warp(steps[:2]):
+        return Group(steps[:2], "warp")
     moves, length = list[Move](), 0
     for stage, spec in ((step.stage, step.spec) for step in steps):
         own = stage.moves(spec) if isinstance(stage, GeometricStage) and is_unchanged(stage) else []

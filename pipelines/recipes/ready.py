@@ -3,17 +3,23 @@
 import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from nvidia.dali import types
 
 from ..arguments import Size, sides_of
 from ..stages import operators
-from ..stages.choices import RandomChoice
-from ..stages.crops import CenterCrop
-from ..stages.decoders import Decode, DecodeArray, DecodeBands
+from ..stages.affine import RandomAffine
+from ..stages.array_decoders import DecodeArray, DecodeBands
+from ..stages.blurring import GaussianBlur
+from ..stages.choices import RandomApply, RandomChoice
+from ..stages.crops import CenterCrop, RandomCrop
+from ..stages.decoders import Decode
 from ..stages.erasing import RandomErasing
 from ..stages.flips import RandomFlip
+from ..stages.foreground import CropToForeground
+from ..stages.intensities import GaussianNoise, RandomGamma
 from ..stages.mixing import CutMix, MixUp
 from ..stages.operators import Keyword, Normalize
 from ..stages.policies import TrivialAugmentWide
@@ -160,11 +166,34 @@ def volumes(layout: str | None = None, *, dtype: types.DALIDataType = types.FLOA
     return Recipe(DecodeArray(layout), operators.InstanceNorm(epsilon=0, dtype=dtype))
 
 
+def patches(
+    size: Size = (128, 128, 128),
+    *,
+    dtype: types.DALIDataType = types.FLOAT,
+    decode: DecodeArray | None = None,
+) -> Recipe:
+    """Z-scored patches in CDHW, a third of them on the mask, with nnU-Net's augmentation."""
+    sides = tuple(size) if isinstance(size, Sequence) else (size,) * 3
+    if len(sides) != 3:
+        raise ValueError(f"`size` is {size!r}; expected a side, or (depth, height, width).")
+    return Recipe(
+        replace(decode or DecodeArray(), channel_axis=True),
+        CropToForeground(),
+        Normalize(axis_names="DHW", mask="nonzero", output_layout="CDHW", dtype=dtype),
+        RandomApply(RandomAffine(30, scale=(0.7, 1.4)), 0.2),
+        RandomCrop(sides, pad_if_needed=True, foreground=1 / 3, needs_masks=False),
+        RandomApply(GaussianNoise((0, 0.1)), 0.1),
+        RandomApply(GaussianBlur((0.5, 1)), 0.2),
+        RandomApply(RandomGamma((0.7, 1.5)), 0.3),
+        *(RandomFlip(axis=axis) for axis in "DHW"),
+    )
+
+
 READY: dict[str, Callable[..., Recipe]] = {
     make.__name__: make  # type: ignore[misc]
     for make in (
         default, train, train_strong, validation, standardize, full_depth, min_max, percentiles,
-        instance_norm, batch_norm, lrn, mean, moments, volumes,
+        instance_norm, batch_norm, lrn, mean, moments, volumes, patches,
     )
 }  # fmt: skip
 

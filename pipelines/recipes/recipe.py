@@ -13,7 +13,8 @@ from ..devices import choose_device, require_device
 from ..sources.fields import IMAGE
 from ..sources.folder import Data, as_source
 from ..sources.kinds import IMAGES
-from ..stages.decoders import DecodeArray, Decoding, Read
+from ..stages.array_decoders import DecodeArray
+from ..stages.decoders import Decoding, Read
 from ..stages.refusals import refused_unless
 from ..stages.stage import DataSpec, Encoded, Stage
 from ..terminal import described
@@ -83,9 +84,8 @@ class Recipe:
             )
         if isinstance(next(iter(self.stages[1:]), None), Decoding):
             encoded = _files_only(encoded)
-        files = Encoded(
-            types.UINT8 if stored_dtype is None else stored_dtype, stored_rank, needs_numpy
-        )
+        dtype = types.UINT8 if stored_dtype is None else stored_dtype
+        files = Encoded(dtype, stored_rank, needs_numpy, has_nan=dtype == types.FLOAT)
         spec = DataSpec(device=device, backend=backend, encoded=files)
         plan = make_plan(self.stages[1:], {IMAGE: spec})
         return build(plan.groups, {IMAGE: encoded}).outputs[IMAGE]

@@ -7,6 +7,8 @@ import numpy as np
 from nvidia.dali.data_node import DataNode
 from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
+from dali_norm._slabs import LARGE
+
 from ..arguments import integer
 from ..devices import default_threads, device_id_for
 from ..inputs.cache import SampleCache
@@ -26,8 +28,20 @@ def batch_size_for(pixels_per_file: int, at_most: int) -> int:
 
 
 def to_arrays(batch: TensorListCPU | TensorListGPU) -> list[np.ndarray]:
+    """A large sample is not copied, and so keeps its batch alive."""
     batch = batch.as_cpu()
-    return [np.array(batch[index]) for index in range(len(batch))]
+    views = (np.asarray(batch[index]) for index in range(len(batch)))
+    return [x if x.size > LARGE else x.copy() for x in views]
+
+
+def has_large_files(source: Source) -> bool:
+    return source.contents.most_pixels > LARGE
+
+
+def in_parts(source: Source, indices: Sequence[int], batch_size: int) -> list[Sequence[int]]:
+    """For a `Run` each. A run reads ahead, which for large files would take gigabytes."""
+    size = integer("batch_size", batch_size, 1) if has_large_files(source) else max(len(indices), 1)
+    return [indices[first : first + size] for first in range(0, len(indices), size)]
 
 
 class Run(Stream):

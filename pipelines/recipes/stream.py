@@ -125,7 +125,7 @@ class Stream:
                 raise load.error
             try:
                 # With no stream the host waits, so that later batches may read what was cached.
-                outputs = self._pipeline.outputs(None if load.fills_cache() else cuda_stream)
+                outputs = self._pipeline.outputs(None if load.fills_cache else cuda_stream)
                 break
             except (RuntimeError, ValueError, IndexError, MemoryError) as error:
                 self._recover(load, error, attempt)
@@ -144,7 +144,7 @@ class Stream:
 
     def _release_after_filling(self, load: Load) -> None:
         """Once DALI's pools hold more than the later batches need. They would grow back larger."""
-        cache, fills = self.job.supply.cache, load.fills_cache()
+        cache, fills = self.job.supply.cache, load.fills_cache
         self._has_filled |= fills
         if cache is None or not self._has_filled:
             return

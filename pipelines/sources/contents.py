@@ -9,8 +9,9 @@ from nvidia.dali import types
 from dali_norm._formats.reading import FileInfo
 
 from ..terminal import printable
+from .axes import Axes, axes_of
 from .fields import IMAGE, MASK
-from .kinds import Kind
+from .kinds import ARRAYS, IMAGES, Kind, Shape
 from .protocol import Storage
 from .sampling import spread
 from .scan import ScanResult
@@ -23,6 +24,12 @@ def flattened(dtype: str) -> str:
         f"its {dtype} values lose their detail as float32, which the operators work in; subtract "
         "their offset before saving them"
     )
+
+
+def _shape_pairs(scan: Mapping[str, ScanResult], rows: Sequence[int]) -> list[tuple[Shape, Shape]]:
+    """Of an image and its mask."""
+    pairs = ((scan[IMAGE].infos[row], scan[MASK].infos[row]) for row in rows if MASK in scan)
+    return list({(image.shape, mask.shape) for image, mask in pairs if image and mask})
 
 
 class Contents:
@@ -43,10 +50,20 @@ class Contents:
             found = scan[field].examples(rows) if field in scan else {}
             return [(info, storage.key(field, row)) for info, row in reversed(found.items())]
 
-        images, masks, self.is_whole = examples(IMAGE), examples(MASK), is_whole
+        by_field = {field: examples(field) for field in scan if field != MASK}
+        images, masks = [pair for own in by_field.values() for pair in own], examples(MASK)
+        self.is_whole = is_whole
+        # Photos come in too many sizes to keep one of each.
+        self.files = {
+            info: key for info, key in images if kind is not IMAGES or info.nodata is not None
+        }
+        self.axes = Axes() if kind is not ARRAYS else axes_of(self.files, _shape_pairs(scan, rows))
         self.dtypes = {info.dtype: key for info, key in images}
         self.ranks = {len(info.shape): key for info, key in images}
-        self.channels = {info.channels: key for info, key in images if info.channels is not None}
+        self.channels = {
+            field: {info.channels: key for info, key in own if info.channels is not None}
+            for field, own in by_field.items()
+        }
         self.mask_ranks = {len(info.shape): key for info, key in masks}
         id_types = (np.dtype(info.dtype) for info, _ in masks if is_whole)
         self.mask_dtype = max(id_types, default=np.dtype("int32"))
@@ -58,12 +75,12 @@ class Contents:
         shapes = (info.shape for info, _ in images)
         self.thinnest = max(shapes, key=lambda own: max(own[:2]) / min(own[:2]), default=())
         most_values = max((math.prod(info.shape) for info, _ in images), default=1)
-        self.most_pixels = -(-most_values // kind.values_per_pixel)
+        self.most_pixels = -(-most_values * len(by_field) // kind.values_per_pixel)
 
     def refuse_mixtures(self) -> None:
         for what, examples in (
             ("arrays differ in their number of axes", self.ranks),
-            ("files differ in their number of bands", self.channels),
+            *(("files differ in their number of bands", own) for own in self.channels.values()),
             ("masks differ in their number of axes", self.mask_ranks),
         ):
             if len(examples) > 1:
@@ -79,6 +96,6 @@ class Contents:
             return (
                 f"its ids need {info.dtype}, but those of all the others fit in {self.mask_dtype}"
             )
-        if field == IMAGE and self.channels and info.channels not in (None, *self.channels):
-            return f"{info.channels} bands, but the others have {min(self.channels)}"
+        if (channels := self.channels.get(field)) and info.channels not in (None, *channels):
+            return f"{info.channels} bands, but the others have {min(channels)}"
         return flattened(info.dtype) if info.loses_detail and self.dtype == types.FLOAT else None

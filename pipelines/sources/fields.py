@@ -18,6 +18,11 @@ IMAGE, MASK, LABEL = "image", "mask", "label"
 Column: TypeAlias = Any  # an array or a tensor of numbers, or else a list
 
 
+def image_fields(files: int) -> list[str]:
+    """An image may be several files, which are its channels. The first stands for them all."""
+    return [IMAGE, *(f"file {number}" for number in range(2, files + 1))]
+
+
 def _is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 

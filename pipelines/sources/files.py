@@ -1,12 +1,15 @@
 """A data set that is a list of files."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ..terminal import described
 from .fields import passengers
+from .kinds import IMAGES
 from .labels import PADDING_LABEL, Label, class_names, read_labels, warn_of_text_order
 from .listing import Listing, as_path, pair_with_masks
 from .paths import PathSource
@@ -18,7 +21,8 @@ class Files(PathSource):
     """Files and labels from any sequences, such as a table's columns.
 
     Args:
-        files: Paths, relative to `root` if it is given.
+        files: Paths, relative to `root` if it is given. For bands or arrays, a row of several
+            is the channels of one sample.
         labels: Integers, names, floats or rows of floats. By default all are 0.
         classes: The names and order of the classes. By default the labels' names, sorted.
         fields: More columns, by name, which come back as `batch.fields`.
@@ -32,7 +36,7 @@ class Files(PathSource):
 
     def __init__(
         self,
-        files: Iterable[Path],
+        files: Iterable[Path] | Iterable[Sequence[Path]],
         labels: ArrayLike | None = None,
         *,
         root: Path | None = None,
@@ -52,7 +56,10 @@ class Files(PathSource):
         root = "" if root is None else os.fsdecode(root)
         if root and not os.path.isdir(root):
             raise FileNotFoundError(f"`root` is {root}, which is not a folder.")
-        listing = Listing(files=_paths("files", files, root), passengers=passengers(fields))
+        first, *more = (_paths("files", column, root) for column in _columns(files, kind))
+        listing = Listing(
+            files=first, more_files=more, files_each=1 + len(more), passengers=passengers(fields)
+        )
         if not listing.files:
             raise ValueError("`files` is empty; expected at least one path.")
         names = None if classes is None else class_names(classes)
@@ -88,12 +95,36 @@ class Files(PathSource):
             warn_of_text_order(self.classes)
 
 
+def _is_row(value: object) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1
+
+
+def _columns(files: Any, kind: str) -> list[Any]:
+    """The first file of each sample, the second, and so on."""
+    if kind == IMAGES.name or isinstance(files, Path | bytes | set):
+        return [files]
+    # A table's rows, where iterating would give its columns' names.
+    rows = list(np.asarray(files) if getattr(files, "ndim", 1) == 2 else files)
+    if not any(map(_is_row, rows)):
+        return [rows]
+    rows = [list(row) if _is_row(row) else [row] for row in rows]
+    for number, row in enumerate(rows):
+        if len(row) != len(rows[0]) or not row:
+            raise ValueError(
+                f"`files` has {len(row)} files in row {number}; expected one for each channel"
+                + f", {len(rows[0])} as in row 0" * (number > 0)
+                + "."
+            )
+    return list(zip(*rows, strict=True))
+
+
 def _paths(name: str, values: Iterable[Path], root: str) -> list[str]:
     if isinstance(values, Path | bytes | set) or getattr(values, "ndim", 1) != 1:
         raise TypeError(f"`{name}` is a {type(values).__name__}; expected a sequence of paths.")
     paths = []
     for row, value in enumerate(values):
         if not isinstance(value, str | bytes | os.PathLike):
-            raise TypeError(f"`{name}` has {described(value)} in row {row}; expected a path.")
+            hint = ', or kind="arrays" or "bands"' * (name == "files" and _is_row(value))
+            raise TypeError(f"`{name}` has {described(value)} in row {row}; expected a path{hint}.")
         paths.append(os.path.join(root, as_path(f"`{name}` has, in row {row},", value)))
     return paths

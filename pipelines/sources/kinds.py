@@ -49,8 +49,9 @@ def _of_a_picture(shape: Shape) -> list[Shape]:
 
 
 def _of_an_array(shape: Shape) -> list[Shape]:
-    """Its own shape, or that without a first or last axis of channels."""
-    return [shape, shape[1:], shape[:-1]] if len(shape) > 2 else [shape]
+    """Its own shape, or that without an axis of channels."""
+    lacking = (shape[:axis] + shape[axis + 1 :] for axis in range(len(shape)))
+    return [shape, *lacking] if len(shape) > 2 else [shape]
 
 
 IMAGES = Kind(

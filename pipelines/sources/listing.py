@@ -22,6 +22,7 @@ class Listing(Table):
 
     files: list[str] = field(default_factory=list)
     masks: list[str] = field(default_factory=list)
+    more_files: list[list[str]] = field(default_factory=list)  # a column for each, of an image's
 
 
 def as_path(whose: str, value: str | bytes | os.PathLike) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dali_norm._formats import UnusableFileError
+from dali_norm._formats.format import is_placed
 from dali_norm._formats.mask_ids import Colour, MaskIds, is_small_number
 from dali_norm._formats.reading import FileInfo
 
@@ -93,11 +94,14 @@ def _by_exif(image: FileInfo, mask: FileInfo, kind: Kind, orientation: str | Non
     return turn if orientation == "stored" else Turn()
 
 
-def _by_affines(image: FileInfo, mask: FileInfo) -> Turn:
-    world, own = np.array([image.affine, mask.affine]).reshape(2, 4, 4)
+def by_affines(image: Any, other: Any, shape: tuple[int, ...], remedy: str = "") -> Turn:
+    """What lays a file of that shape on its image, given the affines of both, if any."""
+    if not (is_placed(image) and is_placed(other)):
+        return Turn()
+    world, own = np.reshape(image, (4, 4)), np.reshape(other, (4, 4))
     if np.array_equal(own, np.eye(4)):  # what people give when they have no place to give
         return Turn()
-    to_image, extents = np.linalg.solve(world, own), np.array(mask.shape[-3:])
+    to_image, extents = np.linalg.solve(world, own), np.array(shape[-3:])
     axes = np.arange(len(extents))
     order = np.abs(to_image[np.ix_(axes, axes)]).argmax(axis=1)
     order = order if len(set(order)) == len(axes) else axes
@@ -109,8 +113,8 @@ def _by_affines(image: FileInfo, mask: FileInfo) -> Turn:
     )
     if (most := np.abs(offsets).max()) > _MOST_VOXELS_OFF:
         raise UnusableFileError(
-            f"its grid is up to {most:.3g} voxels off its image's; resample it to that grid, or "
-            'pair them by index with mask_orientation="stored"'
+            f"its grid is up to {most:.3g} voxels off its image's; resample it to that grid"
+            + remedy
         )
     return Turn(tuple(order.tolist()), tuple(reverses.tolist()))
 
@@ -119,10 +123,23 @@ def turn_onto(image: FileInfo, mask: FileInfo, kind: Kind, orientation: str | No
     """What lays the mask on its image. If nothing does, the pair is unusable."""
     turn = Turn()
     if image.affine and mask.affine and orientation != "stored":
-        turn = _by_affines(image, mask)
+        remedy = ', or pair them by index with mask_orientation="stored"'
+        turn = by_affines(image.affine, mask.affine, mask.shape, remedy)
     elif image.orientation != 1 and mask.orientation == 1 and len(mask.shape) > 1:
         turn = _by_exif(image, mask, kind, orientation)
     fitting, shape = kind.mask_shapes(image.shape), turn.shape_of(mask.shape)
     if shape not in fitting:
         raise UnusableFileError(f"it has shape {shape}; expected {fitting[0]}, as its image")
+    return turn
+
+
+def turn_beside(first: FileInfo, other: FileInfo, kind: Kind) -> Turn:
+    """As `turn_onto`, for a file with more of an image's channels."""
+    turn = by_affines(first.affine, other.affine, other.shape)
+    shape = turn.shape_of(other.shape)
+    if kind.mask_shapes(shape)[0] != kind.mask_shapes(first.shape)[0]:  # pictures' bands may differ
+        raise UnusableFileError(
+            f"it has shape {shape}, but the sample's first file {first.shape}; resample it to "
+            "that grid"
+        )
     return turn

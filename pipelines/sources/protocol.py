@@ -39,5 +39,6 @@ class Table:
     classes: list[str] = field(default_factory=list)
     passengers: dict[str, Column] = field(default_factory=dict)
     has_masks: bool = False
+    files_each: int = 1  # that make one image
     reasons: dict[int, str] = field(default_factory=dict)  # by row, of those known to be unusable
     skipped: list[Skipped] = field(default_factory=list)  # what has no row

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from dali_norm._arguments import DATA_TYPES
+from dali_norm._formats.format import as_stored
 from dali_norm._formats.packing import Codec, Packing, distance, stand_in
 from dali_norm._formats.reading import FileInfo
 from dali_norm._limits import MAX_RANK
@@ -22,29 +23,35 @@ REQUEST = np.dtype(
         *((name, "i8") for name in ("codec", "bytes", "type", "is_swapped", "offset")),
         *((name, "i8", MAX_RANK) for name in ("shape", "strides")),
         *((name, "i8") for name in ("needs_ids", "orientation", "dali_decodes")),
+        *((name, "f8") for name in ("slope", "intercept", "nodata")),
     ]
 )
 NO_FORM = bytes(REQUEST.itemsize)
 
 
-def _form(packing: Packing, shape: tuple[int, ...], *last: int) -> bytes:
+def _form(
+    packing: Packing, shape: tuple[int, ...], *flags: int, nodata: float | None = None
+) -> bytes:
     dtype = np.dtype(packing.dtype)
     words = 0, 0, 0, 0, packing.codec, packing.size, TYPES.index(dtype.newbyteorder("="))
     axes = (n for own in (shape, packing.strides) for n in (*own, *[0] * (MAX_RANK - len(own))))
     return struct.pack(
-        f"{REQUEST.itemsize // 8}q", *words, not dtype.isnative, packing.offset, *axes, *last
-    )
+        f"{REQUEST.itemsize // 8 - 3}q3d", *words, not dtype.isnative, packing.offset, *axes,
+        *flags, packing.slope, packing.intercept, np.nan if nodata is None else nodata,
+    )  # fmt: skip
 
 
 def form_of(info: FileInfo, turn: Turn | None = None) -> bytes:
-    """A request but for the file and its stamp. A mask has a `turn`, which lays it on its image."""
+    """A request but for the file and its stamp. A `turn` lays it on the sample's first file."""
     packing, shape = info.packing or Packing(Codec.NONE), info.shape
     if turn and turn.order and info.packing:
         stored = as_strided(stand_in((1,), np.dtype(packing.dtype)), shape, packing.strides)
         offset = packing.offset + distance(turned := turn.of(stored), stored)
         packing = packing._replace(offset=offset, strides=turned.strides)
     shape = turn.shape_of(shape) if turn else shape
-    return _form(packing, shape, turn is not None, info.orientation, info.dali_decodes)
+    return _form(
+        packing, shape, turn is not None, info.orientation, info.dali_decodes, nodata=info.nodata
+    )
 
 
 def request_for(values: np.ndarray) -> np.ndarray:
@@ -53,3 +60,10 @@ def request_for(values: np.ndarray) -> np.ndarray:
     request = np.frombuffer(_form(packing, values.shape, False, 1, False), REQUEST).copy()
     request["file"], request["stamp"] = values.ctypes.data, (values.nbytes, 0)
     return request
+
+
+def set_nodata(requests: np.ndarray, number: float) -> None:
+    """In place of the files' own tags."""
+    is_scaled = (requests["slope"] != 1) | (requests["intercept"] != 0)
+    by_type = np.array([as_stored(number, dtype) for dtype in TYPES])
+    requests["nodata"] = np.where(is_scaled, number, by_type[requests["type"]])

@@ -20,7 +20,7 @@ from ..sharing import shared_work
 from ..terminal import progress_bar
 from .fields import IMAGE, MASK
 from .kinds import Kind
-from .masks import MaskOptions, Turn, turn_onto
+from .masks import MaskOptions, Turn, turn_beside, turn_onto
 from .protocol import Storage
 from .requests import NO_FORM, REQUEST, form_of
 from .scan_cache import ScanCache
@@ -39,6 +39,18 @@ class Rules(NamedTuple):
         """The arguments with which that field's files are read."""
         is_mask = field == MASK
         return MASK_VIEW if is_mask else self.kind.view, self.max_pixels, self.masks.ids * is_mask
+
+    def turn(self, field: str, image: FileInfo, own: FileInfo) -> Turn | None:
+        """What lays that field's file on the sample's first."""
+        if field == MASK:
+            return turn_onto(image, own, self.kind, self.masks.orientation)
+        return None if field == IMAGE else turn_beside(image, own, self.kind)
+
+
+def whose(storage: Storage, field: str, row: int) -> str:
+    """Begins a reason that is about that field's file."""
+    noun = "mask" if field == MASK else "file"
+    return "" if field == IMAGE else f"its {noun} {storage.key(field, row)}: "
 
 
 class ScanResult:
@@ -134,21 +146,20 @@ def _scan_chunk(storage: Storage, fields: Sequence[str], rows: Sequence[int], ru
     answers = {field: examine(files[field], rules.question(field)) for field in fields}
     scan = Scan({field: ScanResult(len(rows)) for field in fields}, {})
     for index, row in enumerate(rows):
-        whose, turns = "", {}
+        turns, (image, image_stamp) = {}, answers[IMAGE][index]
         try:
-            image = usable(answers[IMAGE][index][0])
-            if MASK in fields:
-                whose, (mask, stamp) = f"its mask {storage.key(MASK, row)}: ", answers[MASK][index]
-                is_alike = stamp == answers[IMAGE][index][1]
+            for field in fields:
+                answer, stamp = answers[field][index]
+                is_alike = field == MASK and stamp == image_stamp
                 if is_alike and _is_one_file(files[IMAGE][index], files[MASK][index]):
                     raise UnusableFileError("it is the image itself; give `masks` the files of ids")
-                turns[MASK] = turn_onto(image, usable(mask), rules.kind, rules.masks.orientation)
+                turns[field] = rules.turn(field, usable(image), usable(answer))
         except UnusableFileError as error:
-            scan.reasons[row] = f"{whose}{error}"
+            scan.reasons[row] = f"{whose(storage, field, row)}{error}"
             continue
         for field, result in scan.results.items():
             answer, stamp = answers[field][index]
-            result.record(index, usable(answer), stamp, turns.get(field))
+            result.record(index, usable(answer), stamp, turns[field])
     return scan
 
 

@@ -18,7 +18,7 @@ from dali_norm._formats.reading import FileInfo, Stamp, UnreadableFileError
 from dali_norm._formats.workers import Answer
 
 # Raise it when a change to the formats alters any file's answer.
-_RULES = 3
+_RULES = 4
 _READERS = ("pillow", "tifffile", "imagecodecs", "nibabel")
 _LOCK_SECONDS = 2
 

@@ -15,7 +15,9 @@ _MOST_SKIPPED, _MOST_SKIPPED_SHARE = 2, 0.05
 _MOST_SHOWN = 3
 _MISSING = os.strerror(errno.ENOENT)
 # What differs between two reasons of one kind: a mask's path, and numbers.
-_PARTICULARS = re.compile(r"(?<=^its mask ).*?: |(?<=^it has no mask ).*|(?<=masks: ).*|[\d.]+")
+_PARTICULARS = re.compile(
+    r"(?<=^its (?:mask|file) ).*?: |(?<=^it has no mask ).*|(?<=masks: ).*|[\d.]+"
+)
 
 
 class Skipped(NamedTuple):
@@ -47,7 +49,9 @@ def _remedy_for_missing(path: str) -> str:
 def _with_remedy(file: Skipped) -> str:
     path, reason = file
     if reason.endswith(_MISSING):
-        missing = reason.removesuffix(f": {_MISSING}").removeprefix("its mask ")
+        missing = (
+            reason.removesuffix(f": {_MISSING}").removeprefix("its mask ").removeprefix("its file ")
+        )
         reason += f"; {_remedy_for_missing(path if reason == _MISSING else missing)}"
     elif ";" not in reason and re.search("damaged|empty file", reason):
         reason += "; replace or remove it"

@@ -13,13 +13,13 @@ from nvidia.dali import types
 from ..arguments import integer
 from ..terminal import printable
 from .contents import Contents, flattened
-from .fields import IMAGE, MASK, taken
+from .fields import IMAGE, MASK, image_fields, taken
 from .kinds import find_kind
 from .labels import PADDING_LABEL
 from .masks import mask_options
 from .protocol import Storage, Table
 from .sampling import held_out
-from .scan import Rules, scan_rows
+from .scan import Rules, scan_rows, whose
 from .skipping import Skipped, commonest_reasons, first_skipped, refuse_or_warn
 
 _Source = TypeVar("_Source", bound="Source")
@@ -58,10 +58,11 @@ class Source(Storage):
         masks = mask_options(table.has_masks, mask_ids, mask_fill, mask_orientation)
         max_pixels = find_kind(kind).max_pixels if max_pixels is None else max_pixels
         self.rules = Rules(find_kind(kind), integer("max_pixels", max_pixels, 1), masks)
+        self.image_fields = image_fields(table.files_each)
         rows = [row for row in range(listed) if row not in table.reasons]
         scanned = rows if scan else rows[:1]
         self.scan, found = scan_rows(
-            self, [IMAGE, MASK] if table.has_masks else [IMAGE], scanned, self.rules,
+            self, self.image_fields + [MASK] * table.has_masks, scanned, self.rules,
             listed=listed, distributed=distributed, progress=progress,
         )  # fmt: skip
         self.contents = Contents(self, self.scan, scanned, self.rules.kind, scan)
@@ -87,9 +88,12 @@ class Source(Storage):
 
     def _flattened(self, rows: Sequence[int], strict: bool | None) -> dict[int, str]:
         """The reasons, by row. Unlike damage, such files are refused however few they are."""
-        infos = self.scan[IMAGE].infos
-        rows = rows if self.dtype == types.FLOAT else []
-        reasons = {r: flattened(i.dtype) for r in rows if (i := infos[r]) and i.loses_detail}
+        reasons = {
+            row: whose(self, field, row) + flattened(info.dtype)
+            for field in (self.image_fields if self.dtype == types.FLOAT else [])
+            for row in rows
+            if (info := self.scan[field].infos[row]) and info.loses_detail
+        }
         if reasons and strict is not False:
             files = [Skipped(self.key(IMAGE, row), reason) for row, reason in reasons.items()]
             raise ValueError(first_skipped(files))

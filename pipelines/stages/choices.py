@@ -13,6 +13,7 @@ from dali_norm import _dali
 from ..arguments import require_probability
 from ..terminal import described
 from .colours import Grayscale
+from .compiled import PerSampleStage
 from .decoders import Decoding, Read
 from .mixing import Mixing
 from .stage import (
@@ -22,24 +23,31 @@ from .stage import (
     Samples,
     Stage,
     Tolerances,
+    Trace,
     applies_as,
     call_with_conditionals,
+    draws_of,
     follower_of,
     is_built_in,
+    is_unchanged,
     output_of,
 )
 
 _Value = TypeVar("_Value")
 
 
-def _part_of(drawn: dict[str, _Value], index: int) -> dict[str, _Value]:
+def draws_of_option(drawn: dict[str, _Value], index: int) -> dict[str, _Value]:
     prefix = f"{index}."
     own = (name for name in drawn if name.startswith(prefix) or name == IS_PADDING)
     return {name.removeprefix(prefix): drawn[name] for name in own}
 
 
+def _runs_on_a_part(stage: Stage, spec: DataSpec) -> bool:
+    return isinstance(stage, PerSampleStage) and is_unchanged(stage) and spec.backend == "plugin"
+
+
 class _OneOf(Stage):
-    """Every option runs on the whole batch, as it would alone, and each sample keeps one result."""
+    """Each sample keeps one option's result. An option sees the whole batch, if that may matter."""
 
     def __init__(self, options: Sequence[Stage], chances: Sequence[float]) -> None:
         self.options, self.chances = options, chances
@@ -53,29 +61,39 @@ class _OneOf(Stage):
                 "or scales; expected the same from every option."
             )
         is_known = all(other.channels == first.channels for other in others)
-        return first if is_known else replace(first, channels=None)
+        has_nodata = any(own.has_nodata for own in (first, *others))
+        return replace(first, channels=first.channels if is_known else None, has_nodata=has_nodata)
 
     def runs_its_reference(self, spec: DataSpec) -> bool:
         return any(stage.runs_its_reference(spec) for stage in self.options)
 
-    def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
+    def draw(
+        self, x: DataNode, spec: DataSpec, foreground: DataNode | None = None
+    ) -> dict[str, DataNode]:
         count = len(self.options)
         drawn = {"choice": fn.random.choice(count, p=list(self.chances))} if count > 1 else {}
         for index, stage in enumerate(self.options):
-            own = call_with_conditionals(stage.draw, x, spec)
+            own = draws_of(stage, x, spec, foreground)
             drawn |= {f"{index}.{name}": node for name, node in own.items()}
         return drawn
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        *others, result = (
-            call_with_conditionals(stage.apply, x, spec, **_part_of(drawn, index))
-            for index, stage in enumerate(self.options)
-        )
-        for index, output in enumerate(others):
-            is_chosen = drawn["choice"] == index
-            chosen, rest = _dali.split(output, is_chosen)[0], _dali.split(result, is_chosen)[1]
-            result = _dali.merge(chosen, rest, is_chosen)
+        *others, last = self.options
+        result = call_with_conditionals(last.apply, x, spec, **draws_of_option(drawn, len(others)))
+        for index, stage in enumerate(others):
+            is_chosen, own = drawn["choice"] == index, draws_of_option(drawn, index)
+            if _runs_on_a_part(stage, spec):
+                draws = _dali.split(own["draws"], is_chosen)[0]
+                chosen = stage.apply(_dali.split(x, is_chosen)[0], spec, draws=draws)
+            else:
+                output = call_with_conditionals(stage.apply, x, spec, **own)
+                chosen = _dali.split(output, is_chosen)[0]
+            result = _dali.merge(chosen, _dali.split(result, is_chosen)[1], is_chosen)
         return result
+
+    def trace(self, sides: np.ndarray, **drawn: np.ndarray) -> Trace:
+        index = int(drawn.get("choice", 0))
+        return self.options[index].trace(sides, **draws_of_option(drawn, index))
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         return self.expectation(samples, spec, **drawn)[0]
@@ -83,11 +101,14 @@ class _OneOf(Stage):
     def expectation(
         self, samples: Samples, spec: DataSpec, **drawn: Samples
     ) -> tuple[Samples, Tolerances]:
-        of_options = [
-            list(zip(*stage.expectation(samples, spec, **_part_of(drawn, index)), strict=True))
-            for index, stage in enumerate(self.options)
-        ]
         indices = np.ravel(drawn.get("choice", [0] * len(samples)))
+        of_options = {
+            index: list(
+                zip(*stage.expectation(samples, spec, **draws_of_option(drawn, index)), strict=True)
+            )
+            for index, stage in enumerate(self.options)
+            if index in indices or not _runs_on_a_part(stage, spec)
+        }
         chosen = [of_options[index][position] for position, index in enumerate(indices)]
         return [y for y, _ in chosen], [allowed for _, allowed in chosen]
 

@@ -4,6 +4,7 @@ import numpy as np
 from nvidia.dali import fn
 from nvidia.dali.data_node import DataNode
 
+from dali_norm._formulas.table import converted
 from dali_norm.backends.library import require_plugin
 
 from .stage import DataSpec, Samples, Stage
@@ -26,9 +27,18 @@ class CompiledStage(Stage):
 
         def run(samples: Samples, *values: Samples) -> Samples:
             results = self.reference(samples, spec, **dict(zip(drawn, values, strict=True)))
-            is_whole = output.numpy_dtype.kind != "f"
-            return [np.array(np.rint(y) if is_whole else y, output.numpy_dtype) for y in results]
+            return [converted(np.asarray(y), output.numpy_dtype) for y in results]
 
         return fn.python_function(
             x, *drawn.values(), function=run, batch_processing=True, output_layouts=output.layout
         )
+
+
+class PerSampleStage(CompiledStage):
+    """It takes some uniform `draws`, and can run on any part of a batch."""
+
+    def _true(self, x: np.ndarray, spec: DataSpec, draws: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        return [self._true(x, spec, own) for x, own in zip(samples, drawn["draws"], strict=True)]

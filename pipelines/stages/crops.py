@@ -11,14 +11,33 @@ from nvidia.dali.data_node import DataNode
 from dali_norm._arguments import choice
 from dali_norm.backends.library import has_plugin
 
-from ..arguments import Size, sides_of
+from ..arguments import Size, require_probability, sides_of
 from ..sources.fields import IMAGE
 from .draws import uniform
 from .maps import Box, Extents, GeometricStage, Move, SpatialMap
 from .refusals import refused_unless
-from .stage import DataSpec, ExactStage, Samples, Shape, with_extents
+from .stage import DataSpec, ExactStage, Samples, Shape, Trace, with_extents
+from .voxels import Fill, by_channel, filled_with, fills_of
 
 _MOST_PADDING = 10**8  # so that a corner fits in int32
+
+
+def true_window(
+    x: np.ndarray,
+    spec: DataSpec,
+    axes: str,
+    start: Sequence[int],
+    sides: Sequence[int],
+    colour: Sequence[float] = (0,),
+) -> np.ndarray:
+    y = np.empty(with_extents(x.shape, spec.layout, axes, sides), x.dtype)
+    y[...] = by_channel(colour if spec.role == IMAGE else [spec.fill], spec.layout)
+    source, target = [slice(None)] * x.ndim, [slice(None)] * x.ndim
+    for axis, first, side in zip(map(spec.layout.index, axes), start, sides, strict=True):
+        low, high = np.clip([first, first + side], 0, x.shape[axis])
+        source[axis], target[axis] = slice(low, high), slice(low - first, high - first)
+    y[tuple(target)] = x[tuple(source)]
+    return y
 
 
 @dataclass(eq=False, repr=False)
@@ -49,7 +68,10 @@ class Crop(GeometricStage, ExactStage):
 
     def output(self, spec: DataSpec) -> DataSpec:
         self._axes(self._cropped(), spec)
-        return spec
+        return filled_with(self._colour(), spec)
+
+    def fits_a_warp(self, spec: DataSpec) -> bool:
+        return self._cropped() == spec.spatial_axes
 
     def moves(self, spec: DataSpec) -> Sequence[Move]:
         return [] if any(self._colour()) else [Move.REGION if self._never_pads() else Move.WINDOW]
@@ -59,18 +81,12 @@ class Crop(GeometricStage, ExactStage):
         return SpatialMap(region=box) if self._never_pads() else SpatialMap(window=box)
 
     def _true_window(self, x: np.ndarray, spec: DataSpec, start: Sequence[int]) -> np.ndarray:
-        axes, fill = self._axes(self._cropped(), spec), self._colour()
-        for axis, first, side in zip(axes, start, self._sides(), strict=True):
-            positions = np.arange(first, first + side)
-            is_outside = (positions < 0) | (positions >= x.shape[axis])
-            x = x.take(positions, axis, mode="clip")
-            np.moveaxis(x, axis, 0)[is_outside] = fill if spec.role == IMAGE else spec.fill
-        return x
+        return true_window(x, spec, self._cropped(), start, self._sides(), self._colour())
 
 
 @dataclass(eq=False, repr=False)
 class CenterCrop(Crop):
-    """Keeps the middle. A smaller image is padded with zeros.
+    """Keeps the middle of an image, or with three sides of a volume. A smaller one gets zeros.
 
     A corner between two pixels is rounded to "even", as by torchvision, or "down", as by Hugging
     Face.
@@ -97,6 +113,10 @@ class CenterCrop(Crop):
             return spare // 2
         return round(spare / 2) if spare > 0 else -(-spare // 2)
 
+    def trace(self, sides: np.ndarray, **drawn: np.ndarray) -> Trace:
+        spare = sides[-len(self._sides()) :] - self._sides()
+        return Trace.of_box(sides, list(map(self._true_start, spare.tolist())), self._sides())
+
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         crops = []
         for x in samples:
@@ -119,9 +139,10 @@ class CenterCropOrPad(CenterCrop):
 class RandomCrop(Crop):
     """Keeps a random window of (height, width), or a patch of (depth, height, width).
 
-    `padding` first adds zeros: on every side, or as (left and right, top and bottom), or as
+    `padding` first adds `fill`: on every side, or as (left and right, top and bottom), or as
     (left, top, right, bottom). A sample that is still too small is an error, unless
-    `pad_if_needed`.
+    `pad_if_needed`. With the probability `foreground`, the window lies around a voxel where the
+    mask is above 0, if it has one. Data with no masks is then refused, if it `needs_masks`.
 
     Example:
         ``Recipe(Decode(), RandomCrop(32, padding=4), RandomFlip())``
@@ -129,9 +150,23 @@ class RandomCrop(Crop):
 
     padding: int | Sequence[int] = 0
     pad_if_needed: bool = False
+    foreground: float = field(default=0, kw_only=True)
+    fill: Fill = field(default=0, kw_only=True)
+    needs_masks: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
-        self._margins()
+        require_probability("foreground", self.foreground)
+        self._margins(), self._colour()
+
+    @property
+    def needs_foreground(self) -> bool:
+        return self.foreground > 0
+
+    def _colour(self) -> Sequence[float]:
+        return fills_of(self.fill)
+
+    def moves(self, spec: DataSpec) -> Sequence[Move]:
+        return [] if self.foreground else super().moves(spec)
 
     def _margins(self) -> np.ndarray:
         """A row for before the data and one for after it, with a column for each side."""
@@ -146,6 +181,22 @@ class RandomCrop(Crop):
         return np.resize(np.array(given, np.int64), (2, sides))[:, ::-1].copy()
 
     def draw_for(self, extents: Extents) -> dict[str, DataNode]:
+        start, (before, after) = self._anywhere(extents), self._margins()
+        if self.foreground and self.needs_masks and extents.foreground is None:
+            raise ValueError(
+                f"`foreground` of stage {self.name} is {self.foreground:.3g}, but the data has no "
+                "masks; expected `masks=`, or needs_masks=False."
+            )
+        if not self.foreground or extents.foreground is None:
+            return {"start": start}
+        start = fn.plugin.norm_stages.foreground_corner(
+            start, uniform(2), extents.of(self._cropped()), extents.foreground,
+            probability=float(self.foreground), sides=self._sides(), before=before.tolist(),
+            after=after.tolist(),
+        )  # fmt: skip
+        return {"start": start}
+
+    def _anywhere(self, extents: Extents) -> DataNode:
         (before, after), sides = self._margins(), self._sides()
         reason = (
             f"Stage {self.name} is given a sample smaller than its size, {tuple(sides)}. Resize "
@@ -153,12 +204,11 @@ class RandomCrop(Crop):
         )
         fractions = uniform(len(sides), in_double=True)
         if has_plugin():
-            start = fn.plugin.norm_stages.random_corner(
+            return fn.plugin.norm_stages.random_corner(
                 fractions, extents.node, axes=list(map(extents.layout.index, self._cropped())),
                 least=(sides - before - after).tolist(), before=before.tolist(),
                 refusal="" if self.pad_if_needed else reason,
             )  # fmt: skip
-            return {"start": start}
         spare = self._spare(extents) + (before + after)
         if self.pad_if_needed:
             # As torchvision does, adds what is lacking on both sides.
@@ -166,10 +216,13 @@ class RandomCrop(Crop):
         else:
             spare = refused_unless(fn.reductions.min(spare) >= 0, spare, reason)
         offsets = fn.cast(math.floor(fractions * (spare + 1)), dtype=types.INT64)
-        return {"start": math.min(offsets, spare) - before}
+        return math.min(offsets, spare) - before
 
     def _never_pads(self) -> bool:
         return not self.pad_if_needed and not self._margins().any()
+
+    def trace(self, sides: np.ndarray, **drawn: np.ndarray) -> Trace:
+        return Trace.of_box(sides, drawn["start"].tolist(), self._sides())
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         starts = zip(samples, drawn["start"], strict=True)

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
@@ -14,15 +15,16 @@ from dali_norm._arguments import flag, number
 from dali_norm._formats import Format, UnusableFileError, open_format
 from dali_norm._formats.format import rescaled
 from dali_norm._formats.jpeg import Jpeg
+from dali_norm._formats.reading import FileInfo
 from dali_norm.backends.library import has_plugin
 
-from ..sources.kinds import ARRAYS, BANDS, IMAGES, Kind
+from ..sources.kinds import IMAGES, Kind
 from .gpu_decoding import JPEG_LEVELS, chroma_allowance, decoded_on_gpu
 from .refusals import with_parsable_headers
 from .stage import DataSpec, ExactStage, Samples, Tolerances
 
 
-def _opened(encoded: np.ndarray) -> Format:
+def opened_bytes(encoded: np.ndarray) -> Format:
     return open_format(io.BytesIO(encoded.tobytes()))
 
 
@@ -51,35 +53,47 @@ class Decoding(ExactStage):
     """DALI decodes the files on which it is proven right, and `_formats` the others."""
 
     reads: ClassVar[Kind]
-    has_dali_decoder: ClassVar[bool] = True
+
+    def stored(self, spec: DataSpec) -> DataSpec:
+        """Describes one file's values, before they are put together."""
+        return self.output(spec)
+
+    def misfit(self, info: FileInfo, spec: DataSpec) -> str | None:
+        """Why the stage cannot decode such a file, if so."""
+        return None
+
+    def values_of(self, file: Format, spec: DataSpec) -> np.ndarray:
+        """As `stored` describes them."""
+        raise NotImplementedError
+
+    def _dali_decodes(self, spec: DataSpec) -> bool:
+        return not spec.encoded.needs_numpy
 
     def by_dali(self, encoded: DataNode, spec: DataSpec) -> DataNode:
         raise NotImplementedError
 
-    def converted(self, values: np.ndarray, spec: DataSpec) -> np.ndarray:
-        """A file's values, in the output's type."""
-        dtype = self.output(spec).numpy_dtype
-        with np.errstate(all="ignore"):
-            converted = values.astype(dtype, copy=False)
-        if dtype != np.float32 and not np.array_equal(converted, values, equal_nan=True):
-            raise UnusableFileError(f"{values.dtype.name} values, but the others have {dtype}")
-        return converted
-
-    def _decoded(self, encoded: np.ndarray, spec: DataSpec) -> np.ndarray:
-        values = getattr(_opened(encoded), self.reads.view)()
-        return np.require(self.converted(values, spec), requirements=["C", "W"])
+    def _decoded(self, files: Sequence[Format], spec: DataSpec) -> np.ndarray:
+        return self.values_of(files[0], spec)
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        if self.has_dali_decoder and not spec.encoded.needs_numpy:
+        if self._dali_decodes(spec):
             return self.by_dali(x, spec)
-        layout = self.output(spec).layout
-        values = fn.python_function(
-            x, function=lambda file: self._decoded(file, spec), output_layouts=layout
-        )
+
+        def decoded(file: np.ndarray) -> np.ndarray:
+            return np.require(
+                self._decoded([opened_bytes(file)], spec), self.output(spec).numpy_dtype, ["C", "W"]
+            )
+
+        values = fn.python_function(x, function=decoded, output_layouts=self.output(spec).layout)
         return on_device(values, spec)
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
-        return [self._decoded(encoded, spec) for encoded in samples]
+        """`drawn` has the bytes of a sample's other files."""
+        rows = zip(samples, *drawn.values(), strict=True)
+        return [
+            np.require(self._decoded(list(map(opened_bytes, row)), spec), requirements="W")
+            for row in rows
+        ]
 
 
 @dataclass(eq=False, repr=False)
@@ -119,15 +133,15 @@ class Decode(Decoding):
             return on_device(fn.decoders.image(with_parsable_headers(encoded), dtype=dtype), spec)
         return decoded_on_gpu(encoded, dtype, self.exact, self.hardware_share)
 
-    def converted(self, values: np.ndarray, spec: DataSpec) -> np.ndarray:
-        dtype = self.output(spec).numpy_dtype
+    def values_of(self, file: Format, spec: DataSpec) -> np.ndarray:
+        values, dtype = file.image(), self.output(spec).numpy_dtype
         if self.bits is None and values.itemsize > dtype.itemsize:
             raise UnusableFileError("16 bits, but the others have 8; Decode(bits=16) reads both")
         return rescaled(values, np.iinfo(values.dtype).max, dtype)
 
     def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
         pairs = zip(samples, expected, strict=True)
-        return [self._allowed(_opened(encoded), image, spec) for encoded, image in pairs]
+        return [self._allowed(opened_bytes(encoded), image, spec) for encoded, image in pairs]
 
     def _allowed(self, file: Format, image: np.ndarray, spec: DataSpec) -> int | np.ndarray:
         form, bits = file.plain_form(), self._bits(spec)
@@ -136,42 +150,3 @@ class Decode(Decoding):
             return rounding if self.exact else rounding + chroma_allowance(image)
         # DALI rounds differently when it cuts 16 bits to 8.
         return int(form == ("uint16", 3) and bits == 8)
-
-
-@dataclass(eq=False, repr=False)
-class DecodeBands(Decoding):
-    """Pictures to their own channels, type and values, in HWC.
-
-    Example:
-        ``Recipe(DecodeBands(), Normalize(axis_names="HW", output_layout="CHW"))``
-    """
-
-    reads = BANDS
-    has_dali_decoder = False
-
-    def output(self, spec: DataSpec) -> DataSpec:
-        ranges = {types.UINT8: (0, 255), types.UINT16: (0, 65535)}
-        value_range = ranges.get(spec.encoded.dtype)
-        return replace(spec, dtype=spec.encoded.dtype, layout="HWC", value_range=value_range)
-
-
-@dataclass(eq=False, repr=False)
-class DecodeArray(Decoding):
-    """.npy, NIfTI and TIFF stacks to tensors. By default `layout` is HW, DHW or CDHW, by rank."""
-
-    reads = ARRAYS
-    layout: str | None = None
-
-    def output(self, spec: DataSpec) -> DataSpec:
-        layout = self.layout or "CDHW"[-spec.encoded.rank :]
-        if len(layout) != spec.encoded.rank:
-            raise ValueError(
-                f"The arrays have rank {spec.encoded.rank}, but `layout` is {layout!r}; expected "
-                "one letter for each axis."
-            )
-        return replace(spec, dtype=spec.encoded.dtype, layout=layout, value_range=None)
-
-    def by_dali(self, encoded: DataNode, spec: DataSpec) -> DataNode:
-        output = self.output(spec)
-        arrays = fn.decoders.numpy(encoded, dtype=output.dtype)
-        return on_device(fn.reshape(arrays, layout=output.layout), spec)

@@ -1,6 +1,5 @@
 """The stage that blanks a box."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,19 +9,10 @@ from nvidia.dali.data_node import DataNode
 
 from ..arguments import Range, require_box_ranges, require_probability
 from .compiled import CompiledStage
-from .draws import uniform
+from .draws import true_noise, uniform
 from .stage import DataSpec, Samples, Tolerances
 
 _ATTEMPTS = 10
-
-
-def _noise(seed: np.uint64, shape: tuple[int, ...]) -> np.ndarray:
-    """Standard normal, from SplitMix64 by Box and Muller's method, as in the plugin."""
-    bits = np.arange(1, math.prod(shape) + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15 + seed
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
-        bits = (bits ^ bits >> shift) * factor
-    radii = np.sqrt(-2 * np.log(((bits >> 40) + 1) / 2**24))
-    return (radii * np.cos(math.tau * (bits % 2**24) / 2**24)).reshape(shape)
 
 
 @dataclass(eq=False, repr=False)
@@ -97,7 +87,7 @@ class RandomErasing(CompiledStage):
 
     def _filling(self, x: np.ndarray, spec: DataSpec, draws: np.ndarray) -> np.ndarray:
         if self._is_noise:
-            return _noise(draws[[4, 3]].view(np.uint64)[0], x.shape)
+            return true_noise(draws[[4, 3]].view(np.uint64)[0], x.shape)
         by_channel = self._values(spec).reshape([-1 if a == "C" else 1 for a in spec.layout])
         return np.broadcast_to(by_channel, x.shape)
 

@@ -5,6 +5,7 @@ filter and the fill. Maps compose, which is all that fusing geometric stages tak
 """
 
 import enum
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
@@ -17,6 +18,7 @@ import dali_norm as dn
 
 from ..arguments import MOST_PIXELS
 from ..sources.fields import IMAGE, MASK
+from .nodata import around_nodata, as_plain_floats
 from .refusals import refused_unless
 from .stage import DataSpec, Stage
 
@@ -40,11 +42,20 @@ def joined(first: Sequence[Move], second: Sequence[Move]) -> list[Move] | None:
     return [*first, *second] if second and not (first and first[-1] >= second[0]) else None
 
 
+def breaks_ties_apart(spec: DataSpec, interpolation: str) -> bool:
+    """Pillow's nearest picks other pixels of uint16 than of a mask, so it is resized as int16."""
+    return spec.dtype == types.UINT16 and interpolation == "nearest"
+
+
 class Extents(NamedTuple):
-    """A sample's shape, which is known even where a fusion never computes the sample."""
+    """A sample's shape, which is known even where a fusion never computes the sample.
+
+    A stage that needs it is also told where the mask's `foreground` lies.
+    """
 
     node: DataNode
     layout: str
+    foreground: DataNode | None = None
 
     def of(self, axes: str) -> DataNode:
         if (first := self.layout.find(axes)) < 0:
@@ -125,6 +136,13 @@ class SpatialMap:
             mirror=self.mirror or other.mirror,
         )
 
+    @property
+    def box(self) -> Box:
+        """Of a map that only crops."""
+        box = self.region or self.window
+        assert box is not None
+        return box
+
     def _sides(self) -> Sides | None:
         """Before the window."""
         return self.region.shape if self.size is None and self.region else self.size
@@ -147,6 +165,16 @@ class SpatialMap:
 
     def resampled(self, x: DataNode, spec: DataSpec, **normalization: Any) -> DataNode:
         """By one operator, which mirrors only W, and has one fill for all channels."""
+        if spec.role == IMAGE and self.size is not None and not normalization:
+            if spec.has_nodata and self.interpolation != "nearest":
+                filtered = functools.partial(self.resampled, spec=as_plain_floats(spec))
+                nearest = replace(self, interpolation="nearest").resampled(x, spec)
+                return around_nodata(x, spec, filtered, nearest, self.interpolation)
+            if breaks_ties_apart(spec, self.interpolation):
+                signed = self.resampled(
+                    fn.reinterpret(x, dtype=types.INT16), replace(spec, dtype=types.INT16)
+                )
+                return fn.reinterpret(signed, dtype=spec.dtype)
         size, keywords = self._sides(), normalization
         if isinstance(self.size, DataNode) and not self.window:
             reason = (
@@ -180,8 +208,10 @@ class GeometricStage(Stage):
     def spatial_map(self, extents: Extents, **drawn: DataNode) -> SpatialMap:
         raise NotImplementedError
 
-    def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
-        return self.draw_for(Extents(x.shape(), spec.layout))
+    def draw(
+        self, x: DataNode, spec: DataSpec, foreground: DataNode | None = None
+    ) -> dict[str, DataNode]:
+        return self.draw_for(Extents(x.shape(), spec.layout, foreground))
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         return self.spatial_map(Extents(x.shape(), spec.layout), **drawn).applied_to(x, spec)

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -13,14 +13,19 @@ from nvidia.dali.data_node import DataNode
 
 import dali_norm as dn
 from dali_norm import reference
+from dali_norm._call import ROLES
+from dali_norm._slabs import LARGE
+from dali_norm._varying import finite_flags
+from dali_norm.backends import CHECK_ONLY
 
-from ..arguments import require_probability
+from ..arguments import is_range, require_probability
 from ..sources.fields import MASK
 from ..statistics import PRESETS, Statistics, find_statistics
 from .draws import coin_flip
 from .flips import RandomFlip
 from .maps import Extents, GeometricStage, Mirror, Move, SpatialMap
-from .stage import DataSpec, Samples, Shape, Stage, Tolerances, comparable
+from .nodata import as_plain_floats, zero_filled
+from .stage import DataSpec, Samples, Shape, Stage, Tolerances, Trace, comparable
 
 Keyword: TypeAlias = ArrayLike | types.DALIDataType | tuple[float | None, float | None] | None
 
@@ -28,6 +33,7 @@ Keyword: TypeAlias = ArrayLike | types.DALIDataType | tuple[float | None, float 
 class OperatorStage(Stage):
     operator: str
     _is_by_element = True  # it gives a value for each of its own sample's
+    _selector = "mask"  # the keyword that leaves values out
 
     def __init__(self, **keywords: Keyword) -> None:
         for name, parameter in inspect.signature(getattr(dn, self.operator)).parameters.items():
@@ -50,7 +56,7 @@ class OperatorStage(Stage):
     def output(self, spec: DataSpec) -> DataSpec:
         dtype = self.keywords.get("dtype") or types.FLOAT
         layout = self.keywords.get("output_layout") or spec.layout
-        return replace(spec, dtype=dtype, layout=layout, value_range=None)
+        return replace(spec, dtype=dtype, layout=layout, value_range=None, has_nodata=False)
 
     def fixed_shape(self, shape: Shape, spec: DataSpec) -> Shape | None:
         has_region = any(self.keywords.get(name) is not None for name in ("roi_start", "roi_shape"))
@@ -64,27 +70,53 @@ class OperatorStage(Stage):
     def runs_its_reference(self, spec: DataSpec) -> bool:
         return spec.backend == "python"
 
+    def _maskable_call(self, spec: DataSpec) -> tuple[str, dict[str, Any]]:
+        return self.operator, self._keywords(spec)
+
+    def _call(self, spec: DataSpec, valid: Callable[[bool], Any]) -> tuple[str, dict[str, Any]]:
+        """`valid` flags the values that are not no-data, and with its argument not zero either."""
+        if not spec.has_nodata or self.keywords.get("mask") not in (None, "nonzero"):
+            return self.operator, self._keywords(spec)
+        name, keywords = self._maskable_call(spec)
+        return name, keywords | {self._selector: valid(keywords.get("mask") == "nonzero")}
+
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
-        operator = getattr(dn, self.operator)
-        return operator(x, backend=spec.operator_backend, **self._keywords(spec), **drawn)
+        def valid(nonzero: bool) -> DataNode:
+            return (
+                finite_flags(x) & (fn.cast(x, dtype=types.FLOAT) != 0)
+                if nonzero
+                else finite_flags(x)
+            )
+
+        name, keywords = self._call(spec, valid)
+        return getattr(dn, name)(x, backend=spec.operator_backend, **keywords, **drawn)
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        def valid(nonzero: bool) -> reference.PerSample:
+            return reference.PerSample(np.isfinite(x) & (not nonzero or x != 0) for x in samples)
+
+        name, keywords = self._call(spec, valid)
         # Without `dtype` the reference stays unrounded, which is what the tolerances are about.
-        keywords = {k: v for k, v in self._keywords(spec).items() if k != "dtype"}
-        keywords |= {name: reference.PerSample(values) for name, values in drawn.items()}
-        return getattr(reference, self.operator)(samples, layout=spec.layout, **keywords)
+        keywords = {k: v for k, v in keywords.items() if k != "dtype"}
+        if self._is_by_element and any(x.size > LARGE for x in samples):
+            keywords["dtype"] = types.FLOAT
+        keywords |= {key: reference.PerSample(values) for key, values in drawn.items()}
+        return getattr(reference, name)(samples, layout=spec.layout, **keywords)
 
     def for_field(self, field: str, image: DataSpec) -> Stage | None:
-        moves = [name for name in ("roi_start", "roi_shape") if self.keywords.get(name) is not None]
-        moves += ["mirror"] * bool(self.keywords.get("mirror"))
-        layouts = image.layout, self.keywords.get("output_layout") or image.layout
-        moves += ["output_layout"] * (len({layout.replace("C", "") for layout in layouts}) > 1)
-        if field == MASK and moves:
+        if field == MASK and (moves := self.moving_keywords(image)):
             raise ValueError(
                 f"`{moves[0]}` of stage {self.name} would move the image but not its mask; "
                 "expected a crop or flip stage in its place."
             )
         return None
+
+    def moving_keywords(self, image: DataSpec) -> list[str]:
+        moves = [name for name in ("roi_start", "roi_shape") if self.keywords.get(name) is not None]
+        moves += ["mirror"] * bool(self.keywords.get("mirror"))
+        layouts = image.layout, self.keywords.get("output_layout") or image.layout
+        moves += ["output_layout"] * (len({layout.replace("C", "") for layout in layouts}) > 1)
+        return moves
 
 
 class _AffineStage(OperatorStage):
@@ -156,6 +188,9 @@ class Normalize(_AffineStage, GeometricStage):
     def spatial_map(self, extents: Extents, **drawn: DataNode) -> SpatialMap:
         return SpatialMap(mirror=Mirror("W", drawn["mirror"]) if drawn else None)
 
+    def trace(self, sides: np.ndarray, **drawn: np.ndarray) -> Trace:
+        return Trace.of_turn(sides, range(3), [False, False, bool(drawn.get("mirror"))])
+
     def output(self, spec: DataSpec) -> DataSpec:
         _refuse_unit_scale(self.keywords, spec)
         for name, values in self._keywords(spec).items():
@@ -194,7 +229,7 @@ class Normalize(_AffineStage, GeometricStage):
             "output_layout",
             "unit_scale_warning",
         }
-        return given if is_supplied and is_simple else None
+        return given if is_supplied and is_simple and not spec.has_nodata else None
 
     def can_mirror(self, spec: DataSpec) -> bool:
         """Whether the operator's own flip equals one before it."""
@@ -237,19 +272,37 @@ class MinMax(OperatorStage):
 
     operator = "min_max"
 
+    def output(self, spec: DataSpec) -> DataSpec:
+        low, high = self.keywords.get("low", 0), self.keywords.get("high", 1)
+        return replace(
+            super().output(spec),
+            value_range=(low, high) if is_range((low, high), -np.inf) and low < high else None,
+        )
+
     def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
         dtype = self.output(spec).numpy_dtype
         low, high = self.keywords.get("low", 0), self.keywords.get("high", 1)
         return [reference.allowed_error(y, dtype, scale=high - low, shift=low) for y in expected]
 
 
-class InstanceNorm(_AffineStage):
+class _Norm(_AffineStage):
+    def _maskable_call(self, spec: DataSpec) -> tuple[str, dict[str, Any]]:
+        """Only `normalize` takes a mask."""
+        call = getattr(dn, self.operator)(None, backend=CHECK_ONLY, **self._keywords(spec))
+        given = {ROLES[name]: value for name, value in call.operands.items()}
+        if "spread" in given:
+            given["stddev"] = np.sqrt(given.pop("spread"))
+        axes = call.default_axes(spec.layout, len(spec.layout), [])
+        return "normalize", {**given, **call.options, "axes": axes, "batch": call.pools_batch}
+
+
+class InstanceNorm(_Norm):
     """`dali_norm.instance_norm`."""
 
     operator = "instance_norm"
 
 
-class BatchNorm(_AffineStage):
+class BatchNorm(_Norm):
     """`dali_norm.batch_norm`."""
 
     operator, _is_by_element = "batch_norm", False
@@ -260,11 +313,21 @@ class LRN(OperatorStage):
 
     operator = "lrn"
 
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        if spec.has_nodata:
+            x, spec = zero_filled(x, finite_flags(x), spec), as_plain_floats(spec)
+        return super().apply(x, spec)
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        if spec.has_nodata:
+            samples, spec = [np.where(np.isfinite(x), x, 0) for x in samples], as_plain_floats(spec)
+        return super().reference(samples, spec)
+
 
 class Mean(OperatorStage):
     """`dali_norm.mean`. Reduced axes are kept, with extent 1."""
 
-    operator, _is_by_element = "mean", False
+    operator, _is_by_element, _selector = "mean", False, "weights"
 
     def _keywords(self, spec: DataSpec) -> dict[str, Any]:
         return self.keywords | {"keep_dims": True}
@@ -276,7 +339,7 @@ class Mean(OperatorStage):
 class Moments(OperatorStage):
     """`dali_norm.moments`. The mean and the stddev are stacked along a new first axis, M."""
 
-    operator, _is_by_element = "moments", False
+    operator, _is_by_element, _selector = "moments", False, "weights"
 
     def output(self, spec: DataSpec) -> DataSpec:
         return replace(super().output(spec), layout=f"M{spec.layout}")
@@ -296,7 +359,7 @@ class Moments(OperatorStage):
 
 
 def _magnitudes(samples: Samples) -> Samples:
-    return [np.abs(x.astype(np.float64)) for x in samples]
+    return [np.abs(x, dtype=np.result_type(x, np.float32)) for x in samples]
 
 
 def _two_ulp(values: np.ndarray) -> np.ndarray:

@@ -13,8 +13,19 @@ from dali_norm._arguments import INTERPOLATIONS, choice
 from ..arguments import Size, require_box_ranges, sides_of
 from ..sources.fields import MASK
 from .boxes import random_box
-from .maps import RESAMPLE_LAYOUTS, Box, Extents, GeometricStage, Move, Sides, SpatialMap
+from .maps import (
+    RESAMPLE_LAYOUTS,
+    Box,
+    Extents,
+    GeometricStage,
+    Move,
+    Sides,
+    SpatialMap,
+    breaks_ties_apart,
+)
+from .nodata import true_around_nodata
 from .stage import DataSpec, Samples, Shape, Tolerances, with_extents
+from .voxels import filter_tolerance
 
 
 @dataclass(eq=False, repr=False)
@@ -61,8 +72,11 @@ class Resize(GeometricStage):
     def _filter(self, spec: DataSpec) -> str:
         return "nearest" if spec.role == MASK else self.interpolation
 
+    def _is_one_resample(self, spec: DataSpec) -> bool:
+        return not (spec.has_nodata or breaks_ties_apart(spec, self.interpolation))
+
     def moves(self, spec: DataSpec) -> Sequence[Move]:
-        return [Move.RESIZE]
+        return [Move.RESIZE] * self._is_one_resample(spec)
 
     def spatial_map(self, extents: Extents, **drawn: DataNode) -> SpatialMap:
         return SpatialMap(size=self._size(extents), interpolation=self.interpolation)
@@ -70,17 +84,29 @@ class Resize(GeometricStage):
     def runs_its_reference(self, spec: DataSpec) -> bool:
         return spec.backend == "python"
 
-    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
-        axes = self._axes("HW", spec)
-        sizes = reference.PerSample(self._true_size([x.shape[a] for a in axes]) for x in samples)
-        resized = reference.resample(
-            samples, layout=spec.layout, size=sizes, interpolation=self._filter(spec)
+    def _true(self, x: np.ndarray, spec: DataSpec) -> np.ndarray:
+        size, own = (
+            self._true_size([x.shape[a] for a in self._axes("HW", spec)]),
+            self._filter(spec),
         )
-        return [y.astype(x.dtype) for x, y in zip(samples, resized, strict=True)]
+
+        def resized(values: np.ndarray, interpolation: str = own) -> np.ndarray:
+            return reference.resample(
+                [values], layout=spec.layout, size=size, interpolation=interpolation
+            )[0]
+
+        if spec.has_nodata and own != "nearest":
+            return true_around_nodata(x, resized, resized(x, "nearest"), own)
+        return resized(x.astype(np.int32) if breaks_ties_apart(spec, own) else x).astype(x.dtype)
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        return [self._true(x, spec) for x in samples]
 
     def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
         if spec.dtype in (types.UINT8, types.UINT16) or self._filter(spec) == "nearest":
             return [0] * len(samples)
+        if spec.has_nodata:
+            return [filter_tolerance(x, spec.numpy_dtype) for x in samples]
         return super().tolerance(samples, expected, spec)
 
 
@@ -115,7 +141,7 @@ class RandomResizedCrop(Resize):
         require_box_ranges(self.scale, self.ratio)
 
     def moves(self, spec: DataSpec) -> Sequence[Move]:
-        return [Move.REGION, Move.RESIZE]
+        return [Move.REGION, Move.RESIZE] * self._is_one_resample(spec)
 
     def fixed_shape(self, shape: Shape, spec: DataSpec) -> Shape | None:
         return None

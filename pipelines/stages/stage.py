@@ -14,9 +14,11 @@ import dali_norm as dn
 from dali_norm import _dali
 from dali_norm.backends import Backend
 
+from ..sources.axes import Axes
 from ..sources.fields import IMAGE, MASK
 
 IS_PADDING = "is_padding"  # the field that flags the samples which only fill up a batch
+FOREGROUND = "foreground"  # the field that lists voxels where the mask is above 0
 
 Shape: TypeAlias = tuple[int, ...]
 Samples: TypeAlias = list[np.ndarray]
@@ -40,6 +42,11 @@ class Encoded(NamedTuple):
     needs_numpy: bool = False  # DALI cannot decode some of them
     has_jpegs: bool = True
     is_path: bool = False  # the field starts as their paths, and not their bytes
+    files_each: int = 1  # that make one sample
+    channels: int | None = None  # of those together
+    axes: Axes = Axes()
+    has_tags: bool = False  # that name a value as no-data
+    has_nan: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,7 @@ class DataSpec:
     `value_range` is the scale of the pixels, such as (0, 255), or None where they have none.
     `role` is "image", "mask" or "label", and `fill` what a crop or a warp adds to it. `channels`
     is the extent of C, as far as the built-in stages know it, and `classes` a label's number.
+    With `has_nodata` the values are floats, and NaN among them is no-data.
     """
 
     dtype: types.DALIDataType = types.UINT8
@@ -61,15 +69,42 @@ class DataSpec:
     channels: int | None = field(default=None, compare=False)
     classes: int = 0
     encoded: Encoded = Encoded()  # noqa: RUF009
+    has_nodata: bool = field(default=False, compare=False)
 
     @property
     def numpy_dtype(self) -> np.dtype:
         return np.dtype(types.to_numpy_type(self.dtype))
 
     @property
+    def spatial_axes(self) -> str:
+        return "DHW" if "D" in self.layout else "HW"
+
+    @property
     def operator_backend(self) -> Backend:
         """The `backend=` to give a dali_norm operator on this input."""
         return dn.NumbaBackend(self.dtype, self.layout) if self.backend == "numba" else self.backend
+
+
+class Trace(NamedTuple):
+    """`matrix` takes an output's indices along D, H and W to the input's."""
+
+    matrix: np.ndarray
+    sides: np.ndarray
+
+    @classmethod
+    def of_box(cls, sides: np.ndarray, start: Sequence[int], shape: Sequence[int]) -> "Trace":
+        """Along the last of those axes."""
+        matrix, kept = np.eye(4), 3 - len(start)
+        matrix[kept:3, 3] = start
+        return cls(matrix, np.array([*sides[:kept], *shape]))
+
+    @classmethod
+    def of_turn(cls, sides: np.ndarray, order: Sequence[int], reverses: Sequence[bool]) -> "Trace":
+        """Output axis n is input axis `order[n]`, and runs backwards if `reverses[n]`."""
+        matrix = np.diag([0.0, 0, 0, 1])
+        for axis, (source, is_reversed) in enumerate(zip(order, reverses, strict=True)):
+            matrix[source, [axis, 3]] = (-1, sides[source] - 1) if is_reversed else (1, 0)
+        return cls(matrix, np.take(sides, order))
 
 
 def comparable(value: Any) -> Any:
@@ -96,7 +131,12 @@ class Stage:
     @property
     def extra_fields(self) -> Set[str]:
         """The sample's fields that come with its draws: by default, those of its inner stages."""
-        return {name for stage in _inner_stages(self) for name in stage.extra_fields}
+        return {name for stage in inner_stages(self) for name in stage.extra_fields}
+
+    @property
+    def needs_foreground(self) -> bool:
+        """Whether `draw` takes the mask's `foreground` too, where there is a mask."""
+        return any(stage.needs_foreground for stage in inner_stages(self))
 
     def _arguments(self) -> tuple[Sequence[object], Mapping[str, object]]:
         """By position and by keyword."""
@@ -167,6 +207,17 @@ class Stage:
         """The output's shape, if the output depends on its own sample alone, and can be cached."""
         return None
 
+    def findings(self) -> Mapping[str, DataSpec]:
+        """Its draws that come from the data, and not from chance. A cache keeps them too.
+
+        A stage with any has only a largest `fixed_shape`.
+        """
+        return {}
+
+    def trace(self, sides: np.ndarray, **drawn: np.ndarray) -> Trace:
+        """Where one volume's voxels go, unless they stay. `sides` are along D, H and W."""
+        return Trace(np.eye(4), sides)
+
     def is_costly(self, spec: DataSpec) -> bool:
         """Whether caching its output saves much, even if that is no smaller."""
         return False
@@ -194,7 +245,7 @@ class Stage:
         return spec.layout.index("HW")
 
 
-def _inner_stages(stage: Stage) -> list[Stage]:
+def inner_stages(stage: Stage) -> list[Stage]:
     held = (x for v in vars(stage).values() for x in (v if isinstance(v, list | tuple) else [v]))
     return [x for x in held if isinstance(x, Stage)]
 
@@ -211,7 +262,7 @@ def is_built_in(kind: type) -> bool:
 def is_unchanged(stage: Stage) -> bool:
     """A subclass, or an instance with a method replaced, may do something else."""
     is_own = is_built_in(type(stage)) and not any(map(callable, vars(stage).values()))
-    return is_own and all(map(is_unchanged, _inner_stages(stage)))
+    return is_own and all(map(is_unchanged, inner_stages(stage)))
 
 
 def applies_as(stage: Stage, kind: type[Stage]) -> bool:
@@ -236,6 +287,13 @@ def follower_of(stage: Stage, role: str, image: DataSpec) -> Stage | None:
             "its for_field() if it moves pixels, or else set moves_pixels = False in its class."
         )
     return follower
+
+
+def draws_of(
+    stage: Stage, x: DataNode, spec: DataSpec, foreground: DataNode | None
+) -> dict[str, DataNode]:
+    extra = {FOREGROUND: foreground} if foreground is not None and stage.needs_foreground else {}
+    return call_with_conditionals(stage.draw, x, spec, **extra)
 
 
 def call_with_conditionals(

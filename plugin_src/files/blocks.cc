@@ -107,12 +107,22 @@ void copy_row(Address from, Address to, const Axis axis, Convert &&convert) {
   is_dense ? copy(sizeof(In), sizeof(Out)) : copy(axis.from, axis.to);
 }
 
-using CopyRow = void(Address, Address, Axis, const Conversion &, bool is_mapped);
+using CopyRow = void(Address, Address, Axis, const Conversion &, const Request &);
 
 template <typename In, typename Out>
 void convert_row(Address from, Address to, Axis axis, const Conversion &conversion,
-                 bool is_mapped) {
+                 const Request &request) {
+  if constexpr (std::is_same_v<Out, float>) {
+    if (request.changes_values()) {
+      const double slope = request.slope, intercept = request.intercept, nodata = request.nodata;
+      return copy_row<In, Out>(from, to, axis, [=](In x) {
+        double value = slope * widen<double>(x) + intercept;
+        return value == nodata ? NAN : float(value);
+      });
+    }
+  }
   if constexpr (std::is_integral_v<Out>) {
+    const bool is_mapped = request.needs_ids && !conversion.keys.empty();
     if (is_mapped || !std::is_integral_v<In>) {
       IdOf<Out> id_of(conversion, is_mapped);
       return copy_row<In, Out>(from, to, axis, [&](In x) { return id_of(widen<double>(x)); });
@@ -139,21 +149,21 @@ void convert_row(Address from, Address to, Axis axis, const Conversion &conversi
 }
 
 // `block.offset` is an address here. Rows run along the output, but a transposition goes by tiles.
-void copy_values(Block block, CopyRow *copy, const Conversion &conversion, bool is_mapped) {
+void copy_values(Block block, CopyRow *copy, const Conversion &conversion) {
   std::span axes(block.axes, block.rank);
   auto steps_of_output = [](const Axis &axis) { return -std::abs(axis.to); };
   bool is_transposed = !std::ranges::is_sorted(axes, {}, steps_of_output);
   if (is_transposed && volume_of(block) > kTileValues) {
     Block second = halve(block, std::ranges::max_element(axes, {}, &Axis::extent) - axes.begin());
-    copy_values(block, copy, conversion, is_mapped);
-    return copy_values(second, copy, conversion, is_mapped);
+    copy_values(block, copy, conversion);
+    return copy_values(second, copy, conversion);
   }
   std::ranges::partial_sort(axes, axes.end(), {}, steps_of_output);
   // A row of a pixel's few channels would cost more than it does.
   if (block.rank > 1 && axes.back().extent <= 4) std::swap(axes.back(), axes[block.rank - 2]);
   for_each_row(
       block.axes, block.rank - 1, block.offset, block.output,
-      [&](Address from, Address to) { copy(from, to, axes.back(), conversion, is_mapped); });
+      [&](Address from, Address to) { copy(from, to, axes.back(), conversion, *block.request); });
 }
 
 // Reads the block's values, in runs along its last axes. It then describes the returned memory.
@@ -213,7 +223,7 @@ void copy_block(Block block, const Conversion &conversion) {
   File file(request);
   const Axis &first = block.axes[0];
   if (block.rank == 1 && first.from == size && first.to == size && type == conversion.type &&
-      !is_mapped && !request.is_swapped)
+      !is_mapped && !request.is_swapped && !request.changes_values())
     return file.read(block.offset, first.extent * size, pointer_to<char>(block.output));
   std::unique_ptr<char[]> values;
   if (file.content() && !request.is_swapped) {
@@ -225,7 +235,7 @@ void copy_block(Block block, const Conversion &conversion) {
     return visit_type(conversion.type,
                       []<typename Out>(Out) -> CopyRow * { return convert_row<In, Out>; });
   });
-  copy_values(block, copy, conversion, is_mapped);
+  copy_values(block, copy, conversion);
 }
 
 }  // namespace dali_norm::files

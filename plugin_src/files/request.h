@@ -20,6 +20,10 @@ struct Request {
   int64_t needs_ids;    // its values are a mask's as stored
   int64_t orientation;  // EXIF's
   int64_t dali_decodes;
+  // In a float32 output a value is `slope * stored + intercept`, or NaN if that is `nodata`.
+  double slope, intercept, nodata;
+
+  bool changes_values() const { return slope != 1 || intercept != 0 || nodata == nodata; }
 };
 
 }  // namespace dali_norm::files

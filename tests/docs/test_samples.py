@@ -36,6 +36,8 @@ def test_train_classifier(launch):
         ("fine_tune_from_table", "held out: 12 of 12 right"),
         ("segment", r"pixel accuracy (9[5-9]|100)%"),
         ("thirteen_bands", r"\(8, 13, 32, 32\): mean -?0.0, stddev 1.0"),
+        ("segment_volumes", r"held-out Dice 0\.9\d"),
+        ("classify_tiles", "held out: 8 of 8 right"),
         ("nifti_patches",
          r"\(2, 24, 24, 24\): tissue mean -?0.00, stddev 1.00; background 0"),
     ],

@@ -86,3 +86,23 @@ def test_min_max_stays_within_its_ends(target, mask):
     samples = noise([(19, 70, 5), (8, 33, 2)])
     results = target.check("min_max", samples, axis_mask=mask, low=-0.3, high=0.7)
     assert all(np.float32(-0.3) <= y.min() and y.max() <= np.float32(0.7) for y in results)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int16"])
+@pytest.mark.parametrize(
+    ("operator", "keywords", "right"),
+    [
+        ("normalize", {"shift": 7}, [7, 6, 7, 8, 7]),
+        ("min_max", {"low": -1}, [-1, -1, -1, 1, -1]),
+        ("percentile", {"q": 50}, [3]),
+    ],
+)
+def test_finite_leaves_out_nan_and_infinity(backend_target, operator, keywords, right, dtype):
+    samples = noise(RAGGED, dtype)
+    if dtype != "int16":
+        x = np.array([np.nan, 0, np.inf, 6, -np.inf], dtype)
+        (y,) = backend_target.check(operator, [x], mask="finite", **keywords)
+        np.testing.assert_allclose(np.ravel(y), right, atol=1e-5)
+        for sample in samples:
+            sample[: len(sample) // 2] = np.nan
+    backend_target.check(operator, samples, "HWC", axis_names="HW", mask="finite", **keywords)

@@ -1,6 +1,7 @@
 // DALI's thread pool and memory pools, behind the interfaces that the kernels know.
 #pragma once
 
+#include <atomic>
 #include <cstdlib>
 
 #include "cpu/workers.h"
@@ -23,6 +24,18 @@ class PoolWorkers : public cpu::Workers {
  private:
   dali::ThreadPool &pool_;
 };
+
+// Calls `work(index)` for `count` items, with one task a thread: the pool is slow for small ones.
+template <typename Work>
+void share_out(dali::ThreadPool &pool, int threads, int64_t count, Work work) {
+  std::atomic<int64_t> next = 0;
+  auto task = [&](int) {
+    for (int64_t index = next++; index < count; index = next++) work(index);
+  };
+  if (lesser<int64_t>(threads, count) <= 1) return task(0);
+  for (int thread = 0; thread < lesser<int64_t>(threads, count); ++thread) pool.AddWork(task);
+  pool.RunAll();
+}
 
 // Lives for one run. Its memory returns to DALI's pools in stream order.
 class ScratchpadContext : public gpu::Context {

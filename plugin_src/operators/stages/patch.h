@@ -3,7 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "core/types.h"
+#include "core/noise.h"
 
 namespace dali_norm::patch {
 
@@ -26,16 +26,6 @@ struct Patch {
 
   DN_SHARED int64_t row_length() const { return width * depth; }
 };
-
-// A standard normal value, from SplitMix64's `index`-th output by Box and Muller's method.
-DN_SHARED float noise(uint64_t seed, int64_t index) {
-  uint64_t bits = seed + (index + 1) * 0x9e3779b97f4a7c15u;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9u;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebu;
-  bits ^= bits >> 31;
-  float radius = sqrtf(-2 * logf(float((bits >> 40) + 1) * 0x1p-24f));
-  return radius * cosf(float(bits & 0xffffff) * (6.2831853f * 0x1p-24f));
-}
 
 template <typename T>
 DN_SHARED T mixed(const Patch &patch, T own, T partner) {

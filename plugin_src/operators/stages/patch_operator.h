@@ -1,26 +1,10 @@
 // An operator that patches each sample of its first input. Subclasses say where, and with what.
 #pragma once
 
-#include "cpu/vectorized.h"
-#include "dali/pipeline/operator/checkpointing/stateless_operator.h"
-#include "operators/common/resources.h"
 #include "operators/stages/patch.h"
+#include "operators/stages/stage_operator.h"
 
 namespace dali_norm::patch {
-
-// A sample's values in an input on the CPU, which must have that many of that type.
-template <typename T>
-const T *values_in(const dali::Workspace &workspace, int input, int sample, int64_t count) {
-  const auto &batch = workspace.Input<dali::CPUBackend>(input);
-  if (batch.tensor_shape(sample).num_elements() != count)
-    refuse("Expected ", count, " values for each sample in input ", input, ".");
-  return batch.template tensor<T>(sample);
-}
-
-// One of 0 to `count` - 1, from a uniform draw.
-inline int64_t one_of(int64_t count, float draw) {
-  return clamp<int64_t>(int64_t(double(draw) * count), 0, count - 1);
-}
 
 template <typename Backend>
 class PatchOperator : public dali::StatelessOperator<Backend> {

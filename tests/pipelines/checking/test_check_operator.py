@@ -1,3 +1,4 @@
+import functools
 import json
 
 import dali_norm.pipelines as dp
@@ -122,3 +123,18 @@ def test_the_hard_samples(layout, dtype):
 def test_refusals(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         dp.check_operator(**{"operator": fn.copy, "reference": np.copy} | arguments)
+
+
+def test_a_forgotten_mask_and_a_missing_lower_clip_are_found():
+    def of_tissue(x):
+        y = np.zeros(x.shape)
+        y[x != 0] = standardized(x[x != 0]) if x.any() else 0
+        return y
+
+    for dtype in np.uint8, np.int16, np.float32:
+        assert not dp.check_operator(dn.normalize, of_tissue, dtype=dtype)
+        assert dp.check_operator(lambda x: dn.normalize(x, mask="nonzero"), of_tissue, dtype=dtype)
+    for low in None, -1000:
+        window = functools.partial(dn.normalize, mean=0, stddev=1, clip=(low, 400))
+        report = dp.check_operator(window, lambda x: x.clip(-1000, 400), dtype=np.float32)
+        assert report.ok == (low is not None)

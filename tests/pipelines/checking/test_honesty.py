@@ -109,7 +109,7 @@ def test_a_16_bit_resize_has_no_room(tmp_path, resize):
 
 def test_an_output_of_nan_is_remarked(tmp_path):
     fine, holed = noise(2, 4, 5, 6, dtype="f4")
-    holed[1, 2, 3] = np.nan
+    holed[1, 2, 3] = np.inf
     write(tmp_path, {"fine.npy": npy(fine), "nan.npy": npy(holed)})
     result = cli("check", tmp_path, "--pipeline", "volumes")
     assert result.exit_code == 0
@@ -125,3 +125,12 @@ def test_a_flat_output_is_remarked_unless_its_file_is_flat(tmp_path):
     assert (remark["file"], remark["stage"]) == (str(tmp_path / "a.png"), "color_jitter")
     for name in "default", "mean", "moments":
         assert not dp.check(tmp_path, READY[name]()).remarks
+
+
+def test_twelve_bits_under_a_preset_are_remarked(tmp_path):
+    deep = noise(300, 300, 1, dtype="u2")
+    write(tmp_path, {"x-ray.png": deep_png(deep >> 4), "full.png": deep_png(deep)})
+    (remark,) = dp.check(tmp_path, "validation").remarks
+    assert remark.file.endswith("x-ray.png") and "a sixteenth of its 16-bit range" in remark.output
+    own = dp.validation(statistics=dp.compute_statistics(remark.file))
+    assert not dp.check(remark.file, own).remarks and not dp.check(remark.file, "default").remarks

@@ -98,11 +98,11 @@ def test_colours_are_true(tmp_path, stages, bits):
 @pytest.mark.parametrize(
     ("name", "content", "decode"),
     [
-        ("a.npy", lambda x: npy(np.stack([x * 0, x, x * 0])), dp.DecodeArray()),
+        ("a.npy", lambda x: npy(x), dp.DecodeArray()),
         ("a.tif", lambda x: tiff(np.dstack([x, x // 2, x + 9, x]), photometric="rgb"),
          dp.DecodeBands()),
     ],
-    ids=["volume", "bands"],
+    ids=["array", "bands"],
 )  # fmt: skip
 def test_data_without_colours_is_stretched_by_percentiles(tmp_path, name, content, decode):
     ramp = np.arange(0, 2000, 2, dtype=np.uint16).reshape(25, 40)

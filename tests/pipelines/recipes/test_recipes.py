@@ -193,3 +193,12 @@ def test_volumes_on_the_command_line(tmp_path):
     assert_refused(cli("check", folder), "volumes pipeline")
     write(folder, {"b.npy": npy(np.ones((2, 2)))})
     assert_refused(cli("check", folder, "--pipeline", "volumes"), "a.npy has 3", "b.npy has 2")
+
+
+def test_a_preset_after_min_max(tmp_path, device):
+    x, preset = noise(20, 30, 3) // 3 + 50, dp.PRESETS["imagenet"]
+    recipe = dp.Recipe(dp.Decode(), dp.MinMax(), dp.Normalize("imagenet"))
+    ((_, y),) = recipe.run(write(tmp_path, {"a.png": encoded(x)}), device=device)
+    np.testing.assert_allclose(
+        y, ((x - x.min()) / np.ptp(x) - preset.mean) / preset.stddev, atol=1e-5
+    )

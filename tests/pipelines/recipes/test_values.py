@@ -22,6 +22,9 @@ STAGES = [
     dp.Normalize(dp.Statistics([1], [2], None)), dp.Normalize(flip_probability=0.5),
     dp.Normalize(mean=[1, 2, 3]), dp.Normalize(mean=[1, 2, 4]), dp.Normalize(dtype=types.FLOAT16),
     dp.MinMax(), dp.InstanceNorm(), dp.BatchNorm(), dp.LRN(size=3), dp.Mean(), dp.Moments(),
+    dp.DecodeBands(bands=(1, 0)), dp.DecodeArray(spacing=1), dp.RandomAffine(9), dp.RandomRot90(),
+    dp.GaussianBlur(), dp.GaussianNoise(1), dp.RandomGamma(2), dp.RandomScaleShift(0.1, 1),
+    dp.CropToForeground(), dp.RandomCrop(8, foreground=1),
 ]  # fmt: skip
 VALUES = [*STAGES, *(make() for make in READY.values())]
 

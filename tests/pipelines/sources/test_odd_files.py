@@ -199,7 +199,8 @@ def test_a_stack_is_an_array_and_a_thumbnail_is_no_stack(tmp_path, device):
     images = dp.Folder(tmp_path)
     assert_same(decoded(images, device)["photo.tif"], COLOUR)
     assert 'kind="arrays"' in reasons(images)["stack.tif"]
-    assert_same(decoded(dp.Folder(tmp_path, kind="arrays"), device)["stack.tif"], stack)
+    for name, expected in ("stack.tif", stack), ("photo.tif", COLOUR):
+        assert_same(decoded(dp.Folder(tmp_path / name, kind="arrays"), device)[name], expected)
     assert names(dp.Folder(write(tmp_path, {"a.npy": npy(stack)}), kind="arrays")) == ["a.npy"]
 
 

@@ -68,6 +68,13 @@ TABLE = {
     dp.RandomFlip: (ALL, flips),
     dp.CenterCrop: (ALL, lambda axes: [dp.CenterCrop(window(axes)), dp.CenterCrop((500, 99))]),
     dp.RandomCrop: (ALL, lambda axes: [dp.RandomCrop(window(axes), padding=9), dp.RandomCrop(120)]),
+    dp.CropToForeground: (ALL, lambda _: [dp.CropToForeground(3)]),
+    dp.RandomRot90: (ALL, lambda _: [dp.RandomRot90()]),
+    dp.RandomAffine: (ALL, lambda _: [dp.RandomAffine(30, (0.1, 0.1), (0.7, 1.4), 10)]),
+    dp.GaussianBlur: (ALL, lambda _: [dp.GaussianBlur((0.5, 1))]),
+    dp.GaussianNoise: (ALL, lambda _: [dp.GaussianNoise(5)]),
+    dp.RandomGamma: (ALL, lambda _: [dp.RandomGamma(2)]),
+    dp.RandomScaleShift: (ALL, lambda _: [dp.RandomScaleShift(0.2, 9)]),
     dp.Resize: (
         PICTURES,
         lambda _: [dp.Resize(256), dp.Resize((700, 99), interpolation="bicubic")],

@@ -13,6 +13,7 @@ from torchvision import transforms
 
 from folders import assert_same, encoded, noise, write
 from judges import assert_same_distribution
+from scans import arrays, assert_checks, samples
 
 FILTERS = ["nearest", "bilinear", "bicubic", "lanczos"]
 
@@ -93,3 +94,17 @@ def test_boxes_have_torchvision_s_distribution(sides, scale, ratio, monkeypatch)
 def test_refusals(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("kind", [dp.Resize, dp.RandomResizedCrop])
+def test_nearest_uint16_has_its_mask_s_pixels(tmp_path, kind, device):
+    ids = noise(300, 400, dtype="u2")
+    data = arrays(tmp_path, [ids], [ids], 8)
+    stages = (
+        dp.DecodeArray(),
+        kind((70, 140), interpolation="nearest"),
+        dp.Normalize(mean=0, stddev=1),
+    )
+    for y, mask in samples(data, *stages, device=device):
+        np.testing.assert_array_equal(y, mask)
+    assert_checks(data, *stages, device=device)

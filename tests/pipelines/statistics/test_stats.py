@@ -18,6 +18,7 @@ from folders import (
     two_ranks,
     write,
 )
+from scans import arrays, nifti
 
 
 def assert_true_statistics(found, images):
@@ -148,10 +149,45 @@ def test_what_has_no_statistics_is_refused(tmp_path):
         return cli("stats", tmp_path, "--kind", "arrays", *options)
 
     write(tmp_path, {"a.npy": npy(noise(2, 3, 4, 5, dtype="f4"))})
-    assert_refused(stats("--percentiles", "1"), "up to 16 bits", "a.npy has float32")
+    assert_refused(stats("--over", "foreground"), "no masks")
+    assert_refused(stats("--bands", "2"), "the data has 2 bands")
     assert_refused(stats("--percentiles", "101"), "from 0 to 100")
     assert_refused(stats("--percentiles", "low"), "--percentiles is 'low'")
     write(tmp_path, {"b.npy": npy(noise(3, 3, 4, 5, dtype="f4"))})
     assert_refused(stats(), "a.npy has 2", "b.npy has 3")
-    write(tmp_path, {"b.npy": npy(np.full((2, 3, 4, 5), np.nan, "f4"))})
-    assert_refused(stats(), "b.npy holds NaN")
+    write(tmp_path, {"b.npy": npy(np.full((2, 3, 4, 5), np.inf, "f4"))})
+    assert_refused(stats(), "b.npy holds NaN or infinity")
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u4", "i4", "f2", "f4"])
+@pytest.mark.parametrize("over", ["valid", "foreground"])
+def test_percentiles_of_every_type_and_of_the_foreground(tmp_path, dtype, over, device):
+    images = [
+        noise(2, side, 40, 50, dtype=dtype, seed=side) - np.array(100, dtype) for side in (1, 9, 30)
+    ]
+    masks = [(noise(*x.shape[1:], dtype="i1") // 64) * (n > 0) for n, x in enumerate(images)]
+    values = np.hstack(
+        [x[:, (m > 0) | (over == "valid")] for x, m in zip(images, masks, strict=True)]
+    ).astype("f8")
+    qs = [0, 0.5, 33.3, 50, 99.5, 100]
+    found = dp.compute_statistics(
+        arrays(tmp_path, images, masks), over=over, percentiles=qs, device=device
+    )
+    np.testing.assert_allclose(
+        list(found.percentiles.values()), np.percentile(values, qs, 1), rtol=1e-12
+    )
+    np.testing.assert_allclose(found.mean, values.mean(1), rtol=0, atol=1e-6 * values.std())
+    np.testing.assert_allclose(found.stddev, values.std(1), rtol=1e-6)
+    assert found.pixels == values.shape[1]
+
+
+def test_a_scaled_ct_under_its_masks(tmp_path):
+    stored, mask = noise(30, 40, 50, dtype="u2") >> 4, noise(30, 40, 50) // 200
+    nifti(tmp_path / "x/a.nii.gz", stored.astype("i2"), scl_slope=1, scl_inter=-1024)
+    nifti(tmp_path / "y/a.nii.gz", mask)
+    options = tmp_path / "x", "--kind", "arrays", "--masks", tmp_path / "y", "--over", "foreground"
+    found = json.loads(cli("stats", *options, "--percentiles", "0.5,99.5", "--json").stdout)
+    expected = np.percentile(stored[mask > 0] - 1024.0, [0.5, 99.5])
+    assert np.ravel(list(found["percentiles"].values())) == pytest.approx(expected, rel=1e-12)
+    nifti(tmp_path / "y/a.nii.gz", 0 * mask)
+    assert_refused(cli("stats", *options), "a.nii.gz", "no mask is above 0")
