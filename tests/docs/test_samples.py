@@ -3,7 +3,7 @@ import re
 import pytest
 from PIL import Image
 
-from folders import python, two_ranks
+from folders import ROOT, python, two_ranks
 
 
 def test_augment_photos(tmp_path):
@@ -44,3 +44,9 @@ def test_train_classifier(launch):
 )  # fmt: skip
 def test_data_as_people_have_it(script, last_line):
     assert re.fullmatch(last_line, python(f"samples/{script}.py").splitlines()[-1])
+
+
+@pytest.mark.parametrize("script", ["segment_volumes", "classify_tiles"])
+def test_the_manual_has_the_same_program(script):
+    program = (ROOT / f"samples/{script}.py").read_text().split('"""\n\n', 1)[1]
+    assert f"```py\n{program}```" in (ROOT / "docs/scientific-programs.md").read_text()
