@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from nvidia.dali.data_node import DataNode
 
 from ..arguments import integer
-from ..devices import choose_device
+from ..devices import choose_device, release_unused_memory
 from ..inputs.cache import bytes_in
 from ..inputs.step import Nodes
 from ..recipes.graph import Built, Graph
@@ -76,6 +76,8 @@ def check(
                 steps,
                 advance,
             )
+            if len(passes) > 1:
+                release_unused_memory(device)
     rows = found.rows()
     if cache_bytes:
         rows.append(cache_row(plan, source, indices, batch_size, seed, cache_bytes))

@@ -80,7 +80,8 @@ def to_keep(result: StageResult, mask: np.ndarray | None) -> StageResult:
     spatial = tuple(n for axis, n in zip(layout, x.shape, strict=True) if axis != "C")
     mask = mask if mask is not None and mask.shape == spatial else None
     if x.size <= LARGE:
-        return replace(result, mask=mask)
+        is_same = result.max_error == 0 and x.dtype == result.reference.dtype
+        return replace(result, mask=mask, reference=x if is_same else result.reference)
     centre = result.element if result.element and not result.ok else np.array(x.shape) // 2
     corner = np.clip(
         np.subtract(centre, _SIDE_KEPT // 2), 0, np.maximum(np.subtract(x.shape, _SIDE_KEPT), 0)
