@@ -88,8 +88,8 @@ class ValueDecoding(Decoding):
             and (info.has_nan or info.nodata is not None)
         ):
             return "it has no-data, but the files that the scan saw have none; scan them all"
-        is_float = self.output(spec).dtype == types.FLOAT
-        return flattened(info.dtype) if is_float and info.loses_detail else None
+        is_made_float = self.output(spec).dtype == types.FLOAT != spec.encoded.dtype
+        return flattened(info.dtype) if is_made_float and info.loses_detail else None
 
     def values_of(self, file: Format, spec: DataSpec) -> np.ndarray:
         values, stored = getattr(file, self.reads.view)(), self.stored(spec)

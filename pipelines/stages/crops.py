@@ -189,12 +189,24 @@ class RandomCrop(Crop):
             )
         if not self.foreground or extents.foreground is None:
             return {"start": start}
+        inputs = start, uniform(2), extents.of(self._cropped()), extents.foreground
+        if not has_plugin():
+            return {"start": fn.python_function(*inputs, function=self._around_a_voxel)}
         start = fn.plugin.norm_stages.foreground_corner(
-            start, uniform(2), extents.of(self._cropped()), extents.foreground,
-            probability=float(self.foreground), sides=self._sides(), before=before.tolist(),
-            after=after.tolist(),
+            *inputs, probability=float(self.foreground), sides=self._sides(),
+            before=before.tolist(), after=after.tolist(),
         )  # fmt: skip
         return {"start": start}
+
+    def _around_a_voxel(
+        self, start: np.ndarray, draws: np.ndarray, extents: np.ndarray, voxels: np.ndarray
+    ) -> np.ndarray:
+        """What the plugin's `foreground_corner` does, for where there is no plugin."""
+        if not len(voxels) or draws[0] >= self.foreground:
+            return start
+        (before, after), sides = self._margins(), np.array(self._sides())
+        voxel = voxels[int(float(draws[1]) * len(voxels)), -len(sides) :]
+        return np.clip(voxel - sides // 2, *np.sort([-before, extents + after - sides], axis=0))
 
     def _anywhere(self, extents: Extents) -> DataNode:
         (before, after), sides = self._margins(), self._sides()

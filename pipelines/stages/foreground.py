@@ -7,27 +7,41 @@ import numpy as np
 from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
 
-from dali_norm.backends.library import has_plugin, require_plugin
+from dali_norm.backends.library import has_plugin
 
 from ..arguments import per_spatial_axis
 from ..sources.fields import IMAGE, MASK
+from ..sources.sampling import spread
 from .crops import true_window
 from .maps import Box
 from .stage import DataSpec, ExactStage, Samples, Shape, Stage, Trace, with_extents
 from .voxels import spatial_last, with_axes_together
 
 ROWS_OF_INDICES = DataSpec(types.INT32, "NI")  # a box, or a list of voxels
-_LARGEST_MARGIN = 1024
+_LARGEST_MARGIN, _MOST_VOXELS = 1024, 4096
 
 
-def _on_the_cpu(x: DataNode) -> DataNode:
-    return x.cpu() if x.device == "gpu" else x
+def _on_the_cpu(x: DataNode, layout: str) -> DataNode:
+    """`cpu()` breaks a graph in which DALI merges `x` with a twin. It merges no named operator."""
+    return (
+        fn.reshape(x, layout=layout, name=f"{x.name} for the CPU").cpu() if x.device == "gpu" else x
+    )
 
 
 def foreground_of(mask: DataNode, spec: DataSpec) -> DataNode:
     """The voxels where it is above 0, or 4,096 that are spread over them."""
-    require_plugin()
-    return fn.plugin.norm_stages.foreground_voxels(_on_the_cpu(with_axes_together(mask, spec)[0]))
+    if has_plugin():
+        return fn.plugin.norm_stages.foreground_voxels(
+            with_axes_together(_on_the_cpu(mask, spec.layout), spec)[0]
+        )
+
+    def listed(ids: np.ndarray) -> np.ndarray:
+        is_in = spatial_last(ids > 0, spec)
+        found = np.flatnonzero(is_in)
+        places = np.unravel_index(found[spread(len(found), _MOST_VOXELS)], (1, *is_in.shape))
+        return np.array(places[-3:], np.int32).T.copy()
+
+    return fn.python_function(mask, function=listed)
 
 
 @dataclass(eq=False, repr=False)
@@ -81,7 +95,8 @@ class CropToForeground(ExactStage):
         if not has_plugin():
             return {"box": fn.python_function(x, function=lambda y: self._true_box(y, spec))}
         x, margins = with_axes_together(x, spec)[0], self._margins(spec).tolist()
-        return {"box": _on_the_cpu(fn.plugin.norm_stages.foreground_box(x, margins=margins))}
+        box = fn.plugin.norm_stages.foreground_box(x, margins=margins)
+        return {"box": _on_the_cpu(box, ROWS_OF_INDICES.layout)}
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         return Box(drawn["box"][0], drawn["box"][1], spec.spatial_axes).cut_from(x, spec)

@@ -10,7 +10,7 @@ constexpr int kThreads = 256;
 template <int kRank>
 struct Brick {
   static constexpr int kZ = kRank == 3 ? 2 : 1, kX = kRank == 3 ? 16 : 32, kY = kThreads / kZ / kX;
-  static constexpr int kSteps = 4;
+  static constexpr int kSteps = 8;
   static constexpr int kDepth = kRank == 3 ? kZ * kSteps : 1,
                        kHeight = kRank == 3 ? kY : kY * kSteps;
 

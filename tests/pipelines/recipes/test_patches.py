@@ -6,6 +6,7 @@ from dali_norm.pipelines.recipes.caching import cache_for
 from dali_norm.pipelines.recipes.plan import plan_for
 from PIL import Image
 
+from dali_norm.backends import library
 from folders import assert_same, cli, noise
 from scans import arrays, assert_checks, assert_close, head, nifti, samples
 
@@ -128,3 +129,24 @@ def test_pictures_have_three_slices_and_the_mask(tmp_path):
     assert is_red("out/contact_sheet.png").sum() > 2000 and is_red("check.png").sum() > 2000
     assert cli("augment", *given[:5], "--out", tmp_path / "bare").exit_code == 0
     assert_same(np.load(tmp_path / "bare/0.nii.gz.npy").shape, (2, 48, 48, 48))
+
+
+def test_resuming_gives_the_same_patches(tmp_path, device):
+    data = cases(tmp_path)
+    first, second = (
+        dp.Loader(data, dp.patches(16), batch_size=1, cache="50MB", device=device) for _ in range(2)
+    )
+    list(first), next(iter(first))
+    second.load_state_dict(first.state_dict())
+    first.load_state_dict(first.state_dict())
+    for pair in zip(first, second, strict=True):
+        assert all(map(torch.equal, *pair))
+
+
+def test_with_no_plugin(tmp_path, monkeypatch):
+    data = cases(tmp_path, 2)
+    recipe = dp.patches(16, decode=dp.DecodeArray(orientation="RAS", spacing=2))
+    monkeypatch.setattr(library, "_problem", "It is missing.")
+    assert_checks(data, recipe, backend="python", cache="9MB")
+    stages = dp.DecodeArray(), dp.CropToForeground(), dp.RandomCrop((3, 3, 3), foreground=1)
+    assert all(mask[1, 1, 1] == 1 for _, mask, _ in samples(data, *stages, backend="python"))

@@ -62,7 +62,7 @@ def test_sigma_is_uniform(tmp_path):
 def test_noise_is_normal_and_new_for_each_sample(tmp_path, device):
     data = arrays(tmp_path, [np.full((2, 64, 64, 64), 100, "f4")], repeats=2)
     (first,), (second,) = samples(data, dp.DecodeArray(), dp.GaussianNoise(7), device=device)
-    assert stats.kstest(first.ravel(), "norm", (100, 7)).pvalue > 1e-4
+    assert stats.kstest(first.ravel(), stats.norm(100, 7).cdf).pvalue > 1e-4
     assert np.abs(np.corrcoef([*first.reshape(2, -1), second[0].ravel()]) - np.eye(3)).max() < 0.01
 
 
