@@ -38,13 +38,16 @@ add_library(dali_norm MODULE ${cuda_sources} ${host_sources})
 # To round as Pillow and NumPy do.
 set_source_files_properties(
   plugin_src/cpu/resample.cc plugin_src/gpu/resample/plan.cc plugin_src/files/blocks.cc
+  plugin_src/operators/stages/retouch_host.cc
   PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 set_source_files_properties(
   plugin_src/gpu/resample/resample.cu plugin_src/gpu/resample/any_type_kernel.cu
-  plugin_src/gpu/resample/strip_kernel.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
+  plugin_src/gpu/resample/strip_kernel.cu plugin_src/operators/stages/retouch_kernels.cu
+  PROPERTIES COMPILE_OPTIONS --fmad=false)
 
 # One translation unit, because DALI's headers take longer to compile than these files do.
 file(GLOB_RECURSE operator_sources plugin_src/operators/*.cc)
+list(FILTER operator_sources EXCLUDE REGEX "_host[.]cc$")
 set_source_files_properties(${operator_sources} PROPERTIES UNITY_GROUP operators)
 
 set_target_properties(dali_norm PROPERTIES

@@ -30,13 +30,13 @@ def _on(device: str, x: Any) -> Any:
     return x.gpu() if device == "gpu" else x
 
 
-def _files(folder: Path, **options: Any) -> Any:
+def files_in(folder: Path, **options: Any) -> Any:
     return fn.readers.file(
         file_root=str(folder), random_shuffle=True, initial_fill=64, seed=SEED, **options
     )
 
 
-def _decoder(device: str, is_exact: bool = True) -> dict[str, Any]:
+def decoder_options(device: str, is_exact: bool = True) -> dict[str, Any]:
     """Preallocation hints change nothing once the buffers have grown."""
     tuned = {"device": "mixed", "hw_decoder_load": 1.0, "jpeg_fancy_upsampling": is_exact}
     return tuned if device == "gpu" else {}
@@ -54,24 +54,24 @@ def _ids(mask: Any, flip: Any) -> Any:
 
 
 def decoding_crops(root: Path, device: str) -> tuple[Any, Any]:
-    files, labels = _files(root / "images")
+    files, labels = files_in(root / "images")
     # With Pillow's chroma, DALI would decode a crop on the CPU.
-    x = fn.decoders.image_random_crop(files, **CROP, **_decoder(device, is_exact=False))
+    x = fn.decoders.image_random_crop(files, **CROP, **decoder_options(device, is_exact=False))
     x = fn.resize(x, size=(224, 224))
     return _normalized(x, fn.random.coin_flip()), labels
 
 
 def decoding_whole(root: Path, device: str) -> tuple[Any, Any]:
-    files, labels = _files(root / "images")
+    files, labels = files_in(root / "images")
     x = fn.random_resized_crop(
-        fn.decoders.image(files, **_decoder(device)), size=(224, 224), **CROP
+        fn.decoders.image(files, **decoder_options(device)), size=(224, 224), **CROP
     )
     return _normalized(x, fn.random.coin_flip()), labels
 
 
 def resized_pairs(root: Path, device: str) -> tuple[Any, Any]:
-    x = fn.decoders.image(_files(root / "images")[0], **_decoder(device))
-    mask = _on(device, fn.decoders.image(_files(root / "masks")[0], output_type=types.GRAY))
+    x = fn.decoders.image(files_in(root / "images")[0], **decoder_options(device))
+    mask = _on(device, fn.decoders.image(files_in(root / "masks")[0], output_type=types.GRAY))
     crop, flip = {"size": (512, 512), "seed": SEED, **CROP}, fn.random.coin_flip()
     mask = fn.random_resized_crop(mask, interp_type=types.INTERP_NN, antialias=False, **crop)
     return _normalized(fn.random_resized_crop(x, **crop), flip), _ids(mask, flip)
@@ -80,13 +80,13 @@ def resized_pairs(root: Path, device: str) -> tuple[Any, Any]:
 def cropped_pairs(root: Path, device: str) -> tuple[Any, Any]:
     x, y = (fn.random.uniform(range=[0, 1]) for _ in range(2))
     crop, flip = {"crop": (768, 768), "crop_pos_x": x, "crop_pos_y": y}, fn.random.coin_flip()
-    image = fn.decoders.image_crop(_files(root / "images")[0], **crop)
-    mask = fn.decoders.image_crop(_files(root / "masks")[0], output_type=types.GRAY, **crop)
+    image = fn.decoders.image_crop(files_in(root / "images")[0], **crop)
+    mask = fn.decoders.image_crop(files_in(root / "masks")[0], output_type=types.GRAY, **crop)
     return _normalized(_on(device, image), flip), _ids(_on(device, mask), flip)
 
 
 def padded_crops(root: Path, device: str) -> tuple[Any, Any]:
-    files, labels = _files(root / "images")
+    files, labels = files_in(root / "images")
     start = fn.random.uniform(values=list(range(-4, 5)), shape=[2], dtype=types.INT32)
     x = fn.slice(
         _on(device, fn.decoders.image(files)), start=start, shape=(32, 32), axis_names="HW",
@@ -96,7 +96,7 @@ def padded_crops(root: Path, device: str) -> tuple[Any, Any]:
 
 
 def z_scored_bands(root: Path, device: str) -> tuple[Any, Any]:
-    files, labels = _files(root / "images")
+    files, labels = files_in(root / "images")
     x = _on(device, fn.decoders.image(files, output_type=types.ANY_DATA, dtype=types.UINT16))
     return fn.normalize(fn.transpose(x, perm=[2, 0, 1]), axes=[1, 2]), labels
 

@@ -9,6 +9,7 @@ from .measuring.statistics import compute_statistics
 from .models.pretrained import pretrained
 from .previews.augmenting import augment
 from .previews.pictures import plot
+from .recipes.finding import convert
 from .recipes.ready import (
     batch_norm,
     default,
@@ -18,6 +19,7 @@ from .recipes.ready import (
     mean,
     min_max,
     moments,
+    multi_crop,
     patches,
     percentiles,
     standardize,
@@ -31,12 +33,13 @@ from .sources.files import Files
 from .sources.folder import Folder
 from .sources.labels import PADDING_LABEL
 from .sources.skipping import Skipped
-from .stages.affine import RandomAffine
+from .stages.affine import RandomAffine, RandomRotation
 from .stages.array_decoders import DecodeArray, DecodeBands
 from .stages.blurring import GaussianBlur
 from .stages.choices import RandomApply, RandomChoice
-from .stages.colours import ColorJitter, Grayscale
-from .stages.crops import CenterCrop, RandomCrop
+from .stages.colours import RGB, ColorJitter, Grayscale
+from .stages.composing import Compose, Views
+from .stages.crops import CenterCrop, CenterCropOrPad, RandomCrop
 from .stages.decoders import Decode, Read
 from .stages.erasing import RandomErasing
 from .stages.flips import RandomFlip, RandomRot90
@@ -44,20 +47,37 @@ from .stages.foreground import CropToForeground
 from .stages.intensities import GaussianNoise, RandomGamma, RandomScaleShift
 from .stages.mixing import CutMix, MixUp
 from .stages.operators import LRN, BatchNorm, InstanceNorm, Mean, MinMax, Moments, Normalize
+from .stages.padding import Pad
+from .stages.perspective import RandomPerspective
 from .stages.policies import RandAugment, TrivialAugmentWide
-from .stages.resizing import RandomResizedCrop, Resize
+from .stages.policy import Operation, Policy
+from .stages.random_sizes import RandomResize, RandomShortestSize, ScaleJitter
+from .stages.resizing import RandomResizedCrop, Resize, ResizeKeepingRatio
 from .stages.stage import DataSpec, Stage
+from .stages.touches import (
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
 from .statistics import PRESETS, Statistics
 
 __all__ = [
-    "LRN", "PADDING_LABEL", "PRESETS", "Batch", "BatchNorm", "CenterCrop", "ColorJitter",
-    "CropToForeground", "CutMix", "DataSpec", "Decode", "DecodeArray", "DecodeBands", "Files",
-    "Folder", "GaussianBlur", "GaussianNoise", "Grayscale", "InstanceNorm", "Loader", "Mean",
-    "MinMax", "MixUp", "Moments", "Normalize", "RandAugment", "RandomAffine", "RandomApply",
-    "RandomChoice", "RandomCrop", "RandomErasing", "RandomFlip", "RandomGamma", "RandomResizedCrop",
-    "RandomRot90", "RandomScaleShift", "Read", "Recipe", "Report", "Resize", "Skipped", "Stage",
-    "StageResult", "Statistics", "TrivialAugmentWide", "augment", "batch_norm", "check",
-    "check_operator", "compute_statistics", "default", "full_depth", "instance_norm", "lrn", "mean",
-    "min_max", "moments", "patches", "percentiles", "plot", "pretrained", "standardize", "train",
-    "train_strong", "validation", "volumes",
+    "LRN", "PADDING_LABEL", "PRESETS", "RGB", "Batch", "BatchNorm", "CenterCrop", "CenterCropOrPad",
+    "ColorJitter", "Compose", "CropToForeground", "CutMix", "DataSpec", "Decode", "DecodeArray",
+    "DecodeBands", "Files", "Folder", "GaussianBlur", "GaussianNoise", "Grayscale", "InstanceNorm",
+    "Loader", "Mean", "MinMax", "MixUp", "Moments", "Normalize", "Operation", "Pad", "Policy",
+    "RandAugment", "RandomAdjustSharpness", "RandomAffine", "RandomApply", "RandomAutocontrast",
+    "RandomChoice", "RandomCrop", "RandomEqualize", "RandomErasing", "RandomFlip", "RandomGamma",
+    "RandomGrayscale", "RandomInvert", "RandomPerspective", "RandomPosterize", "RandomResize",
+    "RandomResizedCrop", "RandomRot90", "RandomRotation", "RandomScaleShift", "RandomShortestSize",
+    "RandomSolarize", "Read", "Recipe", "Report", "Resize", "ResizeKeepingRatio", "ScaleJitter",
+    "Skipped", "Stage", "StageResult", "Statistics", "TrivialAugmentWide", "Views", "augment",
+    "batch_norm", "check", "check_operator", "compute_statistics", "convert", "default",
+    "full_depth", "instance_norm", "lrn", "mean", "min_max", "moments", "multi_crop", "patches",
+    "percentiles", "plot", "pretrained", "standardize", "train", "train_strong", "validation",
+    "volumes",
 ]  # fmt: skip

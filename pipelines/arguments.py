@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from dali_norm._arguments import choice
+
 Range: TypeAlias = tuple[float, float]
 Size: TypeAlias = int | Sequence[int]
 # Of one sample. A mistyped size could ask for any amount of memory.
@@ -14,7 +16,9 @@ MOST_PIXELS, _MOST_VOXELS = 10**8, 10**9
 # Past these, DALI or NumPy would abort, wrap around or take all the memory.
 _MOST = {
     "batch_size": 2**20,
+    "local_views": 1000,
     "num_threads": 256,
+    "classes": 10**7,
     "variants": 10**6,
     "seed": 2**63 - 1,
     "epoch": 2**32 - 1,
@@ -94,3 +98,20 @@ def per_spatial_axis(name: str, value: object, least: int, most: int, axes: str 
             + (f"of the data's spatial axes, {axes}." if axes else "spatial axis.")
         )
     return list(map(int, np.broadcast_to(given, len(axes) or given.size)))
+
+
+def warp_filter(interpolation: object) -> str:
+    """torchvision's InterpolationMode holds the same names."""
+    name: Any = getattr(interpolation, "value", interpolation)
+    return choice("interpolation", name, ("nearest", "bilinear", "bicubic"))
+
+
+def shares_of(weights: Sequence[float] | None, count: int) -> list[float]:
+    """They add up to 1."""
+    values = np.ones(count) if weights is None else np.asarray(weights)
+    are_numbers = values.shape == (count,) and values.dtype.kind in "uif"
+    if not (are_numbers and values.min() >= 0 and 0 < values.sum() < np.inf):
+        raise ValueError(
+            f"`weights` is {weights!r}; expected {count} numbers, none negative and not all 0."
+        )
+    return (values / values.sum()).tolist()

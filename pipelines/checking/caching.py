@@ -25,7 +25,8 @@ def cache_row(
     plan: Plan, source: Source, indices: Sequence[int], batch_size: int, seed: int, size: int
 ) -> Row:
     """Runs the files twice, once to fill the cache, and each time beside a run with none."""
-    names, row = [name for name in (IMAGE, MASK) if name in plan.outputs], Row("cache")
+    names = [name for name in (IMAGE, MASK) if name in plan.outputs for _ in plan.paths()]
+    row = Row("cache")
     is_needed = np.isin(np.arange(len(source)), indices)
     cache = cache_for(plan, source, size, is_needed, device_id_for(plan.inputs[IMAGE].device))
 
@@ -35,7 +36,7 @@ def cache_row(
     )
 
     def outputs(graph: Graph) -> list[DataNode]:
-        return [graph.outputs[name] for name in names]
+        return [*graph.of_field(IMAGE), *graph.of_field(MASK)]
 
     run = functools.partial(
         Run, plan, source, outputs, indices=indices, batch_size=batch_size, seed=seed

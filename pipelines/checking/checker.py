@@ -10,10 +10,9 @@ from ..arguments import integer
 from ..devices import choose_device, release_unused_memory
 from ..inputs.cache import bytes_in
 from ..inputs.step import Nodes
+from ..recipes.finding import Pipeline, find_recipe
 from ..recipes.graph import Built, Graph
 from ..recipes.plan import Plan, Step, plan_for, warp_in
-from ..recipes.ready import find_recipe
-from ..recipes.recipe import Recipe
 from ..recipes.run import Run, batch_size_for, has_large_files, in_parts, to_arrays
 from ..recipes.stream import Delivery
 from ..sources.fields import IMAGE, MASK
@@ -28,6 +27,7 @@ from .marks import Values, mask_checks
 from .remarks import Seen, expecting_full_range, remark_on
 from .report import Remark, Report
 from .rows import Expecting, Outputs, Row
+from .transforms import transform_results
 
 # The reference holds several float64 copies of a batch.
 _REFERENCE_OVERHEAD = 8
@@ -35,7 +35,7 @@ _REFERENCE_OVERHEAD = 8
 
 def check(
     data: Data,
-    pipeline: Recipe | str = "default",
+    pipeline: Pipeline = "default",
     *,
     device: str | None = None,
     backend: str = "plugin",
@@ -47,7 +47,8 @@ def check(
 ) -> Report:
     """Runs `pipeline` on all the files, or on `limit` of them spread over the data.
 
-    With `cache`, a last row says whether the batches are the same with a cache of that size.
+    With `cache`, a row says whether the batches are the same with a cache of that size. For a
+    converted transform, the last row says whether the transform itself gives the same.
     """
     recipe, device = find_recipe(pipeline), choose_device(device, backend)
     cache_bytes = 0 if cache is None else bytes_in(cache)
@@ -82,6 +83,16 @@ def check(
     if cache_bytes:
         rows.append(cache_row(plan, source, indices, batch_size, seed, cache_bytes))
     results = [row.result() for row in rows]
+    if recipe.origin:
+        results += transform_results(
+            plan,
+            recipe.origin,
+            source,
+            indices,
+            batch_size=batch_size,
+            seed=seed,
+            progress=progress,
+        )
     return Report(results, len(indices), device, backend, source.skipped, found.remarks)
 
 
@@ -96,7 +107,8 @@ def _passes(plan: Plan, is_large: bool) -> list[range]:
 
 def _row_for(step: Step) -> Row:
     is_circular = step.stage.runs_its_reference(step.spec)
-    return Row(step.stage.name, "this backend runs the reference itself" if is_circular else None)
+    name = f"view {step.view}: " * bool(step.view) + step.stage.name
+    return Row(name, "this backend runs the reference itself" if is_circular else None)
 
 
 def _watched(graph: Graph, steps: range) -> list[DataNode]:
@@ -117,7 +129,8 @@ class _Findings:
     def __init__(self, plan: Plan) -> None:
         self._rows, self.remarks = list(map(_row_for, plan.steps)), list[Remark]()
         self._full_range_stage = expecting_full_range(plan)
-        self._histories: dict[int, list[Seen]] = {}  # by the sample's index
+        self._paths = plan.paths()
+        self._histories: dict[int, dict[int, Seen]] = {}  # by the sample's index, by step
         self._wrong: set[str] = set()
         self._unmarked: dict[int, str | None] = {}
 
@@ -138,11 +151,13 @@ class _Findings:
             for position, (file, index) in enumerate(
                 zip(files, delivery.load.indices, strict=True)
             ):
-                history = self._histories.pop(index, []) + batch.seen(position)
+                history = self._histories.pop(index, {}) | batch.seen(position)
                 if steps.stop < len(self._rows):
                     self._histories[index] = history
-                elif history and (remark := remark_on(file, history, self._full_range_stage)):
-                    self.remarks.append(remark)
+                elif history:
+                    paths = ([history[n] for n in path if n in history] for path in self._paths)
+                    remarks = (remark_on(file, path, self._full_range_stage) for path in paths)
+                    self.remarks += itertools.islice(filter(None, remarks), 1)
             advance(len(files))
         for index, mask in masks.items():
             self._unmarked[index] = self._unmarked.get(index, mask.unchecked) and mask.unchecked
@@ -157,7 +172,7 @@ class _BatchCheck:
     """A stage's row also covers what it did to the other fields, and a fused group that it ends."""
 
     def __init__(self, run: Run, steps: range, files: Sequence[str], delivery: Delivery) -> None:
-        self._steps, self._inputs = [run.graph.steps[index] for index in steps], run.inputs
+        self._steps, self._inputs = {n: run.graph.steps[n] for n in steps}, run.inputs
         self._files, self._rows = files, delivery.load.rows.tolist()
         watched = zip(_watched(run.graph, steps), delivery.outputs, strict=True)
         self._values = {id(node): Values(to_arrays(x), x.layout()) for node, x in watched}
@@ -204,13 +219,17 @@ class _BatchCheck:
             return [self.values(node).samples[position] for position in positions]
 
         expected = chosen(group[0].inputs[name])
+        allowed: Tolerances = [0] * len(positions)  # for a field that the group leaves alone
         for built in (built for built in group if name in built.step.stages):
             stage, spec = built.step.stages[name], built.step.inputs[name]
             drawn = {key: chosen(node) for key, node in built.drawn.items()}
             expected, allowed = stage.expectation(expected, spec, **drawn)
         return expected, allowed
 
-    def seen(self, position: int) -> list[Seen]:
-        images = [(s.step.stage.name, self.values(s.outputs[IMAGE])) for s in self._steps]
-        # A file's bytes have no layout.
-        return [Seen.of(name, x.samples[position], x.layout) for name, x in images if x.layout]
+    def seen(self, position: int) -> dict[int, Seen]:
+        images = {n: self.values(built.outputs[IMAGE]) for n, built in self._steps.items()}
+        return {
+            n: Seen.of(self._steps[n].step.stage.name, x.samples[position], x.layout)
+            for n, x in images.items()
+            if x.layout  # a file's bytes have none
+        }

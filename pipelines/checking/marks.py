@@ -20,8 +20,17 @@ from ..recipes import lifetime
 from ..recipes.graph import Built, Graph
 from ..recipes.run import to_arrays
 from ..sources.fields import IMAGE, MASK
+from ..stages.operation_lists import OperationList
 from ..stages.operators import Mean, Moments
-from ..stages.stage import DataSpec, Samples, call_with_conditionals, is_built_in, is_unchanged
+from ..stages.stage import (
+    DataSpec,
+    Samples,
+    Stage,
+    call_with_conditionals,
+    inner_stages,
+    is_built_in,
+    is_unchanged,
+)
 from ..terminal import cause_of
 
 Shape = tuple[int, ...]
@@ -120,6 +129,11 @@ def _wrong_share(differences: Sequence[tuple[np.ndarray, np.ndarray]]) -> float 
     return max(shares, default=None)
 
 
+def _may_solarize(stage: Stage) -> bool:
+    """That inverts only a part of a mark that was interpolated."""
+    return isinstance(stage, OperationList) or any(map(_may_solarize, inner_stages(stage)))
+
+
 class MaskCheck:
     """One step in two pipelines of its own, alike down to their seed.
 
@@ -144,10 +158,9 @@ class MaskCheck:
             return
         shares: list[float | None] = [None] * len(images.samples)
         drawn = {name: values(node) for name, node in self._built.drawn.items()}
-        # Marks take gigabytes there, and a built-in stage has a reference for its mask.
-        is_spared = (
-            is_unchanged(self._built.step.stage) and max(x.size for x in images.samples) > LARGE
-        )
+        # A built-in stage has a reference for its mask. Large marks take gigabytes.
+        stage, is_large = self._built.step.stage, max(x.size for x in images.samples) > LARGE
+        is_spared = is_unchanged(stage) and (is_large or _may_solarize(stage))
         try:
             if not self._has_failed and not is_spared:
                 shares = self._wrong_shares(images.samples, masks.samples, drawn)

@@ -33,7 +33,8 @@ class StageResult:
 
     `output`, `reference` and any `mask` are the sample that it lies in. Of a large volume they are
     the block around it that starts at `corner`. Unless the stage is `checked`, `detail` says why
-    not. `unjudged` has the files on which the reference itself failed.
+    not. `unjudged` has the files on which the reference itself failed. A transform's row says
+    how it was `compared`: "by value", or "by distribution", where the error is a distance.
     """
 
     name: str
@@ -51,6 +52,7 @@ class StageResult:
     unjudged: Sequence[Skipped] = field(default=(), repr=False)
     mask: np.ndarray | None = field(default=None, repr=False)
     corner: tuple[int, ...] | None = field(default=None, repr=False)
+    compared: str | None = field(default=None, repr=False)
 
     def to_json(self) -> Json:
         # JSON has no infinity.
@@ -65,6 +67,7 @@ class StageResult:
             "checked": self.checked,
             "wrong_files": self.wrong_files,
             "unjudged": [file._asdict() for file in self.unjudged],
+            **({"compared": self.compared} if self.compared else {}),
         }
 
 
@@ -118,7 +121,9 @@ class Report:
         count, checked = len(self.stages), len(self.stages) - len(self.unchecked)
         stages = "All stages" if checked == count else f"{checked} of {count} stages"
         files = f"{self.files} {self.noun}{'s' * (self.files != 1)}"
-        return f"{stages} match the reference on {files} ({self.backend}, {self.device})."
+        ways = " and ".join(dict.fromkeys(own.compared for own in self.stages if own.compared))
+        also = f" The transform agrees {ways}." * bool(ways)
+        return f"{stages} match the reference on {files} ({self.backend}, {self.device}).{also}"
 
     def _left_out(self) -> str:
         listed = [f"{stage.name} ({stage.detail})" for stage in self.unchecked if stage.ok]

@@ -2,13 +2,17 @@
 
 import inspect
 import re
+from collections.abc import Sequence
 
 import typer
 
 from ..models.pretrained import pretrained
-from ..recipes.ready import READY, find_recipe, patches
+from ..recipes.finding import find_recipe
+from ..recipes.ready import READY, patches
 from ..recipes.recipe import Recipe
+from ..stages.composing import Compose, Views, flattened
 from ..stages.operators import Normalize
+from ..stages.stage import Identity, Stage
 
 
 def _of_size(pipeline: str, size: str) -> Recipe:
@@ -26,16 +30,23 @@ def _of_size(pipeline: str, size: str) -> Recipe:
     return make(tuple(map(int, sides * (rank // len(sides)))))
 
 
-def _with_statistics(recipe: Recipe, statistics: str) -> Recipe:
-    stages = list(recipe.stages)
+def _restated(stages: Sequence[Stage], statistics: str) -> list[Stage]:
+    """With those in the last normalization: of each view, if there are views."""
+    *first, last = stages
+    if isinstance(last, Views):
+        views = (
+            Compose(*_restated([*flattened([own])] or [Identity()], statistics))
+            for own in last.stages
+        )
+        return [*first, Views(*views)]
     positions = [position for position, stage in enumerate(stages) if type(stage) is Normalize]
     if not positions:
         names = ", ".join(stage.name for stage in stages)
         raise ValueError(f"--statistics needs a pipeline with a normalize stage, not {names}.")
-    old = stages[last := positions[-1]]
+    old = stages[at := positions[-1]]
     assert isinstance(old, Normalize)
-    stages[last] = Normalize(statistics, flip_probability=old.flip_probability, **old.keywords)
-    return Recipe(*stages)
+    new = Normalize(statistics, flip_probability=old.flip_probability, **old.keywords)
+    return [*stages[:at], new, *stages[at + 1 :]]
 
 
 def is_given(context: typer.Context, option: str) -> bool:
@@ -55,4 +66,4 @@ def chosen_recipe(
                 raise ValueError(f"--model and --{name} were both given; expected only one.")
         return pretrained(model)
     recipe = find_recipe(pipeline) if size is None else _of_size(pipeline, size)
-    return recipe if statistics is None else _with_statistics(recipe, statistics)
+    return recipe if statistics is None else Recipe(*_restated(recipe.stages, statistics))

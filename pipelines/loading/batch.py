@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -27,13 +27,14 @@ class Batch:
 
     `indices` point into the data's `files`, and `rows` into the list as it was given, before any
     file was skipped. Both are on the CPU, as is `is_padding`. `fields` has the data's own columns,
-    and for NIfTI scans the "affine" from the output's voxels to the world.
+    and for NIfTI scans the "affine" from the output's voxels to the world. After `Views`, `images`
+    and `masks` are lists.
     """
 
-    images: torch.Tensor
+    images: Any
     labels: torch.Tensor
     indices: torch.Tensor
-    masks: torch.Tensor | None = None
+    masks: Any = None
     is_padding: torch.Tensor = None
     rows: torch.Tensor = None
     fields: dict[str, Any] = field(default_factory=dict)
@@ -57,21 +58,30 @@ class Batch:
 
     def to(self, *arguments: object, non_blocking: bool = False, **options: object) -> Batch:
         """As `Tensor.to` for the images. Labels, masks and fields follow, but keep their type."""
-        images = self.images.to(*arguments, non_blocking=non_blocking, **options)
+        images = each(lambda x: x.to(*arguments, non_blocking=non_blocking, **options), self.images)
+        device = listed(images)[0].device
 
         def moved(x: Any) -> Any:
-            return x.to(images.device, non_blocking=non_blocking) if hasattr(x, "to") else x
+            return x.to(device, non_blocking=non_blocking) if hasattr(x, "to") else x
 
         fields = {name: moved(values) for name, values in self.fields.items()}
-        labels, masks = moved(self.labels), moved(self.masks)
+        labels, masks = moved(self.labels), each(moved, self.masks)
         return replace(self, images=images, labels=labels, masks=masks, fields=fields)
 
 
+def listed(views: Any) -> list[torch.Tensor]:
+    return views if isinstance(views, list) else [views] * (views is not None)
+
+
+def each(change: Callable[[torch.Tensor], torch.Tensor], views: Any) -> Any:
+    return list(map(change, views)) if isinstance(views, list) else change(views)
+
+
 def batch_nodes(graph: Graph, device: str, affines: Affines | None) -> list[DataNode]:
-    nodes = [graph.outputs[name] for name in (LABEL, MASK) if name in graph.outputs]
+    nodes = [graph.outputs[LABEL], *graph.of_field(MASK)]
     labels, *masks = (node.gpu() if device == "gpu" else node for node in nodes)
     masks = [fn.cast(x, dtype=types.INT64) for x in masks]
-    return [graph.outputs[IMAGE], labels, *masks, *(affines.nodes(graph) if affines else [])]
+    return [labels, *graph.of_field(IMAGE), *masks, *(affines.nodes(graph) if affines else [])]
 
 
 def _tensor(samples: TensorListCPU | TensorListGPU) -> torch.Tensor:
@@ -85,15 +95,26 @@ def _tensor(samples: TensorListCPU | TensorListGPU) -> torch.Tensor:
     return torch.from_dlpack(samples.as_tensor())
 
 
+def _apart(views: Any) -> list[torch.Tensor]:
+    """DALI computes equal views once, but a loop may write to one of them."""
+    places = [x.data_ptr() for x in views]
+    return [x.clone() if places.index(places[n]) < n else x for n, x in enumerate(views)]
+
+
 def to_batch(
     delivery: Delivery, graph: Graph, source: Source, affines: Affines | None, channels_last: bool
 ) -> Batch:
     import torch
 
-    load, count = delivery.load, 2 + (MASK in graph.outputs)
-    images, labels, *masks = map(_tensor, delivery.outputs[:count])
+    load, views = delivery.load, len(graph.of_field(IMAGE))
+    count = 1 + views + len(graph.of_field(MASK))
+    labels, *tensors = map(_tensor, delivery.outputs[:count])
+    parts = tensors[:views], tensors[views:]
+    images, masks = ((own if graph.views else own[0]) if own else None for own in parts)
+    if graph.views:
+        images, masks = _apart(images), masks and _apart(masks)
     if channels_last:
-        images = images.movedim(1, -1).contiguous().movedim(-1, 1)
+        images = each(lambda x: x.movedim(1, -1).contiguous().movedim(-1, 1), images)
 
     def passengers(column: Column) -> Column:
         values = taken(column, load.indices.tolist())
@@ -106,7 +127,7 @@ def to_batch(
     if affines:
         found = affines.of(load.rows.tolist(), graph, delivery.outputs[count:])
         fields[AFFINE] = torch.from_numpy(found).to(labels.device, non_blocking=True)
-    return Batch(images, labels, indices, masks[0] if masks else None, is_padding, rows, fields)
+    return Batch(images, labels, indices, masks, is_padding, rows, fields)
 
 
 def ignore_padding(batch: Batch, mask_fill: int) -> None:
@@ -116,5 +137,5 @@ def ignore_padding(batch: Batch, mask_fill: int) -> None:
         return
     if not batch.labels.is_floating_point():
         batch.labels[padding] = PADDING_LABEL
-    if batch.masks is not None and mask_fill == PADDING_LABEL:
-        batch.masks[padding] = PADDING_LABEL
+    for masks in listed(batch.masks) if mask_fill == PADDING_LABEL else []:
+        masks[padding] = PADDING_LABEL

@@ -16,16 +16,15 @@ from ..inputs.cache import SampleCache, bytes_in
 from ..inputs.prefetch import Order, Supply
 from ..recipes.affines import affines_for
 from ..recipes.caching import cache_for
+from ..recipes.finding import Pipeline, find_recipe
 from ..recipes.plan import plan_for
-from ..recipes.ready import find_recipe
-from ..recipes.recipe import Recipe
 from ..recipes.stream import Job, Stream
 from ..sources.fields import IMAGE
 from ..sources.folder import Data, as_source
 from ..sources.skipping import Skipped
 from ..terminal import described, printable, warn
 from .agreement import agreed_source, identity, require_same_epoch
-from .batch import Batch, batch_nodes, ignore_padding, to_batch
+from .batch import Batch, batch_nodes, each, ignore_padding, to_batch
 from .position import Cursor, Position
 from .schedule import Schedule
 from .state import State, restored, settings_of, stored
@@ -40,7 +39,7 @@ class Loader:
 
     Args:
         data: A path, a `Folder` or `Files`.
-        pipeline: A `Recipe`, a ready one's name, or "module:name".
+        pipeline: A `Recipe`, a ready one's name, "module:name", or a transform to `convert`.
         batch_size: Per rank.
         shuffle: Shuffles the whole data set anew for each epoch. With "local" each rank keeps
             its samples, and shuffles those.
@@ -62,7 +61,7 @@ class Loader:
     def __init__(
         self,
         data: Data,
-        pipeline: Recipe | str = "train",
+        pipeline: Pipeline = "train",
         *,
         batch_size: int = 64,
         shuffle: bool | Literal["local"] = True,
@@ -211,12 +210,12 @@ class Loader:
         self._schedule, self._settings = schedule, settings_of(schedule, self.folder)
         self._plan = plan_for(self.folder, self.recipe.stages, self.device, self._backend)
         self._affines = affines_for(self._plan, self.folder)
-        layout = self._plan.outputs[IMAGE].layout
-        if self._channels_last and not layout.startswith("C"):
-            raise ValueError(
-                f"`channels_last` was given, but the pipeline gives layout {layout!r}; expected "
-                "one that starts with C."
-            )
+        for *_, last in self._plan.paths() if self._channels_last else []:
+            if not (layout := self._plan.steps[last].outputs[IMAGE].layout).startswith("C"):
+                raise ValueError(
+                    f"`channels_last` was given, but the pipeline gives layout {layout!r}; "
+                    "expected one that starts with C."
+                )
 
     def _find_shard(self) -> None:
         """Frameworks start their ranks after the program has built its loaders."""
@@ -304,8 +303,9 @@ class Loader:
         if not self._schedule.is_random:
             ignore_padding(batch, self.folder.rules.masks.fill)
         # A pipeline that changes nothing may pass a cached image on as it is.
-        if self._cache and self._cache.has_at(delivery.load.indices[0], batch.images.data_ptr()):
-            batch.images = batch.images.clone()
+        if cache := self._cache:
+            is_cached = functools.partial(cache.has_at, delivery.load.indices[0])
+            batch.images = each(lambda x: x.clone() if is_cached(x.data_ptr()) else x, batch.images)
         for file in delivery.load.failed.values():
             if all(file.path != known.path for known in self.failed):
                 self.failed.append(file)

@@ -55,7 +55,7 @@ def _preprocessing_of(model: Any) -> Preprocessing:
     raise TypeError(
         f"`model` is a {type(model).__name__}; expected a timm model or data config, a Hugging "
         "Face image processor, torchvision weights, a hub name or a folder."
-        + " Write a transform of your own as a Recipe of stages."
+        + " Give a transform of your own to convert()."
         * ("transforms" in module)
     )
 

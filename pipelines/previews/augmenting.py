@@ -1,19 +1,21 @@
 """Writes a recipe's outputs to disk."""
 
 import io
+import itertools
 import os
 from pathlib import Path
 
 import numpy as np
+from nvidia.dali.data_node import DataNode
 from PIL import Image
 
 from dali_norm._arguments import choice
 
 from ..arguments import integer
 from ..devices import choose_device
+from ..recipes.finding import Pipeline, find_recipe
+from ..recipes.graph import Graph
 from ..recipes.plan import plan_for
-from ..recipes.ready import find_recipe
-from ..recipes.recipe import Recipe
 from ..recipes.run import Run
 from ..sources.folder import Data, Folder, as_source
 from ..sources.kinds import IMAGES
@@ -37,7 +39,7 @@ def _save_array(array: np.ndarray, path: Path) -> None:
 def augment(
     data: Data,
     out: str | os.PathLike,
-    pipeline: Recipe | str = "train",
+    pipeline: Pipeline = "train",
     *,
     variants: int = 1,
     limit: int | None = None,
@@ -51,7 +53,8 @@ def augment(
     """Makes the folder `out`, with a contact sheet and ``a/b.jpg.npy`` for each ``a/b.jpg``.
 
     Args:
-        variants: Outputs for each file. Several are named ``a/b.jpg.1.npy`` and so on.
+        variants: Outputs for each file. Several are named ``a/b.jpg.1.npy`` and so on. Each view
+            of one is a file, as ``a/b.jpg.view1.npy``.
         limit: Takes only that many files, spread over the data.
         format: "npy" for the tensors, or "png" for pictures with the normalization undone.
 
@@ -69,30 +72,50 @@ def augment(
         raise ValueError(f"{out} is within the input {source.path}; expected a folder outside it.")
     # One variant of all the files at a time, so that a mixer has different files to mix.
     chosen = spread(len(source), limit)
-    count, shown = len(chosen), min(variants, _MOST_VARIANTS_SHOWN)
     plan = plan_for(source, recipe.stages, device, backend)
-    painter = Painter(plan, has_colours=recipe.kind == IMAGES.name)
+    count, views = len(chosen), range(len(plan.paths()))
+    shown = min(variants, max(_MOST_VARIANTS_SHOWN // len(views), 1))
+    painters = [Painter(plan, view, has_colours=recipe.kind == IMAGES.name) for view in views]
+
+    def nodes(graph: Graph) -> list[DataNode]:
+        return [node for painter in painters for node in painter.nodes(graph)]
+
     run = Run(
-        plan, source, painter.nodes, indices=chosen * variants,
-        batch_size=batch_size, seed=seed, unfused=painter.measured is not None,
+        plan, source, nodes, indices=chosen * variants, batch_size=batch_size, seed=seed,
+        unfused=any(painter.measured for painter in painters),
     )  # fmt: skip
-    rows: dict[int, list[Image.Image]] = {n: [] for n in spread(count, _MOST_SHOWN // shown)}
-    samples = ((batches, position) for paths, (_, batches) in run for position in range(len(paths)))
+    ends = list(itertools.accumulate((len(own.nodes(run.graph)) for own in painters), initial=0))
+    sheet = spread(count, max(_MOST_SHOWN // (shown * len(views)), 1))
+    rows: dict[int, list[Image.Image]] = {n: [] for n in sheet}
+    samples = (
+        (batches, position, view)
+        for paths, (_, batches) in run
+        for position in range(len(paths))
+        for view in views
+    )
     names = [source.relative_path(source.files[index]) for index in chosen]
     with whole_folder(out) as draft, progress_bar("Writing", count * variants, progress) as advance:
-        for number, (batches, position) in enumerate(samples):
-            variant, index = divmod(number, count)
+        for number, (batches, position, view) in enumerate(samples):
+            variant, index = divmod(number // len(views), count)
+            painter, own = painters[view], batches[ends[view] : ends[view + 1]]
             # The old extension stays, or a.jpg and a.png would share a name.
-            target = draft / f"{names[index]}{f'.{variant + 1}' * (variants > 1)}.{format}"
+            which = f".{variant + 1}" * (variants > 1) + f".view{view + 1}" * plan.has_views
+            target = draft / f"{names[index]}{which}.{format}"
             target.parent.mkdir(parents=True, exist_ok=True)
             if format == "png":
-                painter.output(batches, position).save(target)
+                painter.output(own, position).save(target)
             else:
-                _save_array(np.array(batches[0][position].as_cpu()), target)
-            if index in rows and variant == 0:
-                rows[index].append(thumbnail(painter.original(batches, position), painter.panels))
+                _save_array(np.array(own[0][position].as_cpu()), target)
+            if index in rows and variant == view == 0:
+                rows[index].append(thumbnail(painter.original(own, position), painter.panels))
             if index in rows and variant < shown:
-                rows[index].append(thumbnail(painter.output(batches, position), painter.panels))
-            advance(1)
-        contact_sheet([(names[n], row) for n, row in rows.items()]).save(draft / CONTACT_SHEET)
-    return count * variants
+                rows[index].append(thumbnail(painter.output(own, position), painter.panels))
+            advance(view == 0)
+        captions = [
+            f"variant {variant + 1}" + f", view {view + 1}" * plan.has_views
+            for variant, view in itertools.product(range(shown), views)
+        ]
+        contact_sheet([(names[n], row) for n, row in rows.items()], captions).save(
+            draft / CONTACT_SHEET
+        )
+    return count * variants * len(views)

@@ -89,12 +89,14 @@ def _label(name: str) -> str:
     return printable(name).encode("ascii", "backslashreplace").decode()
 
 
-def contact_sheet(files: Sequence[tuple[str, Sequence[Image.Image]]]) -> Image.Image:
-    """Each file's name, with thumbnails of its original and then its variants."""
+def contact_sheet(
+    files: Sequence[tuple[str, Sequence[Image.Image]]], captions: Sequence[str]
+) -> Image.Image:
+    """Each file's name, with thumbnails of its original and then those of the `captions`."""
     tiles = [
-        (image, f"variant {number}" if number else _label(name))
+        tile
         for name, images in files
-        for number, image in enumerate(images)
+        for tile in zip(images, [_label(name), *captions], strict=True)
     ]
     panels = math.ceil(tiles[0][0].width / _TILE)
     in_a_row = max(round(math.sqrt(len(tiles) / panels) / len(files[0][1])), 1)
@@ -148,6 +150,13 @@ def _stage_tiles(stage: StageResult) -> list[Tile]:
         blank = Image.new("RGB", (1, 1), "white")
         why = stage.detail if stage.ok else "its reference fails"
         return [(output, f"{name}: output"), (blank, f"unchecked:\n{why}"), (blank, "")]
+    if stage.compared == "by distribution":
+        found = f"distance {stage.max_error:.2f}, allowed {stage.tolerance:.2f}"
+        return [
+            (output, f"{name}: one of ours"),
+            (_sample_tile(stage.reference, stage), "one of the transform's"),
+            (Image.new("RGB", (1, 1), "white"), f"{'ok' if stage.ok else 'WRONG'}\n{found}"),
+        ]
     same_shape = stage.output.shape == stage.reference.shape
     errors = absolute_error(stage.output, stage.reference) if same_shape else np.full(1, np.inf)
     white = max(stage.tolerance, stage.max_error if stage.max_error < math.inf else 0) or 1

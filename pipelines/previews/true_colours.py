@@ -42,17 +42,19 @@ def _fitted(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 class Painter:
-    """Paints the samples of batches of its `nodes`, of which the first is the recipe's output."""
+    """Paints the samples of batches of its `nodes`, of which the first is one view's output."""
 
-    def __init__(self, plan: Plan, has_colours: bool) -> None:
-        specs = [step.outputs[IMAGE] for step in plan.steps]
+    def __init__(self, plan: Plan, view: int, has_colours: bool) -> None:
+        """`view` counts from 0, which also stands for a recipe's only output."""
+        self._view, path = view, plan.paths()[view]
+        specs = [plan.steps[index].outputs[IMAGE] for index in path]
         self._decoding = next((index for index, spec in enumerate(specs) if spec.layout), -1)
         self._decoded_range = specs[self._decoding].value_range if has_colours else None
         self._range = specs[-1].value_range if has_colours else None
         self._inverse: tuple[np.ndarray, np.ndarray] | None = None
         # The first and the last step that normalize, where their effect has to be measured.
         self.measured: tuple[int, int] | None = None
-        indices = [index for index, step in enumerate(plan.steps) if _normalizes(step)]
+        indices = [index for index in path if _normalizes(plan.steps[index])]
         self.panels = 3 if {*"DHW"} <= {*specs[self._decoding].layout} else 1
         is_stretched = bool(indices) and isinstance(plan.steps[indices[-1]].stage, MinMax)
         if self._decoded_range and (is_stretched or not self._range):
@@ -63,7 +65,7 @@ class Painter:
             self.measured = None if self._inverse else (indices[0], indices[-1])
 
     def nodes(self, graph: Graph) -> list[DataNode]:
-        fields = [graph.outputs, graph.steps[self._decoding].outputs]
+        fields = [(graph.views or [graph.outputs])[self._view], graph.steps[self._decoding].outputs]
         if self.panels == 3:
             return [nodes[name] for name in (IMAGE, MASK) for nodes in fields if name in nodes]
         if self.measured:

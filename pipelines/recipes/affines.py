@@ -77,7 +77,7 @@ def affines_for(plan: Plan, source: Source) -> Affines | None:
     axes = plan.outputs[IMAGE].layout.replace("C", "")
     if not isinstance(decoder, DecodeArray) or sorted(axes) != [*"DHW"] or AFFINE in source.fields:
         return None
-    if not all(is_placed(info.affine) for info in source.contents.files):
+    if plan.has_views or not all(is_placed(info.affine) for info in source.contents.files):
         return None
     if not all(_is_traceable(step.stage, step.spec) for step in steps):
         return None

@@ -15,7 +15,7 @@ from ..stages.array_decoders import ValueDecoding
 from ..stages.crops import Crop
 from ..stages.decoders import Decoding
 from ..stages.foreground import ROWS_OF_INDICES
-from ..stages.resizing import Resize
+from ..stages.resizing import Resizing
 from ..stages.stage import FOREGROUND, DataSpec, Shape, is_unchanged
 from .plan import Plan, Step, cut, moves_mask, needs_foreground
 
@@ -25,7 +25,7 @@ def _shape_after(steps: Sequence[Step], field: str, shape: Shape) -> Shape | Non
     for step in steps:
         stage = step.stages.get(field)
         after = shape if stage is None else stage.fixed_shape(shape, step.inputs[field])
-        if after is None or not is_unchanged(step.stage):
+        if after is None or step.view or not is_unchanged(step.stage):
             return None
         shape = after
     return shape
@@ -59,9 +59,9 @@ def cached_steps(plan: Plan, contents: Contents, bytes_each: float) -> int:
     for count, step in enumerate(plan.steps[DECODED:], DECODED + 1):
         if (size := mean_size(count)) is None:
             break
-        if isinstance(step.stage, Resize) and is_too_large(count):
+        if isinstance(step.stage, Resizing) and is_too_large(count):
             continue
-        is_cut_later = any(isinstance(later.stage, Crop | Resize) for later in plan.steps[count:])
+        is_cut_later = any(isinstance(later.stage, Crop | Resizing) for later in plan.steps[count:])
         is_affordable = size <= max(least, bytes_each) or is_cut_later
         if size < least or (is_affordable and step.stage.is_costly(step.spec)):
             best, least = count, size

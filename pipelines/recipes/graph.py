@@ -1,6 +1,6 @@
 """Builds a plan into the current pipeline. A stage draws once for all its fields."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from nvidia.dali.data_node import DataNode
 
 from ..inputs.step import DECODED, InputStep, Nodes
 from ..sources.fields import IMAGE, MASK
-from ..stages.choices import draws_of_option
+from ..stages.composing import draws_of_inner
 from ..stages.foreground import foreground_of
 from ..stages.maps import RESAMPLE_LAYOUTS, Extents, GeometricStage, SpatialMap
 from ..stages.operators import Normalize
@@ -34,11 +34,16 @@ class Built:
 
 
 class Graph(NamedTuple):
-    """`draws` has those of every step of the plan, cached or not."""
+    """`draws` has those of every step of the plan, cached or not. `outputs` are the last view's."""
 
     steps: Sequence[Built]
     outputs: Nodes
     draws: Sequence[Nodes]
+    views: Sequence[Nodes] = ()
+
+    def of_field(self, name: str) -> list[DataNode]:
+        """One output for each view, or the only one. Nothing, if the data has no such field."""
+        return [nodes[name] for nodes in self.views or [self.outputs] if name in nodes]
 
 
 def _alone(step: Step, inputs: Nodes, drawn: Nodes) -> Built:
@@ -87,9 +92,11 @@ def _warped(group: Group, inputs: Nodes, foreground: DataNode | None) -> tuple[l
     assert affine is not None and isinstance(crop, GeometricStage)
     drawn, sides = first.stage.draw(x, first.spec), extents.of(first.spec.spatial_axes)
     if affine is first.stage:
-        matrix = affine.matrix(drawn["draws"], sides)
+        matrix = affine.matrix(first.spec, drawn["draws"], sides)
     else:
-        matrix = affine.matrix(draws_of_option(drawn, 0)["draws"], sides, drawn["choice"] == 0)
+        matrix = affine.matrix(
+            first.spec, draws_of_inner(drawn, 0)["draws"], sides, drawn["choice"] == 0
+        )
     if foreground is not None:
         foreground = fn.plugin.norm_stages.warp_voxels(foreground, matrix, sides)
     corner = crop.draw_for(extents._replace(foreground=foreground))
@@ -108,10 +115,7 @@ def _window(step: Step, nodes: Nodes, inputs: InputStep) -> tuple[list[Nodes], N
     return [drawn], inputs.windows(box, {n: nodes[n] for n in (IMAGE, MASK) if n in nodes})
 
 
-def build(
-    groups: Sequence[Group], nodes: Nodes, inputs: InputStep | None = None, unfused: bool = False
-) -> Graph:
-    """With `unfused`, a fused group's steps are also built one by one, on the same draws."""
+def _chain(groups: Sequence[Group], nodes: Nodes, inputs: InputStep | None, unfused: bool) -> Graph:
     built = list[Built]()
     foreground = nodes.get(FOREGROUND)
     nodes = {name: x for name, x in nodes.items() if name != FOREGROUND}
@@ -143,6 +147,27 @@ def build(
     return Graph(built, nodes, [step.drawn for step in built])
 
 
+def _safe_from(steps: Iterable[Step], nodes: Nodes) -> Nodes:
+    """A user's Python function may write to its input."""
+    is_safe = all(is_unchanged(step.stage) for step in steps)
+    return {name: x if is_safe else fn.copy(x) for name, x in nodes.items()}
+
+
+def build(
+    groups: Sequence[Group], nodes: Nodes, inputs: InputStep | None = None, unfused: bool = False
+) -> Graph:
+    """With `unfused`, a fused group's steps are also built one by one, on the same draws."""
+    shared = _chain([g for g in groups if not g.steps[0].view], nodes, inputs, unfused)
+    steps, views = list(shared.steps), list[Nodes]()
+    for view in sorted({group.steps[0].view for group in groups} - {0}):
+        own = [group for group in groups if group.steps[0].view == view]
+        start = _safe_from((step for group in own for step in group.steps), shared.outputs)
+        branch = _chain(own, start if shared.steps else {**nodes, **start}, inputs, unfused)
+        steps += branch.steps
+        views.append(branch.outputs)
+    return Graph(steps, [shared.outputs, *views][-1], [step.drawn for step in steps], views)
+
+
 def _to_cache(groups: Sequence[Group], decoded: Nodes, inputs: InputStep) -> Nodes:
     assert inputs.cache is not None
     graph, specs = build(groups, decoded, inputs), inputs.cache.specs
@@ -169,8 +194,6 @@ def build_on(inputs: InputStep, plan: Plan, unfused: bool) -> Graph:
         kept = dict(inputs.cached(decoded, lambda: _to_cache(first, decoded, inputs)))
         for number, step in enumerate(plan.steps[DECODED : inputs.cache.steps], DECODED):
             draws.append({name: kept.pop(finding(number, name)) for name in step.stage.findings()})
-        # A user's Python function may write to its input.
-        is_safe = all(is_unchanged(step.stage) for step in plan.steps[inputs.cache.steps :])
-        nodes = {**nodes, **{name: x if is_safe else fn.copy(x) for name, x in kept.items()}}
+        nodes = {**nodes, **_safe_from(plan.steps[inputs.cache.steps :], kept)}
     rest = build(groups, nodes, inputs, unfused)
-    return Graph([*built, *rest.steps], rest.outputs, [*draws, *rest.draws])
+    return Graph([*built, *rest.steps], rest.outputs, [*draws, *rest.draws], rest.views)

@@ -1,6 +1,6 @@
 """What each stage does to each field, and which are fused: plain values, made before any graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -11,20 +11,33 @@ from ..sources.fields import IMAGE, LABEL, MASK
 from ..sources.source import Source
 from ..stages.affine import RandomAffine
 from ..stages.choices import RandomApply
+from ..stages.composing import Views, flattened
 from ..stages.crops import Crop
 from ..stages.decoders import Decoding, Read
 from ..stages.flips import RandomFlip
 from ..stages.maps import RESAMPLE_LAYOUTS, GeometricStage, Move, joined
 from ..stages.operators import Normalize
-from ..stages.stage import DataSpec, Stage, follower_of, is_built_in, is_unchanged, output_of
+from ..stages.stage import (
+    DataSpec,
+    Identity,
+    Stage,
+    follower_of,
+    is_built_in,
+    is_unchanged,
+    output_of,
+)
 
 
 class Step(NamedTuple):
-    """One stage of a recipe. Each mapping is by field; `stages` has those that it changes."""
+    """One stage of a recipe. Each mapping is by field; `stages` has those that it changes.
+
+    `view` counts from 1, and is 0 for a step that all views share.
+    """
 
     stages: Mapping[str, Stage]
     inputs: Mapping[str, DataSpec]
     outputs: Mapping[str, DataSpec]
+    view: int = 0
 
     @property
     def stage(self) -> Stage:
@@ -51,10 +64,21 @@ def moves_mask(group: Group) -> bool:
 
 
 class Plan(NamedTuple):
+    """The shared steps, and then each view's. `outputs` are those of the last."""
+
     steps: Sequence[Step]
     groups: Sequence[Group]
     inputs: Mapping[str, DataSpec]
     outputs: Mapping[str, DataSpec]
+
+    @property
+    def has_views(self) -> bool:
+        return self.steps[-1].view > 0
+
+    def paths(self) -> list[list[int]]:
+        """For each view, or for the one output, the steps that lead to it."""
+        views = range(self.has_views, self.steps[-1].view + 1)
+        return [[n for n, step in enumerate(self.steps) if step.view in (0, own)] for own in views]
 
 
 def _step(stage: Stage, specs: Mapping[str, DataSpec], is_encoded: bool) -> Step:
@@ -81,7 +105,9 @@ def _step(stage: Stage, specs: Mapping[str, DataSpec], is_encoded: bool) -> Step
 
 def warp_in(stage: Stage) -> RandomAffine | None:
     inner = stage.stage if isinstance(stage, RandomApply) else stage
-    return inner if isinstance(inner, RandomAffine) and is_unchanged(stage) else None
+    if isinstance(inner, RandomAffine) and inner.keeps_sides and is_unchanged(stage):
+        return inner
+    return None
 
 
 def _is_cropped_warp(steps: Sequence[Step]) -> bool:
@@ -112,14 +138,27 @@ def _first_group(steps: Sequence[Step]) -> Group:
     return Group(steps[:1])
 
 
-def make_plan(stages: Sequence[Stage], inputs: Mapping[str, DataSpec]) -> Plan:
-    steps, groups, specs = list[Step](), list[Group](), inputs
+def _extend(
+    steps: list[Step], stages: Iterable[Stage], specs: Mapping[str, DataSpec], view: int
+) -> Mapping[str, DataSpec]:
     for stage in stages:
-        steps.append(_step(stage, specs, all(isinstance(step.stage, Read) for step in steps)))
+        is_encoded = all(isinstance(step.stage, Read) for step in steps)
+        steps.append(_step(stage, specs, is_encoded)._replace(view=view))
         specs = steps[-1].outputs
+    return specs
+
+
+def make_plan(stages: Sequence[Stage], inputs: Mapping[str, DataSpec]) -> Plan:
+    steps, groups = list[Step](), list[Group]()
+    views = stages[-1].stages if stages and isinstance(stages[-1], Views) else ()
+    shared = outputs = _extend(steps, stages[: -1 if views else None], inputs, 0)
+    if views and not shared[IMAGE].layout:
+        raise ValueError("Views is given the bytes of a file; expected a decoder before it.")
+    for number, view in enumerate(views, 1):
+        outputs = _extend(steps, list(flattened([view])) or [Identity()], shared, number)
     while rest := steps[sum(len(group.steps) for group in groups) :]:
-        groups.append(_first_group(rest))
-    return Plan(steps, groups, inputs, specs)
+        groups.append(_first_group([step for step in rest if step.view == rest[0].view]))
+    return Plan(steps, groups, inputs, outputs)
 
 
 def plan_for(source: Source, stages: Sequence[Stage], device: str, backend: str) -> Plan:
@@ -144,7 +183,7 @@ def cut(groups: Sequence[Group], steps: int) -> tuple[list[Group], list[Group]]:
 def with_window_read(groups: Sequence[Group]) -> list[Group] | None:
     """If the first step only crops, with that step left to whatever reads the files."""
     first, rest = cut(groups, 1)
-    stage = first[0].steps[0].stage if first else None
+    stage = first[0].steps[0].stage if first and not first[0].steps[0].view else None
     if not (
         isinstance(stage, Crop) and is_unchanged(stage) and stage.moves(first[0].steps[0].spec)
     ):

@@ -1,19 +1,19 @@
-"""Ready recipes, and finding one by name."""
+"""Ready recipes."""
 
-import importlib
 import os
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from nvidia.dali import types
 
-from ..arguments import Size, sides_of
+from ..arguments import Range, Size, integer, sides_of
 from ..stages import operators
 from ..stages.affine import RandomAffine
 from ..stages.array_decoders import DecodeArray, DecodeBands
 from ..stages.blurring import GaussianBlur
 from ..stages.choices import RandomApply, RandomChoice
+from ..stages.colours import ColorJitter
+from ..stages.composing import Compose, Views
 from ..stages.crops import CenterCrop, RandomCrop
 from ..stages.decoders import Decode
 from ..stages.erasing import RandomErasing
@@ -25,8 +25,8 @@ from ..stages.operators import Keyword, Normalize
 from ..stages.policies import TrivialAugmentWide
 from ..stages.resizing import RandomResizedCrop, Resize
 from ..stages.stage import Stage
+from ..stages.touches import RandomGrayscale, RandomSolarize
 from ..statistics import Statistics
-from ..terminal import described
 from .recipe import Recipe
 
 Supplied = Statistics | str | os.PathLike | None
@@ -85,15 +85,49 @@ def train_strong(
     decode: Decode | None = None,
 ) -> Recipe:
     """torchvision's V2 recipe: `train` with TrivialAugmentWide, erasing, and MixUp or CutMix."""
+    crop = RandomResizedCrop(size, scale, ratio, interpolation=interpolation)
     return Recipe(
         decode or Decode(bits=8),
-        RandomResizedCrop(size, scale, ratio, interpolation=interpolation),
+        crop,
         RandomFlip(),
-        TrivialAugmentWide(),
+        TrivialAugmentWide(
+            interpolation="bicubic" if crop.interpolation == "lanczos" else crop.interpolation
+        ),
         _per_channel(statistics, dtype=dtype),
         RandomErasing(0.1),
         RandomChoice(MixUp(0.2), CutMix(1.0)),
     )
+
+
+def multi_crop(
+    size: Size = 224,
+    *,
+    scale: Range = (0.4, 1.0),
+    local_size: Size = 96,
+    local_scale: Range = (0.05, 0.4),
+    local_views: int = 8,
+    statistics: Supplied = "imagenet",
+    dtype: types.DALIDataType = types.FLOAT,
+    decode: Decode | None = None,
+) -> Recipe:
+    """DINO's views: two large and some small crops, flipped, jittered, made grey and blurred."""
+
+    def view(size: Size, scale: Range, *last: Stage) -> Stage:
+        return Compose(
+            RandomResizedCrop(size, scale, interpolation="bicubic"),
+            RandomFlip(),
+            RandomApply(ColorJitter(0.4, 0.4, 0.2, 0.1), 0.8),
+            RandomGrayscale(0.2),
+            *last,
+            _per_channel(statistics, dtype=dtype),
+        )
+
+    blur = GaussianBlur((0.1, 2))
+    first = view(size, scale, blur)
+    second = view(size, scale, RandomApply(blur, 0.1), RandomSolarize(128, 0.2))
+    small = [view(local_size, local_scale, RandomApply(blur, 0.5))]
+    views = Views(first, second, *small * integer("local_views", local_views, 0))
+    return Recipe(decode or Decode(bits=8), views)
 
 
 def validation(
@@ -192,39 +226,7 @@ def patches(
 READY: dict[str, Callable[..., Recipe]] = {
     make.__name__: make  # type: ignore[misc]
     for make in (
-        default, train, train_strong, validation, standardize, full_depth, min_max, percentiles,
-        instance_norm, batch_norm, lrn, mean, moments, volumes, patches,
+        default, train, train_strong, multi_crop, validation, standardize, full_depth, min_max,
+        percentiles, instance_norm, batch_norm, lrn, mean, moments, volumes, patches,
     )
 }  # fmt: skip
-
-
-def find_recipe(pipeline: Recipe | str) -> Recipe:
-    """A recipe as it is, a ready one by name, or the one at "module:name"."""
-    if isinstance(pipeline, Recipe):
-        return pipeline
-    if isinstance(pipeline, str) and ":" in pipeline:
-        return _imported(pipeline)
-    if not isinstance(pipeline, str) or pipeline.replace("-", "_") not in READY:
-        raise ValueError(
-            f"`pipeline` is {described(pipeline)}; expected one of {', '.join(READY)}; "
-            "module:name; or a Recipe."
-        )
-    return READY[pipeline.replace("-", "_")]()
-
-
-def _imported(pipeline: str) -> Recipe:
-    module_name, _, name = pipeline.rpartition(":")
-    # A console script, unlike `python -m`, does not look in the current folder.
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        found = getattr(importlib.import_module(module_name), name)
-        recipe = found() if callable(found) else found
-    except Exception as error:
-        raise ValueError(f"Cannot load {pipeline}: {type(error).__name__}: {error}") from error
-    if not isinstance(recipe, Recipe):
-        raise TypeError(
-            f"{pipeline} gives a {type(recipe).__name__}; expected a Recipe, or a function that "
-            "returns one."
-        )
-    return recipe

@@ -1,19 +1,21 @@
 """A pipeline's one definition, which serves both running and checking."""
 
 from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
 from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
 from nvidia.dali.pipeline import do_not_convert
 
 from dali_norm import _dali
 
+from ..converting.conversion import Origin
 from ..devices import choose_device, require_device
 from ..sources.fields import IMAGE
 from ..sources.folder import Data, as_source
 from ..sources.kinds import IMAGES
 from ..stages.array_decoders import DecodeArray
+from ..stages.composing import flattened
 from ..stages.decoders import Decoding, Read
 from ..stages.refusals import refused_unless
 from ..stages.stage import DataSpec, Encoded, Stage
@@ -36,7 +38,13 @@ def _files_only(encoded: DataNode) -> DataNode:
 
 
 class Recipe:
-    """Stages to run in order. `Read` is put first, unless it is there already."""
+    """Stages to run in order. `Read` is put first, unless it is there already.
+
+    Attributes:
+        origin: The transforms that `convert` made it from, for `check` to run.
+    """
+
+    origin: Origin | None = None
 
     def __init__(self, *stages: Stage) -> None:
         for stage in stages:
@@ -44,6 +52,7 @@ class Recipe:
                 raise TypeError(
                     f"A recipe was given {described(stage)}; expected an instance of Stage."
                 )
+        stages = tuple(flattened(stages))
         self.stages = stages if stages and isinstance(stages[0], Read) else (Read(), *stages)
 
     def __eq__(self, other: object) -> bool:
@@ -70,11 +79,11 @@ class Recipe:
         stored_dtype: types.DALIDataType | None = None,
         stored_rank: int = 3,
         needs_numpy: bool = False,
-    ) -> DataNode:
+    ) -> DataNode | list[DataNode]:
         """Adds the stages after `Read` to a pipeline of your own, given the files' bytes.
 
         Files other than 8-bit images need `stored_dtype`, and arrays `stored_rank`. DALI decodes
-        all of them, unless `needs_numpy` is true.
+        all of them, unless `needs_numpy` is true. `Views` give a list.
         """
         require_device(device, backend)
         if stored_dtype is None and any(isinstance(s, DecodeArray) for s in self.stages):
@@ -88,7 +97,8 @@ class Recipe:
         files = Encoded(dtype, stored_rank, needs_numpy, has_nan=dtype == types.FLOAT)
         spec = DataSpec(device=device, backend=backend, encoded=files)
         plan = make_plan(self.stages[1:], {IMAGE: spec})
-        return build(plan.groups, {IMAGE: encoded}).outputs[IMAGE]
+        graph = build(plan.groups, {IMAGE: encoded})
+        return graph.of_field(IMAGE) if graph.views else graph.outputs[IMAGE]
 
     def run(
         self,
@@ -98,9 +108,10 @@ class Recipe:
         device: str | None = None,
         backend: str = "plugin",
         seed: int = 0,
-    ) -> Iterator[tuple[str, np.ndarray]]:
-        """Yields the path and the output, as a NumPy array, of each file in order."""
+    ) -> Iterator[tuple[str, Any]]:
+        """Yields each file's path and its output, in order: a NumPy array, or a list of views."""
         device, source = choose_device(device, backend), as_source(data, self.kind)
         plan = plan_for(source, self.stages, device, backend)
-        for files, (_, (outputs,)) in Run(plan, source, batch_size=batch_size, seed=seed):
-            yield from zip(files, to_arrays(outputs), strict=True)
+        for files, (_, outputs) in Run(plan, source, batch_size=batch_size, seed=seed):
+            for file, *views in zip(files, *map(to_arrays, outputs), strict=True):
+                yield file, views if plan.has_views else views[0]

@@ -51,7 +51,7 @@ class Run(Stream):
         self,
         plan: Plan,
         source: Source,
-        outputs: Callable[[Graph], Sequence[DataNode]] = lambda graph: [graph.outputs[IMAGE]],
+        outputs: Callable[[Graph], Sequence[DataNode]] = lambda graph: graph.of_field(IMAGE),
         *,
         indices: Sequence[int] | None = None,
         batch_size: int | None,

@@ -1,16 +1,16 @@
-"""The stage that turns, shifts, scales and shears."""
+"""Stages that turn, shift, scale and shear."""
 
 import numbers
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from nvidia.dali import fn
 from nvidia.dali.data_node import DataNode
 
-from dali_norm._arguments import choice
+from dali_norm._arguments import flag
 
-from ..arguments import Range, is_range, range_of
+from ..arguments import Range, is_range, range_of, warp_filter
 from ..sources.fields import MASK
 from .compiled import PerSampleStage
 from .draws import drawn_within, uniform
@@ -30,7 +30,7 @@ def _turn(axis: int, degrees: float) -> np.ndarray:
 
 @dataclass(eq=False, repr=False)
 class RandomAffine(PerSampleStage):
-    """torchvision's, about the centre. A crop right after it is fused, so only that is computed.
+    """torchvision's. A crop right after it is fused, so only that is computed.
 
     Args:
         degrees: The most in either direction, or (low, high). A volume turns about each of its
@@ -40,6 +40,7 @@ class RandomAffine(PerSampleStage):
         shear: In degrees along W, as `degrees`. Four numbers add (low, high) along H.
         interpolation: "nearest", "bilinear" or "bicubic".
         fill: A number, or one for each channel.
+        center: (x, y) from the corner. By default it is the middle.
 
     Example:
         ``Recipe(DecodeArray(), RandomAffine(30, scale=(0.7, 1.4)), RandomCrop((96, 96, 96)))``
@@ -51,11 +52,24 @@ class RandomAffine(PerSampleStage):
     shear: float | Sequence[float] | None = None
     interpolation: str = "bilinear"
     fill: Fill = 0
+    center: Sequence[float] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        name = getattr(self.interpolation, "value", self.interpolation)
-        self.interpolation = choice("interpolation", name, ("nearest", "bilinear", "bicubic"))
-        self._ranges(), fills_of(self.fill)
+        self.interpolation = warp_filter(self.interpolation)
+        self._ranges(), fills_of(self.fill), self._centre()
+
+    def _centre(self) -> list[float]:
+        """Along H and W."""
+        given = np.array([] if self.center is None else self.center, object)
+        if self.center is not None and not all(
+            given.shape == (2,) and is_range((n, n), -1e8, 1e8) for n in given.flat
+        ):
+            raise ValueError(f"`center` is {self.center!r}; expected (x, y).")
+        return given[::-1].astype(np.float32).tolist()
+
+    def _is_coarse(self, rank: int) -> bool:
+        """Pillow's nearest has 16 bits after the point."""
+        return rank == 2 and self.interpolation == "nearest"
 
     def _turns_apart(self) -> bool:
         return np.array(self.degrees, object).shape == (3, 2)
@@ -83,6 +97,10 @@ class RandomAffine(PerSampleStage):
         ]
 
     @property
+    def keeps_sides(self) -> bool:
+        return True
+
+    @property
     def warp(self) -> Warp:
         return Warp(self.interpolation, fills_of(self.fill))
 
@@ -96,15 +114,21 @@ class RandomAffine(PerSampleStage):
     def draw(self, x: DataNode, spec: DataSpec) -> dict[str, DataNode]:
         return {"draws": uniform(len(self._ranges()))}
 
-    def matrix(self, draws: DataNode, sides: DataNode, *is_on: DataNode) -> DataNode:
-        ranges = np.ravel(self._ranges()).astype(float).tolist()
-        return fn.plugin.norm_stages.affine_matrix(draws, sides, *is_on, ranges=ranges)
+    def matrix(self, spec: DataSpec, *inputs: DataNode, **options: bool) -> DataNode:
+        """From the draws, the sides, and perhaps whether to do anything."""
+        return fn.plugin.norm_stages.affine_matrix(
+            *inputs,
+            ranges=np.ravel(self._ranges()).astype(float).tolist(),
+            centre=self._centre() or None,
+            is_coarse=self._is_coarse(len(spec.spatial_axes)),
+            **options,
+        )
 
     def _by_plugin(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         sides = Extents(x.shape(), spec.layout).of(spec.spatial_axes)
-        return self.warp.applied_to(x, spec, self.matrix(drawn["draws"], sides))
+        return self.warp.applied_to(x, spec, self.matrix(spec, drawn["draws"], sides))
 
-    def _true_matrix(self, sides: Sequence[int], draws: np.ndarray) -> np.ndarray:
+    def _fine_matrix(self, sides: Sequence[int], draws: np.ndarray) -> np.ndarray:
         degrees, shares, (scale,), shears = np.split(drawn_within(self._ranges(), draws), [3, 6, 7])
         along_w, along_h, forth = np.eye(3), np.eye(3), np.eye(3)
         along_w[2, 1], along_h[1, 2] = -np.tan(np.radians(shears))
@@ -113,17 +137,84 @@ class RandomAffine(PerSampleStage):
         kept, matrix = slice(3 - len(sides), 3), np.eye(4)
         back = np.linalg.inv(scale * forth @ along_h @ along_w)[kept, kept]
         # On this grid a position has no rounding, so that all backends break ties alike.
-        matrix[kept, kept] = back = np.rint(back * 2**30) / 2**30
-        centre = (np.array(sides) - 1) / 2
+        matrix[kept, kept] = back = np.floor(back * 2**30 + 0.5) / 2**30
+        centre = np.array(sides) / 2 - 0.5
+        if self.center is not None:
+            centre[-2:] = np.subtract(self._centre(), 0.5)
         matrix[kept, 3] = centre - back @ (centre + np.rint(shares[kept] * sides))
         return matrix
 
+    def _true_trace(self, sides: Sequence[int], draws: np.ndarray) -> Trace:
+        return self._on_grid(self._fine_matrix(sides, draws), sides)
+
+    def _on_grid(self, matrix: np.ndarray, sides: Sequence[int]) -> Trace:
+        steps = 2**16 if self._is_coarse(len(sides)) else 2**32
+        return Trace(np.floor(matrix * steps + 0.5) / steps, np.array(sides))
+
     def trace(self, sides: np.ndarray, **drawn: np.ndarray) -> Trace:
-        return Trace(self._true_matrix(sides.tolist(), drawn["draws"]), sides)
+        return self._true_trace(sides.tolist(), drawn["draws"])
 
     def _true(self, x: np.ndarray, spec: DataSpec, draws: np.ndarray) -> np.ndarray:
-        sides = spatial_last(x, spec).shape[-len(spec.spatial_axes) :]
-        return self.warp.reference(x, spec, self._true_matrix(sides, draws))
+        old = spatial_last(x, spec).shape[-len(spec.spatial_axes) :]
+        matrix, sides = self._true_trace(old, draws)
+        return self.warp.reference(x, spec, matrix, sides.tolist())
 
     def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
         return [self.warp.tolerance(x, spec) for x in samples]
+
+
+class RandomRotation(RandomAffine):
+    """torchvision's, which turns counter-clockwise. With `expand` an image keeps its corners.
+
+    The other arguments are those of `RandomAffine`.
+
+    Example:
+        ``Recipe(Decode(), RandomRotation(15), CenterCrop(224))``
+    """
+
+    def __init__(
+        self,
+        degrees: float | Range,
+        interpolation: str = "bilinear",
+        expand: bool = False,
+        center: Sequence[float] | None = None,
+        fill: Fill = 0,
+    ) -> None:
+        range_of("degrees", degrees)
+        self.expand = flag("expand", expand)
+        super().__init__(degrees, interpolation=interpolation, fill=fill, center=center)
+
+    def _arguments(self) -> tuple[Sequence[object], Mapping[str, object]]:
+        return (), {k: v for k, v in vars(self).items() if k not in ("translate", "scale", "shear")}
+
+    def _ranges(self) -> list[Range]:
+        return [(-high, -low) for low, high in super()._ranges()[:3]] + super()._ranges()[3:]
+
+    @property
+    def keeps_sides(self) -> bool:
+        return not self.expand
+
+    def output(self, spec: DataSpec) -> DataSpec:
+        if self.expand and "D" in spec.layout:
+            raise ValueError(f"Stage {self.name} has `expand` and a volume; expected an image.")
+        return super().output(spec)
+
+    def _by_plugin(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        if not self.expand:
+            return super()._by_plugin(x, spec, **drawn)
+        inputs = drawn["draws"], Extents(x.shape(), spec.layout).of("HW")
+        both = (self.matrix(spec, *inputs, expands=True, gives_sides=own) for own in (False, True))
+        return self.warp.applied_to(x, spec, *both)
+
+    def _true_trace(self, sides: Sequence[int], draws: np.ndarray) -> Trace:
+        matrix = self._fine_matrix(sides, draws)
+        if not self.expand:
+            return self._on_grid(matrix, sides)
+        turn, shift = matrix[1:3, 1:3], matrix[1:3, 3]
+        corners = (np.array(sides) * [(0, 0), (0, 1), (1, 0), (1, 1)] - 0.5) @ turn.T + shift + 0.5
+        if self.center is None and not turn.all():  # Pillow only transposes
+            new = np.rint(np.ptp(corners, axis=0))
+        else:
+            new = np.ceil(corners.max(0)) - np.floor(corners.min(0))
+        shift -= turn @ (new - sides) / 2
+        return self._on_grid(matrix, new.astype(int).tolist())

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from nvidia.dali import fn
@@ -10,14 +9,15 @@ from nvidia.dali.data_node import DataNode
 
 from dali_norm import _dali
 
-from ..arguments import require_probability
+from ..arguments import require_probability, shares_of
 from ..terminal import described
-from .colours import Grayscale
+from .colours import RGB, Grayscale
 from .compiled import PerSampleStage
+from .composing import Compose, draws_of_inner, flattened
 from .decoders import Decoding, Read
 from .mixing import Mixing
+from .operation_lists import OperationList
 from .stage import (
-    IS_PADDING,
     DataSpec,
     Identity,
     Samples,
@@ -33,17 +33,13 @@ from .stage import (
     output_of,
 )
 
-_Value = TypeVar("_Value")
-
-
-def draws_of_option(drawn: dict[str, _Value], index: int) -> dict[str, _Value]:
-    prefix = f"{index}."
-    own = (name for name in drawn if name.startswith(prefix) or name == IS_PADDING)
-    return {name.removeprefix(prefix): drawn[name] for name in own}
-
 
 def _runs_on_a_part(stage: Stage, spec: DataSpec) -> bool:
     return isinstance(stage, PerSampleStage) and is_unchanged(stage) and spec.backend == "plugin"
+
+
+def _can_skip(stage: Stage, spec: DataSpec) -> bool:
+    return isinstance(stage, OperationList) and is_unchanged(stage) and spec.backend == "plugin"
 
 
 class _OneOf(Stage):
@@ -79,9 +75,11 @@ class _OneOf(Stage):
 
     def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         *others, last = self.options
-        result = call_with_conditionals(last.apply, x, spec, **draws_of_option(drawn, len(others)))
+        if len(others) == 1 and type(last) is Identity and _can_skip(others[0], spec):
+            return others[0].apply(x, spec, **draws_of_inner(drawn, 0), skips=drawn["choice"])
+        result = call_with_conditionals(last.apply, x, spec, **draws_of_inner(drawn, len(others)))
         for index, stage in enumerate(others):
-            is_chosen, own = drawn["choice"] == index, draws_of_option(drawn, index)
+            is_chosen, own = drawn["choice"] == index, draws_of_inner(drawn, index)
             if _runs_on_a_part(stage, spec):
                 draws = _dali.split(own["draws"], is_chosen)[0]
                 chosen = stage.apply(_dali.split(x, is_chosen)[0], spec, draws=draws)
@@ -93,7 +91,7 @@ class _OneOf(Stage):
 
     def trace(self, sides: np.ndarray, **drawn: np.ndarray) -> Trace:
         index = int(drawn.get("choice", 0))
-        return self.options[index].trace(sides, **draws_of_option(drawn, index))
+        return self.options[index].trace(sides, **draws_of_inner(drawn, index))
 
     def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
         return self.expectation(samples, spec, **drawn)[0]
@@ -104,7 +102,7 @@ class _OneOf(Stage):
         indices = np.ravel(drawn.get("choice", [0] * len(samples)))
         of_options = {
             index: list(
-                zip(*stage.expectation(samples, spec, **draws_of_option(drawn, index)), strict=True)
+                zip(*stage.expectation(samples, spec, **draws_of_inner(drawn, index)), strict=True)
             )
             for index, stage in enumerate(self.options)
             if index in indices or not _runs_on_a_part(stage, spec)
@@ -121,12 +119,17 @@ def _gives_one_channel(stage: Stage) -> bool:
     if isinstance(stage, _OneOf):
         pairs = zip(stage.options, stage.chances, strict=True)
         return any(chance and _gives_one_channel(option) for option, chance in pairs)
+    if isinstance(stage, Compose):
+        setting = [
+            x for x in stage.stages if isinstance(x, Grayscale | RGB) or _gives_one_channel(x)
+        ]
+        return bool(setting) and _gives_one_channel(setting[-1])
     return isinstance(stage, Grayscale) and stage.channels == 1
 
 
 def _options(stages: Sequence[Stage], chances: list[float]) -> tuple[Sequence[Stage], list[float]]:
     """Mixers become one option, which chooses among their ways for each batch."""
-    for stage in stages:
+    for stage in flattened(stages):
         if not isinstance(stage, Stage) or isinstance(stage, Read | Decoding):
             raise TypeError(
                 f"A choice was given {described(stage)}; expected a Stage for decoded data."
@@ -140,6 +143,8 @@ def _options(stages: Sequence[Stage], chances: list[float]) -> tuple[Sequence[St
             "expected Grayscale(3), which repeats the grey."
         )
     inner = [s.options[0] if isinstance(s, _OneOf) and s.extra_fields else s for s in stages]
+    if any(isinstance(stage, Compose) and stage.extra_fields for stage in stages):
+        raise ValueError("A choice has a mixer within Compose; expected the mixer alone there.")
     if not any(isinstance(stage, Mixing) for stage in inner):
         return stages, chances
     ways = []
@@ -152,7 +157,12 @@ def _options(stages: Sequence[Stage], chances: list[float]) -> tuple[Sequence[St
                 f"A choice has stage {stage.name} beside a mixer, which works on whole batches; "
                 "expected only MixUp and CutMix there."
             )
-    return [Mixing(*ways)], [1]
+    manner, *others = {stage.manner for stage in inner if isinstance(stage, Mixing)}
+    if others:
+        raise ValueError(
+            "The mixers of a choice differ in `classes`, `smoothing` or `like`; expected the same."
+        )
+    return [Mixing(ways, manner)], [1]
 
 
 class RandomApply(_OneOf):
@@ -172,17 +182,19 @@ class RandomApply(_OneOf):
 
 
 class RandomChoice(_OneOf):
-    """Runs one of `stages`, equally likely, on each sample, or one of the mixers on each batch.
+    """Runs one of `stages` on each sample, or one of the mixers on each batch.
+
+    They are equally likely, unless there are `weights`.
 
     Example:
         ``Recipe(*train().stages, RandomChoice(MixUp(0.2), CutMix(1.0)))``
     """
 
-    def __init__(self, *stages: Stage) -> None:
+    def __init__(self, *stages: Stage, weights: Sequence[float] | None = None) -> None:
         if not stages:
             raise ValueError("RandomChoice was given no stage; expected at least one.")
-        self.stages = stages
-        super().__init__(*_options(stages, [1 / len(stages)] * len(stages)))
+        self.stages, self.weights = stages, weights
+        super().__init__(*_options(stages, shares_of(weights, len(stages))))
 
     def _arguments(self) -> tuple[Sequence[object], Mapping[str, object]]:
-        return self.stages, {}
+        return self.stages, {} if self.weights is None else {"weights": self.weights}

@@ -14,7 +14,7 @@ from ..arguments import Range, is_range
 from .draws import drawn_from, looked_up, uniform
 from .operation_lists import OperationList, operations_at
 from .refusals import refused_unless
-from .stage import DataSpec, Samples, Shape, Stage, Tolerances
+from .stage import DataSpec, ExactStage, Samples, Shape, Stage, Tolerances, with_extents
 
 Jitter: TypeAlias = float | Range | None
 # Pillow's. Bytes times these add up exactly in float32.
@@ -61,6 +61,30 @@ class Grayscale(Stage):
     def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
         is_bytes = spec.dtype == types.UINT8
         return [0] * len(samples) if is_bytes else super().tolerance(samples, expected, spec)
+
+
+class RGB(ExactStage):
+    """Repeats a single channel three times. Three stay as they are."""
+
+    moves_pixels = False
+
+    def output(self, spec: DataSpec) -> DataSpec:
+        self._axes("C", spec)
+        return replace(spec, channels=3)
+
+    def fixed_shape(self, shape: Shape, spec: DataSpec) -> Shape | None:
+        return with_extents(shape, spec.layout, "C", [3])
+
+    def apply(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
+        if spec.channels == 3:
+            return x
+        axis, reason = spec.layout.index("C"), f"Stage {self.name} expects 1 or 3 channels."
+        count = x.shape(dtype=types.INT32)[axis : axis + 1]
+        three = refused_unless((count | 2) == 3, count | 2, reason)
+        return fn.slice(x, start=[0], shape=three, axes=[axis], out_of_bounds_policy="edge")
+
+    def reference(self, samples: Samples, spec: DataSpec, **drawn: Samples) -> Samples:
+        return [np.broadcast_to(x, with_extents(x.shape, spec.layout, "C", [3])) for x in samples]
 
 
 @dataclass(eq=False, repr=False)

@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from nvidia.dali import fn, math, types
@@ -14,12 +15,25 @@ from dali_norm.backends.library import has_plugin
 from ..arguments import Size, require_probability, sides_of
 from ..sources.fields import IMAGE
 from .draws import uniform
-from .maps import Box, Extents, GeometricStage, Move, SpatialMap
+from .maps import PADDING_MODES, Box, Extents, GeometricStage, Move, SpatialMap
 from .refusals import refused_unless
 from .stage import DataSpec, ExactStage, Samples, Shape, Trace, with_extents
 from .voxels import Fill, by_channel, filled_with, fills_of
 
 _MOST_PADDING = 10**8  # so that a corner fits in int32
+
+
+def margins_of(padding: int | Sequence[int], sides: int, may_crop: bool = False) -> np.ndarray:
+    """A row for before the data and one for after it, with a column for each side."""
+    given = list(padding) if isinstance(padding, Sequence) else [padding]
+    least = -_MOST_PADDING * may_crop
+    are_whole = all(isinstance(n, numbers.Integral) and least <= n <= _MOST_PADDING for n in given)
+    if not are_whole or len(given) not in (1, sides, 2 * sides):
+        raise ValueError(
+            f"`padding` is {padding!r}; expected 1, {sides} or {2 * sides} integers, each from "
+            f"{least:,} to {_MOST_PADDING:,}."
+        )
+    return np.resize(np.array(given, np.int64), (2, sides))[:, ::-1].copy()
 
 
 def true_window(
@@ -29,7 +43,14 @@ def true_window(
     start: Sequence[int],
     sides: Sequence[int],
     colour: Sequence[float] = (0,),
+    padding_mode: Any = "constant",
 ) -> np.ndarray:
+    if padding_mode != "constant":
+        for axis, first, side in zip(map(spec.layout.index, axes), start, sides, strict=True):
+            margin = abs(first) + side
+            sources = np.pad(np.arange(x.shape[axis]), margin, padding_mode)
+            x = x.take(sources[margin + first :][:side], axis)
+        return x
     y = np.empty(with_extents(x.shape, spec.layout, axes, sides), x.dtype)
     y[...] = by_channel(colour if spec.role == IMAGE else [spec.fill], spec.layout)
     source, target = [slice(None)] * x.ndim, [slice(None)] * x.ndim
@@ -66,22 +87,30 @@ class Crop(GeometricStage, ExactStage):
     def _colour(self) -> Sequence[float]:
         return (0,)
 
+    def _mode(self) -> str:
+        return "constant"
+
     def output(self, spec: DataSpec) -> DataSpec:
         self._axes(self._cropped(), spec)
         return filled_with(self._colour(), spec)
 
     def fits_a_warp(self, spec: DataSpec) -> bool:
-        return self._cropped() == spec.spatial_axes
+        return self._cropped() == spec.spatial_axes and self._mode() == "constant"
 
     def moves(self, spec: DataSpec) -> Sequence[Move]:
-        return [] if any(self._colour()) else [Move.REGION if self._never_pads() else Move.WINDOW]
+        if any(self._colour()) or self._mode() != "constant":
+            return []
+        return [Move.REGION if self._never_pads() else Move.WINDOW]
 
     def spatial_map(self, extents: Extents, **drawn: DataNode) -> SpatialMap:
-        box = Box(self._start(extents, **drawn), self._sides(), self._cropped(), self._colour())
+        start = self._start(extents, **drawn)
+        box = Box(start, self._sides(), self._cropped(), self._colour(), self._mode())
         return SpatialMap(region=box) if self._never_pads() else SpatialMap(window=box)
 
     def _true_window(self, x: np.ndarray, spec: DataSpec, start: Sequence[int]) -> np.ndarray:
-        return true_window(x, spec, self._cropped(), start, self._sides(), self._colour())
+        return true_window(
+            x, spec, self._cropped(), start, self._sides(), self._colour(), self._mode()
+        )
 
 
 @dataclass(eq=False, repr=False)
@@ -140,9 +169,10 @@ class RandomCrop(Crop):
     """Keeps a random window of (height, width), or a patch of (depth, height, width).
 
     `padding` first adds `fill`: on every side, or as (left and right, top and bottom), or as
-    (left, top, right, bottom). A sample that is still too small is an error, unless
-    `pad_if_needed`. With the probability `foreground`, the window lies around a voxel where the
-    mask is above 0, if it has one. Data with no masks is then refused, if it `needs_masks`.
+    (left, top, right, bottom). `padding_mode` is as for `Pad`. A sample that is still too small is
+    an error, unless `pad_if_needed`. With the probability `foreground`, the window lies around a
+    voxel where the mask is above 0, if it has one. Data with no masks is then refused, if it
+    `needs_masks`.
 
     Example:
         ``Recipe(Decode(), RandomCrop(32, padding=4), RandomFlip())``
@@ -152,11 +182,15 @@ class RandomCrop(Crop):
     pad_if_needed: bool = False
     foreground: float = field(default=0, kw_only=True)
     fill: Fill = field(default=0, kw_only=True)
+    padding_mode: str = field(default="constant", kw_only=True)
     needs_masks: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
         require_probability("foreground", self.foreground)
-        self._margins(), self._colour()
+        self._margins(), self._colour(), self._mode()
+
+    def _mode(self) -> str:
+        return choice("padding_mode", self.padding_mode, tuple(PADDING_MODES))
 
     @property
     def needs_foreground(self) -> bool:
@@ -169,16 +203,7 @@ class RandomCrop(Crop):
         return [] if self.foreground else super().moves(spec)
 
     def _margins(self) -> np.ndarray:
-        """A row for before the data and one for after it, with a column for each side."""
-        given = list(self.padding) if isinstance(self.padding, Sequence) else [self.padding]
-        sides = len(self._sides())
-        are_whole = all(isinstance(n, numbers.Integral) and 0 <= n <= _MOST_PADDING for n in given)
-        if not are_whole or len(given) not in (1, sides, 2 * sides):
-            raise ValueError(
-                f"`padding` is {self.padding!r}; expected 1, {sides} or {2 * sides} integers, each "
-                f"from 0 to {_MOST_PADDING:,}."
-            )
-        return np.resize(np.array(given, np.int64), (2, sides))[:, ::-1].copy()
+        return margins_of(self.padding, len(self._sides()))
 
     def draw_for(self, extents: Extents) -> dict[str, DataNode]:
         start, (before, after) = self._anywhere(extents), self._margins()

@@ -2,13 +2,14 @@
 
 import numbers
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 from nvidia.dali import fn
 from nvidia.dali.data_node import DataNode
 
+from dali_norm._arguments import flag, number
 from dali_norm._slabs import slabs
 from dali_norm.reference import allowed_error
 
@@ -35,6 +36,9 @@ class _Intensity(PerSampleStage):
     def _true_change(self, x: np.ndarray, amount: float, shift: float, seed: np.uint64) -> Change:
         raise NotImplementedError
 
+    def _keywords(self) -> dict[str, Any]:
+        return {}
+
     def _largest_term(self, peak: float) -> float:
         """Terms may cancel, so the error goes by them."""
         return peak
@@ -45,7 +49,7 @@ class _Intensity(PerSampleStage):
     def _by_plugin(self, x: DataNode, spec: DataSpec, **drawn: DataNode) -> DataNode:
         ranges = np.ravel(self._ranges()).astype(float).tolist()
         return fn.plugin.norm_stages.intensity(
-            x, drawn["draws"], change=self._change, ranges=ranges
+            x, drawn["draws"], change=self._change, ranges=ranges, **self._keywords()
         )
 
     def _true(self, x: np.ndarray, spec: DataSpec, draws: np.ndarray) -> np.ndarray:
@@ -66,21 +70,46 @@ class _Intensity(PerSampleStage):
 class GaussianNoise(_Intensity):
     """Adds noise. `stddev` is in the data's units: a number, or (low, high).
 
+    The result is kept within `clip`, (low, high). With `truncates` the noise is first cut to whole
+    numbers, as torchvision's is on bytes.
+
     Example:
         ``Recipe(DecodeArray(), Normalize(), GaussianNoise((0, 0.1)))``
     """
 
     _change = "noise"
     stddev: float | Range
+    mean: float = field(default=0, kw_only=True)
+    clip: Range | None = field(default=None, kw_only=True)
+    truncates: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._ranges(), flag("truncates", self.truncates)
+        if self.clip is not None and not is_range(self.clip, -1e30, 1e30):
+            raise ValueError(f"`clip` is {self.clip!r}; expected (low, high).")
 
     def _ranges(self) -> tuple[Range, Range]:
-        return amounts_of("stddev", self.stddev), (0, 0)
+        mean = number("mean", self.mean)
+        return amounts_of("stddev", self.stddev), (mean, mean)
+
+    def _keywords(self) -> dict[str, Any]:
+        clip = None if self.clip is None else list(map(float, self.clip))
+        return {"clip": clip, "truncates": bool(self.truncates)}
 
     def _true_change(self, x: np.ndarray, amount: float, shift: float, seed: np.uint64) -> Change:
-        return lambda values, first: values + amount * true_noise(seed, values.shape, first)
+        def change(values: np.ndarray, first: int) -> np.ndarray:
+            noise = shift + amount * true_noise(seed, values.shape, first)
+            y = values + (np.trunc(noise) if self.truncates else noise)
+            return y if self.clip is None else y.clip(*self.clip)
+
+        return change
 
     def _largest_term(self, peak: float) -> float:
-        return peak + 6 * self._ranges()[0][1]
+        return peak + abs(self.mean) + 6 * self._ranges()[0][1]
+
+    def tolerance(self, samples: Samples, expected: Samples, spec: DataSpec) -> Tolerances:
+        # Noise within its rounding of a whole number may be cut to either side.
+        return [own + self.truncates for own in super().tolerance(samples, expected, spec)]
 
 
 @dataclass(eq=False, repr=False)

@@ -23,6 +23,13 @@ from .refusals import refused_unless
 from .stage import DataSpec, Stage
 
 RESAMPLE_LAYOUTS = ("HWC", "CHW", "HW")
+# By torchvision's and NumPy's names, DALI's.
+PADDING_MODES = {
+    "constant": "pad",
+    "edge": "edge",
+    "reflect": "reflect_101",
+    "symmetric": "reflect_1001",
+}
 Sides: TypeAlias = DataNode | list[int]
 
 
@@ -70,6 +77,7 @@ class Box(NamedTuple):
     shape: Sides
     axes: str = "HW"
     colour: Sequence[float] = (0,)
+    padding_mode: str = "constant"
 
     def fill(self, spec: DataSpec) -> list[float]:
         return list(self.colour) if spec.role == IMAGE else [spec.fill]
@@ -80,7 +88,7 @@ class Box(NamedTuple):
             start=fn.cast(self.start, dtype=types.INT32),
             shape=self.shape,
             axes=[spec.layout.index(axis) for axis in self.axes],
-            out_of_bounds_policy="pad",
+            out_of_bounds_policy=PADDING_MODES[self.padding_mode],
             fill_values=self.fill(spec),
         )
 

@@ -5,12 +5,14 @@ difference in the one before it. Images are HWC.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
 _Matrix = list[list[float]]
+LARGEST_SIGMA = 4
 
 
 def multiply_add(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> np.ndarray:
@@ -102,6 +104,21 @@ def _hue(x: np.ndarray, turns: float) -> np.ndarray:
     return _levels(255.999 * (value - chroma * np.minimum(phases, 4 - phases).clip(0, 1)))
 
 
+def _luma(x: np.ndarray, _: float) -> np.ndarray:
+    return x if x.shape[2] == 1 else np.array(Image.fromarray(x).convert("L").convert("RGB"))
+
+
+def _blurred(x: np.ndarray, sigma: float, axis: int) -> np.ndarray:
+    """The weights have 15 bits, and the middle one takes what the others leave."""
+    radius = min(int(4 * abs(sigma) + 0.5), 4 * LARGEST_SIGMA)
+    heights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / max(abs(sigma), 1e-9)) ** 2)
+    weights = np.rint(heights / heights.sum() * 2**15).astype(np.int32)
+    weights[radius] += 2**15 - weights.sum()
+    padded = np.pad(x, [(radius * (own == axis),) * 2 for own in range(3)], "reflect")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, len(weights), axis)
+    return _levels((np.einsum("...i,i", windows, weights) + 2**14) >> 15)
+
+
 # From the amount, the height and the width to the matrix.
 _WARPS: dict[str, Callable[[float, int, int], _Matrix]] = {
     "shear_x": lambda slope, height, width: [[1, slope, slope * height / 2], [0, 1, 0]],
@@ -115,19 +132,60 @@ _COLOURS: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
     "saturation": _saturation,
     "contrast": _contrast,
     "sharpness": _sharpness,
-    "posterize": lambda x, bits: x >> 8 - int(bits) << 8 - int(bits),
+    "posterize": lambda x, bits: x & 256 - 2 ** (8 - int(min(max(bits, 0), 8))),
     "solarize": lambda x, threshold: np.where(x < threshold, x, 255 - x),
     "auto_contrast": _auto_contrast,
     "equalize": _equalize,
     "hue": _hue,
+    "invert": lambda x, _: 255 - x,
+    "solarize_add": lambda x, added: np.where(x < 128, _levels(x + np.float32(added)), x),
+    "grey": _luma,
+    "blur_x": lambda x, sigma: _blurred(x, sigma, 1),
+    "blur_y": lambda x, sigma: _blurred(x, sigma, 0),
+}
+# From the amount and the side to the distance at which Pillow finds a pixel's source.
+_SHIFTS: dict[str, Callable[[float, int], float]] = {
+    "shift_x": lambda pixels, side: pixels,
+    "shift_y": lambda pixels, side: pixels,
+    "shift_x_share": lambda share, side: share * side,
+    "shift_y_share": lambda share, side: share * side,
+    "translate_x_share": lambda share, side: -int(share * side),
+    "translate_y_share": lambda share, side: -int(share * side),
 }
 # An operation's number, here and in the plugin, is its place.
-OPERATIONS = ("identity", *_WARPS, *_COLOURS)
+OPERATIONS = ("identity", *_WARPS, *_COLOURS, *_SHIFTS)
+
+
+def is_warp(operation: str) -> bool:
+    return operation in _WARPS or operation in _SHIFTS
 
 
 def moved(x: np.ndarray, operation: str, amount: float, fill: int) -> np.ndarray:
     """After the operation if that is a warp, which is all that happens to a mask."""
     return _warped(x, _WARPS[operation](amount, *x.shape[:2]), fill) if operation in _WARPS else x
+
+
+def moved_by_pillow(
+    x: np.ndarray, operation: str, amount: float, interpolation: str, fills: Sequence[int]
+) -> np.ndarray:
+    """`x` is uint8, or a mask."""
+    matrix, axis = np.eye(2, 3), int("_y" in operation)
+    if operation.startswith("shear"):
+        matrix[axis, 1 - axis] = amount
+    elif operation != "rotate":
+        distance = _SHIFTS.get(operation, lambda pixels, side: -int(pixels))
+        matrix[axis, 2] = distance(amount, x.shape[1 - axis])
+
+    def warped(values: np.ndarray, fill: int) -> Image.Image:
+        plane = Image.fromarray(values if values.dtype == np.uint8 else values.astype(np.int32))
+        resample = Image.Resampling[interpolation.upper()]
+        if operation == "rotate":
+            return plane.rotate(amount, resample, fillcolor=fill)
+        terms = matrix.ravel().tolist()
+        return plane.transform(plane.size, Image.Transform.AFFINE, terms, resample, fillcolor=fill)
+
+    planes = map(warped, np.moveaxis(x, 2, 0), np.resize(fills, x.shape[2]).tolist())
+    return np.dstack(list(map(np.asarray, planes))).astype(x.dtype)
 
 
 def retouched(x: np.ndarray, operation: str, amount: float) -> np.ndarray:

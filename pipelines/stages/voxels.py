@@ -83,6 +83,6 @@ def filled_with(fill: Fill, spec: DataSpec) -> DataSpec:
     return replace(spec, has_nodata=spec.has_nodata or any(map(math.isnan, values)))
 
 
-def by_channel(values: Sequence[float], layout: str) -> np.ndarray:
+def by_channel(values: Sequence[float] | np.ndarray, layout: str) -> np.ndarray:
     """To broadcast against a sample."""
     return np.reshape(values, [-1 if axis == "C" else 1 for axis in layout])

@@ -1,6 +1,7 @@
-"""An affine warp of one field, in the graph and in NumPy.
+"""A warp of one field, in the graph and in NumPy.
 
-A matrix has three rows, and takes an output's indices along D, H and W to the source's.
+A matrix has three rows, and takes an output's indices along D, H and W to the source's. A
+perspective has Pillow's eight coefficients in its place.
 """
 
 import itertools
@@ -30,6 +31,17 @@ def _cubic(distance: np.ndarray) -> np.ndarray:
     return np.where(
         distance < 1, np.polyval([1, -2, 0, 1], distance), np.polyval([-1, 5, -8, 4], distance)
     )
+
+
+def _positions(matrix: np.ndarray, indices: Sequence[np.ndarray]) -> list[np.ndarray]:
+    if matrix.ndim == 2:
+        rows = matrix[3 - len(indices) : 3, 3 - len(indices) :]
+        return [sum(map(operator.mul, row[:-1], indices), row[-1]) for row in rows]
+    y, x = (own + 0.5 for own in indices)
+    across, down, depth = (a * x + b * y + c for a, b, c in np.append(matrix, 1.0).reshape(3, 3))
+    with np.errstate(all="ignore"):
+        places = np.nan_to_num([down / depth, across / depth], nan=-1).clip(-(2**30), 2**30)
+    return list(np.rint((places - 0.5) * 2**32) / 2**32)
 
 
 @dataclass(frozen=True)
@@ -122,8 +134,7 @@ class Warp:
             indices = np.ix_(
                 *(np.arange(n)[cut] for n, cut in zip(sides, slab[-rank:], strict=True))
             )
-            rows = matrix[3 - rank : 3, 3 - rank :]
-            positions = [sum(map(operator.mul, row[:-1], indices), row[-1]) for row in rows]
+            positions = _positions(matrix, indices)
             axes, values = list(zip(positions, source.shape[-rank:], strict=True)), 0
             for taps in itertools.product(*itertools.starmap(self._taps, axes)):
                 where, weights = zip(*taps, strict=True)
@@ -143,7 +154,7 @@ class Warp:
             return lambda values: warp._true(values, spec, matrix, sides)
 
         nearest = by(replace(own, interpolation="nearest"))
-        if own.interpolation == "nearest" or not (matrix % 1).any():
+        if own.interpolation == "nearest" or (matrix.ndim == 2 and not (matrix % 1).any()):
             return nearest(x)
         if spec.has_nodata:
             return true_around_nodata(

@@ -55,7 +55,7 @@ MISTAKES = {
     "in row 0, .* bytes of data; expected the path": lambda: dp.Files([ROCKET.read_bytes()] * 2),
     "`data` is .* bytes of data": lambda: dp.Loader(ROCKET.read_bytes()),
     "has a ndarray in row 0; expected a path": lambda: dp.Files([noise(99, 99, 3)]),
-    "`model` is a Compose.*Recipe": pretrained_of_a_transform,
+    "`model` is a Compose.*convert": pretrained_of_a_transform,
     "`stddev` has nan": lambda: run(dp.Decode(), dp.Normalize(mean=0, stddev=np.nan)),
     "`gamma` has nan": lambda: run(dp.Decode(), dp.InstanceNorm(gamma=[1, np.nan, 1])),
     "`num_threads` is 10000; expected at most": lambda: dp.Loader(ROCKET, num_threads=10**4),

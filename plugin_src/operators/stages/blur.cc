@@ -121,6 +121,7 @@ class Blur : public StageOperator<Backend> {
     for (int tap = 1; tap <= radius; ++tap)
       heights.push_back(exp(-0.5 * tap * tap / (sigma * sigma)));
     double total = 2 * std::accumulate(heights.begin(), heights.end(), 0.0) - 1;
+    while (heights.back() < 1e-8) heights.pop_back();  // as in most of a kernel of 23
     for (double &height : heights) height /= total;
     return {heights.begin(), heights.end()};
   }

@@ -7,15 +7,9 @@
 
 namespace dali_norm::blur {
 
-DN_SHARED int mirrored(int index, int extent) {
-  if (index >= 0 && index < extent) return index;
-  int period = greater(2 * extent - 2, 1), within = (index < 0 ? -index : index) % period;
-  return within < extent ? within : period - within;
-}
-
 // The GPU blurs down the `length` rows of `outer` planes, and may then blur across them.
 struct Pass {
-  static constexpr int kThreads = 128, kRows = 16, kLargestUnrolled = 8;
+  static constexpr int kThreads = 128, kRows = 16, kLargestUnrolled = 11;
 
   Address input, output, weights;  // the weights from the centre outwards
   int64_t outer;
@@ -35,7 +29,7 @@ struct Pass {
     return outer * segments() * divide_up(columns, tile_width());
   }
   bool can_go_across(int width, int inner) const {
-    return is_unrolled() && radius < width && 4 * radius * inner <= kThreads;
+    return is_unrolled() && radius < width && 3 * radius * inner <= kThreads;
   }
 };
 

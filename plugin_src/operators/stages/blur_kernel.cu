@@ -105,7 +105,7 @@ __device__ void blur_tile(const Pass &pass, const Seat &seat, float (*shared)[kT
   }
 }
 
-__global__ void __launch_bounds__(kThreads, 8) blur_kernel(const Pass *passes, int count) {
+__global__ void __launch_bounds__(kThreads, 6) blur_kernel(const Pass *passes, int count) {
   __shared__ float shared[kRows][kThreads];
   if (sample_of_block() >= count) return;
   const Pass pass = passes[sample_of_block()];

@@ -13,7 +13,12 @@ class Intensity : public StageOperator<Backend> {
   explicit Intensity(const dali::OpSpec &spec)
       : StageOperator<Backend>(spec),
         change_(change_named(spec.GetArgument<std::string>("change"))),
-        ranges_(spec, "ranges", 2) {}
+        ranges_(spec, "ranges", 2),
+        clip_(spec.GetRepeatedArgument<float>("clip")),
+        truncates_(spec.GetArgument<bool>("truncates")) {
+    if (clip_.empty()) clip_ = {-HUGE_VALF, HUGE_VALF};
+    if (clip_.size() != 2) refuse("Expected `clip` as (low, high).");
+  }
 
  private:
   static Change change_named(const std::string &name) {
@@ -31,7 +36,8 @@ class Intensity : public StageOperator<Backend> {
       uint64_t seed = uint64_t{bits_as<uint32_t>(draws[3])} << 32 | bits_as<uint32_t>(draws[2]);
       samples.push_back({inputs.address(index), outputs.address(index), volume(inputs.shape(index)),
                          (change_ == Change::kScaleShift) + ranges_.at(0, draws[0]),
-                         ranges_.at(1, draws[1]), seed, key_of(HUGE_VAL), key_of(-HUGE_VAL)});
+                         ranges_.at(1, draws[1]), clip_[0], clip_[1], truncates_, seed,
+                         key_of(HUGE_VAL), key_of(-HUGE_VAL)});
     }
     if constexpr (StageOperator<Backend>::kOnGpu) {
       ScratchpadContext context(workspace.stream(), {});
@@ -63,6 +69,8 @@ class Intensity : public StageOperator<Backend> {
 
   Change change_;
   Ranges ranges_;
+  std::vector<float> clip_;
+  bool truncates_;
 };
 
 }  // namespace dali_norm::intensity
@@ -79,7 +87,9 @@ DALI_SCHEMA(plugin__norm_stages__Intensity)
     .AddArg("change", "noise, gamma or scale_shift.", DALI_STRING)
     .AddArg("ranges",
             "Low and high of the stddev, the gamma or the factor less 1, and then of the shift.",
-            DALI_FLOAT_VEC);
+            DALI_FLOAT_VEC)
+    .AddOptionalArg("clip", "The range of a result with noise.", std::vector<float>{})
+    .AddOptionalArg("truncates", "Cuts the noise to whole numbers.", false);
 
 DALI_REGISTER_OPERATOR(plugin__norm_stages__Intensity, dali_norm::intensity::Intensity<CPUBackend>,
                        CPU);

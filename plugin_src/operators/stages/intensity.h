@@ -17,6 +17,8 @@ struct Sample {
   Address input, output;
   int64_t size;
   double amount, shift;  // `amount` is the stddev, the gamma or the factor
+  float low, high;       // of a result with noise
+  bool truncates;        // the noise, towards 0
   uint64_t seed;
   long long least, most;  // the keys of its finite extremes, which gamma needs
 };
@@ -50,7 +52,10 @@ DN_SHARED void write(const Sample &sample, Change change, int64_t first, int64_t
       output[index] = narrow<T>(changed(widen<R>(input[index]), index));
   };
   if (change == Change::kNoise) {
-    each([&](R x, int64_t index) { return x + amount * noise(sample.seed, index); });
+    each([&](R x, int64_t index) {
+      R added = shift + amount * noise(sample.seed, index);
+      return clamp<R>(x + (sample.truncates ? trunc(added) : added), sample.low, sample.high);
+    });
   } else if (change == Change::kGamma) {
     each([&](R x, int64_t) {
       // The 1e-7 is MONAI's.

@@ -19,7 +19,7 @@ class Mix : public PatchOperator<Backend> {
     }
     Box whole{0, 0, patches[0].height, patches[0].width};
     auto [box, own_share] = box_and_share(ways_.mixture(workspace), whole);
-    std::vector<std::optional<int>> partners = Ways::partners(workspace);
+    std::vector<std::optional<int>> partners = ways_.partners(workspace);
     for (size_t sample = 0; sample < patches.size(); ++sample) {
       Patch &patch = patches[sample];
       if (partners[sample]) {
@@ -59,6 +59,8 @@ DALI_SCHEMA(plugin__norm_stages__Mix)
             DALI_FLOAT_VEC)
     .AddArg("cuts", "Whether each way is CutMix, and not MixUp.", DALI_INT_VEC)
     .AddArg("height_axis", "The place of H in the images' shapes. W follows it.", DALI_INT32)
+    .AddOptionalArg("is_timms", "Takes timm's partners, and its box, whose sides may be odd.",
+                    false)
     .AddOptionalArg("are_labels", "Blends by the images' shares, and makes padding zero.", false);
 
 DALI_REGISTER_OPERATOR(plugin__norm_stages__Mix, dali_norm::patch::Mix<CPUBackend>, CPU);

@@ -7,7 +7,10 @@ namespace dali_norm::patch {
 class MixClasses : public dali::StatelessOperator<dali::CPUBackend> {
  public:
   explicit MixClasses(const dali::OpSpec &spec)
-      : StatelessOperator(spec), ways_(spec), classes_(spec.GetArgument<int>("classes")) {
+      : StatelessOperator(spec),
+        ways_(spec),
+        classes_(spec.GetArgument<int>("classes")),
+        smoothing_(spec.GetArgument<float>("smoothing")) {
     if (classes_ < 1) refuse("`classes` is ", classes_, "; expected at least 1.");
   }
 
@@ -28,13 +31,15 @@ class MixClasses : public dali::StatelessOperator<dali::CPUBackend> {
     Type type = numeric_type(labels.type(), "labels");
     std::optional<Mixture> mixture = ways_.mixture(workspace);
     float own_share = mixture ? mixture->own_share : 1;
-    std::vector<std::optional<int>> partners = Ways::partners(workspace);
+    std::vector<std::optional<int>> partners = ways_.partners(workspace);
     for (int sample = 0; sample < labels.size(); ++sample) {
       float *row = workspace.Output<dali::CPUBackend>(0).mutable_tensor<float>(sample);
-      std::fill_n(row, classes_, 0.f);
+      std::fill_n(row, classes_, partners[sample] ? smoothing_ / classes_ : 0);
       auto add = [&](int owner, float share) {
         double label = load(labels.address(owner), type);
-        if (label >= 0 && label < classes_) row[int(label)] += share;
+        if (!(label >= 0 && label < classes_))
+          refuse("A label is ", label, "; expected 0 to ", classes_ - 1, ".");
+        row[int(label)] += share * (1 - smoothing_);
       };
       if (partners[sample]) add(sample, own_share), add(*partners[sample], 1 - own_share);
     }
@@ -43,6 +48,7 @@ class MixClasses : public dali::StatelessOperator<dali::CPUBackend> {
  private:
   Ways ways_;
   int classes_;
+  float smoothing_;
 };
 
 }  // namespace dali_norm::patch
@@ -56,6 +62,8 @@ DALI_SCHEMA(plugin__norm_stages__MixClasses)
     .AddArg("limits", "As for `mix`.", DALI_FLOAT_VEC)
     .AddArg("cuts", "As for `mix`.", DALI_INT_VEC)
     .AddArg("height_axis", "As for `mix`.", DALI_INT32)
+    .AddOptionalArg("is_timms", "As for `mix`.", false)
+    .AddOptionalArg("smoothing", "The share that is spread over all classes.", 0.f)
     .AddArg("classes", "The length of a row.", DALI_INT32);
 
 DALI_REGISTER_OPERATOR(plugin__norm_stages__MixClasses, dali_norm::patch::MixClasses, CPU);

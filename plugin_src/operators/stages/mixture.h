@@ -21,7 +21,8 @@ class Ways {
   explicit Ways(const dali::OpSpec &spec)
       : limits_(spec.GetRepeatedArgument<float>("limits")),
         cuts_(spec.GetRepeatedArgument<int>("cuts")),
-        height_axis_(spec.GetArgument<int>("height_axis")) {
+        height_axis_(spec.GetArgument<int>("height_axis")),
+        is_timms_(spec.GetArgument<bool>("is_timms")) {
     if (cuts_.size() != limits_.size() || spec.NumRegularInput() != kShares + int(cuts_.size()))
       refuse("Expected one of `limits`, one of `cuts` and one input of shares for each way.");
   }
@@ -44,31 +45,31 @@ class Ways {
                    float(1 - double(height * width) / double(sides[0] * sides[1]))};
   }
 
-  // Each sample takes from the one before it, and the first from the last. Padding has none.
-  static std::vector<std::optional<int>> partners(const dali::Workspace &workspace) {
+  // Each sample takes from the one before it, or for timm from its opposite. Padding has none.
+  std::vector<std::optional<int>> partners(const dali::Workspace &workspace) const {
     std::vector<std::optional<int>> partners(workspace.GetInputBatchSize(kSamples));
-    std::optional<int> first, last;
+    std::vector<int> real;
     for (size_t sample = 0; sample < partners.size(); ++sample) {
-      if (*values_in<bool>(workspace, kIsPadding, sample, 1)) continue;
-      partners[sample] = last, last = sample;
-      if (!first) first = sample;
+      if (!*values_in<bool>(workspace, kIsPadding, sample, 1)) real.push_back(sample);
     }
-    if (first) partners[*first] = last;
+    for (size_t index = 0, count = real.size(); index < count; ++index)
+      partners[real[index]] = real[is_timms_ ? count - 1 - index : (index + count - 1) % count];
     return partners;
   }
 
  private:
   // The start and length of the box along one side.
-  static std::pair<int64_t, int64_t> cut(int64_t side, float draw, double share) {
+  std::pair<int64_t, int64_t> cut(int64_t side, float draw, double share) const {
     int64_t middle = one_of(side, draw);
-    int64_t half = int64_t(0.5 * std::sqrt(share < 1 ? 1 - share : 0) * side);
-    int64_t start = greater<int64_t>(middle - half, 0);
-    return {start, lesser(middle + half, side) - start};
+    int64_t length = int64_t(std::sqrt(share < 1 ? 1 - share : 0) * side);
+    int64_t start = greater<int64_t>(middle - length / 2, 0);
+    return {start, lesser(middle + (length + is_timms_) / 2, side) - start};
   }
 
   std::vector<float> limits_;
   std::vector<int> cuts_;
   int height_axis_;
+  bool is_timms_;
 };
 
 }  // namespace dali_norm::patch

@@ -7,7 +7,7 @@
 
 namespace dali_norm::patch {
 
-enum class Filling : int { kPartner, kValues, kNoise };
+enum class Filling : int { kPartner, kValues, kNoise, kColour };
 
 struct Box {
   int64_t top, left, height, width;
@@ -38,8 +38,9 @@ DN_SHARED T mixed(const Patch &patch, T own, T partner) {
 template <typename T>
 DN_SHARED T filled(const Patch &patch, int64_t index, T own) {
   if (patch.filling == Filling::kNoise) return narrow<T>(noise(patch.seed, index));
-  if (patch.filling == Filling::kValues) {
+  if (patch.filling != Filling::kPartner) {
     int64_t channel = quotient(index, patch.channel_stride) % patch.channels;
+    if (patch.filling == Filling::kColour) return narrow<T>(noise(patch.seed, channel));
     return narrow<T>(pointer_to<const float>(patch.source)[channel]);
   }
   return mixed(patch, own, pointer_to<const T>(patch.source)[index]);

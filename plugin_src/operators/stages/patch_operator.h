@@ -57,7 +57,8 @@ class PatchOperator : public dali::StatelessOperator<Backend> {
 
   void use_values(std::span<Patch> patches, const float *values) const {
     for (Patch &patch : patches) {
-      if (patch.filling == Filling::kValues) patch.source = address_of(values);
+      if (patch.filling != Filling::kValues) continue;
+      patch.source = address_of(values);
       if (values_.size() == 1) patch.channels = 1;
     }
   }

@@ -3,58 +3,21 @@
 #include "operators/stages/retouch.h"
 
 #include <climits>
-#include <numbers>
 
-#include "cpu/vectorized.h"
-#include "dali/pipeline/operator/checkpointing/stateless_operator.h"
-#include "operators/common/resources.h"
+#include "operators/stages/stage_operator.h"
 
 namespace dali_norm::retouch {
-
-// Shears keep the top left corner in place, and a rotation the middle.
-inline void set_warp(Step &step) {
-  double amount = step.amount, matrix[2][3] = {{1, 0, 0}, {0, 1, 0}};
-  double halves[] = {0.5 * step.width, 0.5 * step.height};
-  if (step.operation == kRotate) {
-    double angle = (amount - 360 * std::floor(amount / 360)) * (std::numbers::pi / 180);
-    matrix[0][0] = matrix[1][1] = std::cos(angle);
-    matrix[0][1] = -(matrix[1][0] = std::sin(angle));
-  } else if (step.operation <= kShearY) {
-    int axis = step.operation - kShearX;
-    matrix[axis][1 - axis] = amount, matrix[axis][2] = amount * halves[1 - axis];
-  } else {
-    matrix[step.operation - kTranslateX][2] = -std::trunc(amount);
-  }
-  for (int axis : {0, 1}) {
-    for (int term : {0, 1, 2})
-      step.warp[axis][term] = float(matrix[axis][term]) / float(halves[axis]);
-  }
-}
-
-// By value, or each byte that is written might have changed `step`.
-inline void run_on_image(const Step step) {
-  Histograms found{};
-  Tables tables;
-  for (int index = 0; step.needs_histograms() && index < step.pixels(); ++index)
-    survey(step, index, [&](int channel, int level) { ++found.counts[channel][level]; });
-  for (int channel = 0; channel < step.channels; ++channel) {
-    for (int level = 0; level < kLevels; ++level)
-      tables.levels[channel][level] = table_entry(step, found, channel, level);
-  }
-  for (int index = 0; index < step.pixels(); ++index) write_pixel(step, tables, index);
-}
-
-inline void run_on_mask(const Step step, Type type, int fill) {
-  visit_mask_type(type, [&]<typename T>(T) {
-    for (int index = 0; index < step.pixels(); ++index) write_mask_pixel<T>(step, index, fill);
-  });
-}
 
 template <typename Backend>
 class Retouch : public dali::StatelessOperator<Backend> {
  public:
   explicit Retouch(const dali::OpSpec &spec)
-      : dali::StatelessOperator<Backend>(spec), mask_fill_(spec.GetArgument<int>("mask_fill")) {}
+      : dali::StatelessOperator<Backend>(spec),
+        mask_fill_(spec.GetArgument<int>("mask_fill")),
+        fill_(spec.GetRepeatedArgument<int>("fill")) {
+    if (fill_.size() == 1) fill_.resize(kMostChannels, fill_[0]);
+    if (fill_.size() != kMostChannels) refuse("Expected 1 or 3 levels in `fill`.");
+  }
 
   bool SetupImpl(std::vector<dali::OutputDesc> &outputs,
                  const dali::Workspace &workspace) override {
@@ -71,9 +34,11 @@ class Retouch : public dali::StatelessOperator<Backend> {
     steps_.resize(rounds_ * images.size());
     for (size_t index = 0; index < steps_.size(); ++index) {
       int round = index / images.size(), sample = index % images.size();
-      steps_[index] =
-          step_for(images.shape(sample), pointer_to<const int>(operations.address(sample))[round],
-                   pointer_to<const float>(amounts.address(sample))[round]);
+      bool is_skipped = workspace.NumInput() == 4 && *values_in<int>(workspace, 3, sample, 1);
+      steps_[index] = step_for(
+          images.shape(sample),
+          is_skipped ? kIdentity : pointer_to<const int>(operations.address(sample))[round],
+          pointer_to<const float>(amounts.address(sample))[round]);
     }
     outputs.assign(1, {images.shapes(), images.type()});
     return true;
@@ -114,17 +79,20 @@ class Retouch : public dali::StatelessOperator<Backend> {
  private:
   static constexpr bool kOnGpu = std::is_same_v<Backend, dali::GPUBackend>;
 
-  Step step_for(Shape shape, int operation, float amount) const {
+  Step step_for(Shape shape, int number, float amount) const {
+    const int operation = number % kStyleStep, style = number / kStyleStep;
     int64_t channels = shape.size() == 3 ? shape[2] : 1;
     if ((channels != 1 && channels != 3 && !is_mask_) || volume(shape) > INT_MAX) {
       refuse("The image has shape ", to_text(shape),
              "; expected 1 or 3 channels, and under 2^31 values.");
     }
-    if (operation < kIdentity || operation > kHue || !is_finite(amount))
-      refuse("There is no operation ", operation, " with the amount ", amount, ".");
+    if (number < 0 || operation > kTranslateYShare || style > int(Style::kBicubic) ||
+        (operation >= kShiftX && style == 0) || !is_finite(amount))
+      refuse("There is no operation ", number, " with the amount ", amount, ".");
     Step step{0, 0, int(shape[0]), int(shape[1]), int(channels), Operation(operation), amount};
-    step.rest = 1 - amount;
-    if (step.is_warp() && step.pixels()) set_warp(step);
+    step.rest = 1 - amount, step.style = Style(style);
+    std::copy_n(fill_.begin(), kMostChannels, step.fill);
+    prepare(step);
     return step;
   }
 
@@ -144,12 +112,12 @@ class Retouch : public dali::StatelessOperator<Backend> {
     connect(sample, images, outputs, address_of(spare.data()));
     for (int round = 0; round < rounds_ && bytes; ++round) {
       const Step &step = steps_[round * images.size() + sample];
-      cpu::vectorized(
-          [&] { is_mask_ ? run_on_mask(step, type_, mask_fill_) : run_on_image(step); });
+      is_mask_ ? run_on_mask(step, type_, mask_fill_) : run_on_image(step);
     }
   }
 
   int mask_fill_, rounds_ = 0;
+  std::vector<int> fill_;
   Type type_{};
   bool is_mask_ = false;
   std::vector<Step> steps_;  // by round, then by sample
@@ -160,11 +128,14 @@ class Retouch : public dali::StatelessOperator<Backend> {
 namespace dali {
 
 DALI_SCHEMA(plugin__norm_stages__Retouch)
-    .DocStr("Gives each image its own list of operations, by their amounts. Masks are only warped.")
-    .NumInput(3)
-    .InputDevice(1, 3, InputDevice::CPU)
+    .DocStr(
+        "Gives each image its own list of operations, by their amounts. Masks are only warped. An "
+        "image whose fourth input is not 0 is left alone.")
+    .NumInput(3, 4)
+    .InputDevice(1, 4, InputDevice::CPU)
     .NumOutput(1)
-    .AddOptionalArg("mask_fill", "What a warp brings into a mask from outside.", 0);
+    .AddOptionalArg("mask_fill", "What a warp brings into a mask from outside.", 0)
+    .AddOptionalArg("fill", "And into an image, if it is Pillow's.", std::vector<int>{0});
 
 DALI_REGISTER_OPERATOR(plugin__norm_stages__Retouch, dali_norm::retouch::Retouch<CPUBackend>, CPU);
 DALI_REGISTER_OPERATOR(plugin__norm_stages__Retouch, dali_norm::retouch::Retouch<GPUBackend>, GPU);

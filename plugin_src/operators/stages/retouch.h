@@ -6,7 +6,8 @@
 
 #include <cuda_runtime_api.h>
 
-#include "core/types.h"
+#include "operators/stages/pillow_warp.h"
+#include "operators/stages/voxels.h"
 
 namespace dali_norm::retouch {
 
@@ -27,7 +28,23 @@ enum Operation : int {
   kAutoContrast,
   kEqualize,
   kHue,
+  kInvert,
+  kSolarizeAdd,
+  kGrey,
+  kBlurX,
+  kBlurY,
+  // Pillow's translations, which have the other sign and keep fractions. A share is of the side.
+  kShiftX,
+  kShiftY,
+  kShiftXShare,
+  kShiftYShare,
+  kTranslateXShare,
+  kTranslateYShare,
 };
+
+// A warp's number may have a multiple of `kStyleStep` added. Without, it rounds as on tensors.
+enum class Style : int { kTensor, kNearest, kBilinear, kBicubic };
+constexpr int kStyleStep = 100, kLargestRadius = 16;
 
 constexpr int kLevels = 256, kMostChannels = 3;
 
@@ -45,11 +62,22 @@ struct Step {
   int height, width, channels;
   Operation operation;
   float amount;
-  float rest;        // 1 - amount
-  float warp[2][3];  // from a pixel's offset from the middle to its source's, scaled to -1..1
+  float rest;  // 1 - amount
+  Style style;
+  uint8_t fill[kMostChannels];
+  union {
+    float warp[2][3];  // from a pixel's offset from the middle to its source's, scaled to -1..1
+    PillowWarp pillow;
+    struct {
+      int radius;
+      uint16_t weights[kLargestRadius + 1];  // from the centre outwards, in 2^-15
+    } blur;
+  };
 
   DN_SHARED int pixels() const { return height * width; }
-  DN_SHARED bool is_warp() const { return operation >= kShearX && operation <= kRotate; }
+  DN_SHARED bool is_warp() const {
+    return (operation >= kShearX && operation <= kRotate) || operation >= kShiftX;
+  }
   DN_SHARED bool needs_histograms() const {
     return operation == kContrast || operation == kAutoContrast || operation == kEqualize;
   }
@@ -105,6 +133,8 @@ DN_SHARED uint8_t table_entry(const Step &step, const Histograms &found, int cha
     case kContrast: return blended(step, level, mean_level(found.counts[0], step.pixels()));
     case kPosterize: return level & (0xff00 >> int(clamp(step.amount, 0.f, 8.f)));
     case kSolarize: return level >= step.amount ? 255 - level : level;
+    case kInvert: return 255 - level;
+    case kSolarizeAdd: return level < 128 ? truncated(level + step.amount) : level;
     case kAutoContrast: return stretched(found.counts[channel], level);
     case kEqualize: return equalized(found.counts[channel], step.pixels(), level);
     default: return level;
@@ -157,11 +187,59 @@ DN_SHARED bool has_all_neighbours(const Step &step, int index) {
   return row > 0 && row < step.height - 1 && column > 0 && column < step.width - 1;
 }
 
-DN_SHARED void write_pixel(const Step &step, const Tables &tables, int index) {
+template <typename T, typename Fill>
+DN_SHARED void select_pixel(const Step &step, int index, Fill fill) {
+  int source = step.pillow.nearest(index % step.width, index / step.width, step.width, step.height);
+  for (int channel = 0; channel < step.channels; ++channel) {
+    pointer_to<T>(step.output)[index * step.channels + channel] =
+        source < 0 ? fill(channel)
+                   : pointer_to<const T>(step.input)[source * step.channels + channel];
+  }
+}
+
+DN_SHARED void warp_as_pillow(const Step &step, int index, uint8_t *output) {
+  // A run-time index would move the step out of the GPU's registers.
+  auto fill = [&](int channel) {
+    return channel == 0 ? step.fill[0] : (channel == 1 ? step.fill[1] : step.fill[2]);
+  };
+  if (step.style == Style::kNearest) return select_pixel<uint8_t>(step, index, fill);
+  const Bytes image{pointer_to<const uint8_t>(step.input), step.width, step.height, step.channels};
+  const auto [x, y] = step.pillow.source(index % step.width, index / step.width);
+  for (int channel = 0; channel < step.channels; ++channel) {
+    output[channel] = !image.holds(x, y)               ? fill(channel)
+                      : step.style == Style::kBilinear ? image.bilinear(x, y, channel)
+                                                       : image.bicubic(x, y, channel);
+  }
+}
+
+DN_SHARED void blur_pixel(const Step &step, const uint16_t *weights, int index,
+                          const uint8_t *pixel, uint8_t *output) {
+  const bool is_across = step.operation == kBlurX;
+  const int at = is_across ? index % step.width : index / step.width,
+            extent = is_across ? step.width : step.height;
+  for (int channel = 0; channel < step.channels; ++channel) {
+    int sum = 1 << 14;
+    for (int tap = -step.blur.radius; tap <= step.blur.radius; ++tap) {
+      int offset = (mirrored(at + tap, extent) - at) * (is_across ? 1 : step.width);
+      sum += weights[tap < 0 ? -tap : tap] * pixel[offset * step.channels + channel];
+    }
+    output[channel] = sum >> 15;
+  }
+}
+
+// `weights` are those of the step's blur.
+DN_SHARED void write_pixel(const Step &step, const Tables &tables, const uint16_t *weights,
+                           int index) {
   const uint8_t *pixel = pointer_to<const uint8_t>(step.input) + index * step.channels;
   uint8_t *output = pointer_to<uint8_t>(step.output) + index * step.channels;
   if (step.is_warp()) {
-    warp_pixel<uint8_t>(step, index, 0);
+    step.style == Style::kTensor ? warp_pixel<uint8_t>(step, index, 0)
+                                 : warp_as_pillow(step, index, output);
+  } else if (step.operation == kBlurX || step.operation == kBlurY) {
+    blur_pixel(step, weights, index, pixel, output);
+  } else if (step.operation == kGrey && step.channels == 3) {
+    output[0] = output[1] = output[2] =
+        (pixel[0] * 19595 + pixel[1] * 38470 + pixel[2] * 7471 + 0x8000) >> 16;
   } else if (step.operation == kHue && step.channels == 3) {
     turn_hue(pixel, step.amount, output);
   } else if (step.operation == kSaturation && step.channels == 3) {
@@ -186,10 +264,17 @@ auto visit_mask_type(Type type, Visitor visitor) {
 
 template <typename T>
 DN_SHARED void write_mask_pixel(const Step &step, int index, int fill) {
-  if (step.is_warp()) return warp_pixel<T>(step, index, fill);
+  if (step.is_warp() && step.style == Style::kTensor) return warp_pixel<T>(step, index, fill);
+  if (step.is_warp()) return select_pixel<T>(step, index, [=](int) { return T(fill); });
   for (int at = index * step.channels; at < (index + 1) * step.channels; ++at)
     pointer_to<T>(step.output)[at] = pointer_to<const T>(step.input)[at];
 }
+
+// On the host.
+void run_on_image(Step step);
+void run_on_mask(Step step, Type type, int fill);
+// Sets a warp's matrix, or a blur's weights, from the rest.
+void prepare(Step &step);
 
 // Runs one step of each image. `steps` and `scratch` are on the device, `count` of each.
 cudaError_t launch(const Step *steps, Histograms *scratch, int count, int most_pixels,

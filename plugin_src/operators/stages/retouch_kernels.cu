@@ -41,7 +41,8 @@ __global__ void __launch_bounds__(kLevels)
   for (int channel = 0; channel < step.channels; ++channel)
     tables.levels[channel][threadIdx.x] = table_entry(step, own, channel, threadIdx.x);
   __syncthreads();
-  for_own_pixels(step, [&](int index) { write_pixel(step, tables, index); });
+  for_own_pixels(
+      step, [&](int index) { write_pixel(step, tables, steps[blockIdx.x].blur.weights, index); });
 }
 
 template <typename T>

@@ -18,6 +18,13 @@ struct Voxels {
   DN_SHARED int64_t rows() const { return outer * sides[0] * sides[1]; }
 };
 
+// SciPy's `mirror`, which does not repeat the edge.
+DN_SHARED int mirrored(int index, int extent) {
+  if (index >= 0 && index < extent) return index;
+  int period = greater(2 * extent - 2, 1), within = (index < 0 ? -index : index) % period;
+  return within < extent ? within : period - within;
+}
+
 // Each sample has a row of blocks, which take their shares of its `tiles` in turns.
 inline dim3 grid_for(int samples, int64_t tiles) {
   constexpr int64_t kMostRows = 65535;

@@ -60,6 +60,12 @@ class WarpOperator : public StageOperator<Backend> {
     if (!sides_.empty())
       std::copy_n(values_in<int64_t>(workspace, 2, sample, axes.count), axes.count,
                   start + 3 - axes.count);
+    if (axes.count == 2 && sides_.empty() && Batch::input(workspace, 1).type() == DALI_FLOAT) {
+      std::copy_n(values_in<float>(workspace, 1, sample, 8), 8, warp.homography);
+      std::copy_n(warp.target.sides, 3, warp.end);
+      warp.is_projective = true, warp.selects = filter_ == Filter::kNearest;
+      return warp;
+    }
     const double *matrix = values_in<double>(workspace, 1, sample, 12);
     int64_t fractions = 0;
     for (int axis = 0; axis < 3; ++axis) {
@@ -136,7 +142,8 @@ namespace dali {
 DALI_SCHEMA(plugin__norm_stages__Warp)
     .DocStr(
         "An affine warp of images or volumes. The second input is a float64 matrix of 3 x 4, from "
-        "an output's indices along D, H and W to the source's. A third has the output's sides in "
+        "an output's indices along D, H and W to the source's, or else Pillow's 8 coefficients of "
+        "a perspective in float32. A third has the output's sides in "
         "int64, or else the start of `window`.")
     .NumInput(2, 3)
     .InputDevice(1, 3, InputDevice::CPU)

@@ -19,6 +19,8 @@ struct Warp {
   int64_t matrix[3][4];  // from an output's indices to the source's, times `kOne`
   int first[3], end[3];  // the outputs outside these are padding
   bool selects;          // one tap is enough
+  bool is_projective;
+  float homography[8];  // Pillow's, for an image, in place of the matrix
 };
 
 struct Style {
@@ -30,6 +32,14 @@ struct Style {
   Address fills, paddings;  // float32
   int fill_count, padding_count;
 };
+
+// Along W or H, which are 0 and 1 here.
+DN_SHARED int64_t projected(const float *terms, int axis, int column, int row) {
+  double x = column + 0.5, y = row + 0.5;
+  double place = (terms[3 * axis] * x + terms[3 * axis + 1] * y + terms[3 * axis + 2]) /
+                 (terms[6] * x + terms[7] * y + 1);
+  return fabs(place) < 0x1p30 ? llrint((place - 0.5) * kOne) : -kOne;
+}
 
 // Along one axis. Offsets are in elements.
 template <int kCount>
@@ -83,6 +93,8 @@ DN_SHARED void write_voxel(const Warp &warp, const Style &style, int z, int y, i
   for (int axis = 3 - kRank; axis < 3; ++axis) {
     const int64_t *row = warp.matrix[axis];
     position[axis] = (kRank == 3 ? row[0] * z : 0) + row[1] * y + row[2] * x + row[3];
+    if (kRank == 2 && warp.is_projective)
+      position[axis] = projected(warp.homography, 2 - axis, x, y);
     is_padding |= indices[axis] < warp.first[axis] || indices[axis] >= warp.end[axis];
     is_inside &= uint64_t(position[axis] + kOne / 2) >> 32 < uint64_t(source.sides[axis]);
   }

@@ -25,6 +25,7 @@ OPERATOR_PIPELINES = [
 FAULTS = [
     (name, index)
     for name in IMAGE_PIPELINES
+    if name != "multi_crop"
     for index in range(len(READY[name]().stages))
     if name in ("default", "train", "train_strong", "validation")
     or index == len(READY[name]().stages) - 1
@@ -43,7 +44,8 @@ def test_ready_pipelines_pass_on_the_sample_photos(name, device):
     assert result.exit_code == 0, result.output
     report = json.loads(result.stdout)
     assert (report["ok"], report["files"], report["skipped"]) == (True, 5, [])
-    assert [s["name"] for s in report["stages"]] == [s.name for s in READY[name]().stages]
+    names = [stage.name for stage in READY[name]().stages if stage.name != "views"]
+    assert [s["name"] for s in report["stages"] if not s["name"].startswith("view ")] == names
     assert all(
         s["ok"] and s["checked"] and s["max_error"] <= s["tolerance"] for s in report["stages"]
     )

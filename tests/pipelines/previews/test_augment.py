@@ -43,7 +43,7 @@ def test_nothing_is_overwritten(tmp_path):
 
 
 def test_a_failure_leaves_nothing(tmp_path, monkeypatch):
-    def fail(tiles):
+    def fail(*_):
         raise OSError("disk full")
 
     monkeypatch.setattr(augmenting, "contact_sheet", fail)

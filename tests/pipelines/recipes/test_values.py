@@ -24,7 +24,14 @@ STAGES = [
     dp.MinMax(), dp.InstanceNorm(), dp.BatchNorm(), dp.LRN(size=3), dp.Mean(), dp.Moments(),
     dp.DecodeBands(bands=(1, 0)), dp.DecodeArray(spacing=1), dp.RandomAffine(9), dp.RandomRot90(),
     dp.GaussianBlur(), dp.GaussianNoise(1), dp.RandomGamma(2), dp.RandomScaleShift(0.1, 1),
-    dp.CropToForeground(), dp.RandomCrop(8, foreground=1),
+    dp.CropToForeground(), dp.RandomCrop(8, foreground=1), dp.Pad(1), dp.RGB(), dp.RandomInvert(),
+    dp.RandomEqualize(), dp.RandomAutocontrast(), dp.RandomGrayscale(), dp.RandomPosterize(2),
+    dp.RandomSolarize(2), dp.RandomAdjustSharpness(2), dp.RandomRotation(9), dp.ScaleJitter(8),
+    dp.RandomRotation(9, expand=True), dp.RandomPerspective(), dp.RandomResize(2, 8),
+    dp.RandomShortestSize(8), dp.Resize(None, max_size=8), dp.ResizeKeepingRatio(8),
+    dp.CenterCropOrPad(8), dp.Compose(dp.RGB()), dp.Views(dp.RGB()), dp.MixUp(like="timm"),
+    dp.RandomChoice(dp.MixUp(), dp.CutMix(), weights=[1, 2]), dp.Policy(dp.Operation("grey")),
+    dp.Policy([dp.Operation("rotate", change=9, spread=np.inf)], interpolation=["nearest"] * 2),
 ]  # fmt: skip
 VALUES = [*STAGES, *(make() for make in READY.values())]
 

@@ -51,13 +51,14 @@ class Once(OperationList):
 AMOUNTS = {
     "shear_x": (-0.99, 0.2), "shear_y": (0.99, -0.04), "translate_x": (-31.9, 2),
     "translate_y": (32, -1.1), "rotate": (90, -45, 13.5), "posterize": (2, 7, 8),
-    "solarize": (0, 127.5, 255), "hue": (-0.5, 0, 0.07, 0.5),
+    "solarize": (0, 127.5, 255), "hue": (-0.5, 0, 0.07, 0.5), "solarize_add": (0, 110, -9),
+    "blur_x": (0, 0.1, 0.7, 4), "blur_y": (0.3, 2, 4),
 }  # fmt: skip
 
 
 @pytest.mark.parametrize("grey", [[], [dp.Grayscale()]], ids=["rgb", "grey"])
 def test_every_operation_equals_its_reference(pictures, grey, device):
-    for names in OPERATIONS[:8], OPERATIONS[8:]:
+    for names in OPERATIONS[:8], OPERATIONS[8:14], OPERATIONS[14:20]:
         options = [Once(name, *AMOUNTS.get(name, (0, 0.01, 0.7, 1.99))) for name in names]
         stages = dp.Decode(), *grey, dp.RandomChoice(*options)
         report = assert_checked(repeated(pictures, 20), *stages, device=device, batch_size=70)

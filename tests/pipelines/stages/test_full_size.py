@@ -62,6 +62,17 @@ def along(kind, sets, **keywords):
     return [kind(axis_names=axes, **keywords) for axes in sets]
 
 
+def policy(interpolation):
+    warps = {"rotate": 40, "shear_x": 0.3, "shift_y": 9.5, "translate_x_share": 0.1}
+    listed = [
+        dp.Operation(name, change=most, signed=True, spread=2) for name, most in warps.items()
+    ]
+    return dp.Policy(
+        [*listed, dp.Operation("blur", 2)], interpolation=interpolation, fill=(9, 8, 7)
+    )
+
+
+MODES = "constant", "edge", "reflect", "symmetric"
 ALL = PICTURES + VOLUMES
 # For each stage, the layouts that it takes, and from a layout to its cases.
 TABLE = {
@@ -84,7 +95,37 @@ TABLE = {
     dp.ColorJitter: (["HWC", "HW"], lambda _: [dp.ColorJitter(0.4, 0.4, 0.4, 0.1)]),
     dp.RandAugment: (["HWC", "HW"], lambda _: [dp.RandAugment(14, 5)]),
     dp.TrivialAugmentWide: (["HWC", "HW"], lambda _: [dp.TrivialAugmentWide()]),
-    dp.RandomErasing: (ALL, lambda _: [dp.RandomErasing(1, value=7)]),
+    dp.RandomErasing: (ALL, lambda _: [dp.RandomErasing(1, value=7, count=(1, 2))]),
+    dp.Policy: (
+        ["HWC", "HW"],
+        lambda _: [policy(own) for own in ("nearest", ("bilinear", "bicubic"))],
+    ),
+    **{
+        type(stage): (["HWC"], lambda _, stage=stage: [stage])
+        for stage in [
+            dp.RandomInvert(1),
+            dp.RandomEqualize(1),
+            dp.RandomAutocontrast(1),
+            dp.RandomGrayscale(1),
+            dp.RandomPosterize(3, 1),
+            dp.RandomSolarize(99, 1),
+            dp.RandomAdjustSharpness(2, 1),
+            dp.RandomResize(200, 700),
+            dp.ScaleJitter(500),
+            dp.RandomShortestSize([300, 600], 650),
+            dp.ResizeKeepingRatio((300, 200)),
+            dp.CenterCropOrPad(500, (1, 2, 3)),
+            dp.Views(dp.RandomFlip(), dp.RandomCrop(300)),
+            dp.Compose(dp.RandomFlip(), dp.RandomCrop(300)),
+        ]
+    },
+    dp.RGB: (["HWC", "CHW"], lambda _: [dp.RGB()]),
+    dp.Pad: (
+        ["HWC", "CHW", "HW", "DHW"],
+        lambda axes: [dp.Pad((9, 1, 0, 700 if axes in PICTURES else 7), 3, mode) for mode in MODES],
+    ),
+    dp.RandomRotation: (PICTURES, lambda _: [dp.RandomRotation(50, expand=True, fill=9)]),
+    dp.RandomPerspective: (PICTURES, lambda _: [dp.RandomPerspective(0.6, 1, fill=9)]),
     dp.CutMix: (ALL, lambda _: [dp.CutMix()]),
     dp.MixUp: (ALL, lambda _: [dp.MixUp()]),
     dp.RandomApply: (ALL, lambda _: [dp.RandomApply(dp.RandomFlip(1, "H"), 0.9)]),

@@ -9,16 +9,16 @@ import pytest
 import torch
 from dali_norm.pipelines.stages.pixel_operations import _WARPS, OPERATIONS, retouched
 from dali_norm.pipelines.stages.policies import _outcomes
-from nvidia.dali import Pipeline, fn, types
+from nvidia.dali import types
 from PIL import Image
 from torchvision.transforms import v2
 
 from folders import assert_same, encoded, noise, photo, write
 from judges import assert_same_distribution
+from stage_runs import COUNT, run
 
-COUNT = 3000
 SLANTS = ["shear_x", "shear_y", "rotate"]
-BYTES = dp.DataSpec(layout="HWC")
+THEIRS = OPERATIONS[: OPERATIONS.index("hue") + 1]
 IMAGES = [
     np.array(photo(224, 224)), np.array(photo(33, 64)), noise(37, 50, 3), noise(21, 20, 1),
     noise(2, 9, 3), noise(40, 40, 3) // 32 + 90, np.full((20, 20, 3), (0, 9, 255), np.uint8),
@@ -58,8 +58,8 @@ def by_torchvision(x, operation, amount):
 @functools.cache
 def amounts_of():
     found = collections.defaultdict(set, hue=np.linspace(-0.5, 0.5, 23).tolist())
-    wide = _outcomes(range(0, 31, 2), shear=0.99, shift=32, angle=135, gain=0.99, bits=6)
-    mild = _outcomes([4, 9, 20, 30], shear=0.3, shift=100, angle=30, gain=0.9, bits=4)
+    wide = _outcomes(range(0, 31, 2), 31, shear=0.99, shift=32, angle=135, gain=0.99, bits=6)
+    mild = _outcomes([4, 9, 20, 30], 31, shear=0.3, shift=100, angle=30, gain=0.9, bits=4)
     for operation, amount in *zip(*wide, strict=True), *zip(*mild, strict=True):
         found[operation].add(float(np.float32(amount)))
     return found
@@ -74,7 +74,7 @@ def differences(operation):
             yield amount, np.abs(ours.astype(int) - theirs).max(2)
 
 
-@pytest.mark.parametrize("operation", [name for name in OPERATIONS if name not in SLANTS])
+@pytest.mark.parametrize("operation", [name for name in THEIRS if name not in SLANTS])
 def test_each_operation(operation):
     for amount, levels in differences(operation):
         allowed = 0 if operation.startswith("translate") else 1
@@ -108,18 +108,6 @@ def test_a_slant_breaks_ties_as_torchvision_does(operation):
         assert (levels > 0).mean() <= 0.01, (amount, levels.shape)
 
 
-def run(stage, x, count=COUNT, batches=1, spec=BYTES):
-    """The stage's outputs for copies of `x`, or a function's images, and the values it drew."""
-    with Pipeline(count, 1, None, seed=1) as pipeline:
-        images = fn.external_source(x if callable(x) else lambda: [x] * count, layout=spec.layout)
-        drawn = stage.draw(images, spec)
-        drawn |= {name: types.Constant(np.array(False)) for name in stage.extra_fields}
-        pipeline.set_outputs(stage.apply(images, spec, **drawn), *drawn.values())
-    runs = [[np.array(batch.as_tensor()) for batch in pipeline.run()] for _ in range(batches)]
-    outputs, *values = map(np.concatenate, zip(*runs, strict=True))
-    return outputs, dict(zip(drawn, values, strict=True))
-
-
 def their_draws(policy, x, count):
     draws = []
     policy._apply_image_or_video_transform = lambda x, *drawn, **_: draws.append(drawn) or x
@@ -145,7 +133,7 @@ def test_a_policy_s_draws(ours, theirs, sides, count):
     number_of = {their_name(name): number for number, name in enumerate(OPERATIONS)}
     assert len(numbers) == len(names)
     assert_same_distribution(numbers, [number_of[name] for name in names])
-    for number, operation in enumerate(OPERATIONS[:-1]):
+    for number, operation in enumerate(THEIRS[:-1]):
         own, other = amounts[numbers == number], magnitudes[names == their_name(operation)]
         if operation == "solarize":  # what counts is the first level that is inverted
             own, other = np.ceil(own), np.ceil(np.float32(255 * other))

@@ -1,0 +1,1 @@
+"""From torchvision's and timm's transforms to stages. Neither library is imported."""
