@@ -1,5 +1,6 @@
 """Where a sample's foreground lies, and the stage that crops to it."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -19,13 +20,14 @@ from .voxels import spatial_last, with_axes_together
 
 ROWS_OF_INDICES = DataSpec(types.INT32, "NI")  # a box, or a list of voxels
 _LARGEST_MARGIN, _MOST_VOXELS = 1024, 4096
+_COPIES = itertools.count()
 
 
 def _on_the_cpu(x: DataNode, layout: str) -> DataNode:
     """`cpu()` breaks a graph in which DALI merges `x` with a twin. It merges no named operator."""
-    return (
-        fn.reshape(x, layout=layout, name=f"{x.name} for the CPU").cpu() if x.device == "gpu" else x
-    )
+    if x.device == "cpu":
+        return x
+    return fn.reshape(x, layout=layout, name=f"for the CPU {next(_COPIES)}").cpu()
 
 
 def foreground_of(mask: DataNode, spec: DataSpec) -> DataNode:
