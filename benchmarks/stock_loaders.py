@@ -61,6 +61,16 @@ def decoding_crops(root: Path, device: str) -> tuple[Any, Any]:
     return _normalized(x, fn.random.coin_flip()), labels
 
 
+def from_shards(root: Path, device: str) -> tuple[Any, Any]:
+    paths = sorted(map(str, root.glob("*.tar")))
+    files, labels = fn.readers.webdataset(
+        paths=paths, index_paths=[f"{path[:-3]}idx" for path in paths], ext=["jpg", "cls"],
+        random_shuffle=True,
+    )  # fmt: skip
+    x = fn.decoders.image_random_crop(files, **CROP, **decoder_options(device, is_exact=False))
+    return _normalized(fn.resize(x, size=(224, 224)), fn.random.coin_flip()), labels
+
+
 def decoding_whole(root: Path, device: str) -> tuple[Any, Any]:
     files, labels = files_in(root / "images")
     x = fn.random_resized_crop(

@@ -32,6 +32,8 @@ from .recipes.recipe import Recipe
 from .sources.files import Files
 from .sources.folder import Folder
 from .sources.labels import PADDING_LABEL
+from .sources.samples import Samples
+from .sources.shards import Shards
 from .sources.skipping import Skipped
 from .stages.affine import RandomAffine, RandomRotation
 from .stages.array_decoders import DecodeArray, DecodeBands
@@ -74,10 +76,10 @@ __all__ = [
     "RandomChoice", "RandomCrop", "RandomEqualize", "RandomErasing", "RandomFlip", "RandomGamma",
     "RandomGrayscale", "RandomInvert", "RandomPerspective", "RandomPosterize", "RandomResize",
     "RandomResizedCrop", "RandomRot90", "RandomRotation", "RandomScaleShift", "RandomShortestSize",
-    "RandomSolarize", "Read", "Recipe", "Report", "Resize", "ResizeKeepingRatio", "ScaleJitter",
-    "Skipped", "Stage", "StageResult", "Statistics", "TrivialAugmentWide", "Views", "augment",
-    "batch_norm", "check", "check_operator", "compute_statistics", "convert", "default",
-    "full_depth", "instance_norm", "lrn", "mean", "min_max", "moments", "multi_crop", "patches",
-    "percentiles", "plot", "pretrained", "standardize", "train", "train_strong", "validation",
-    "volumes",
+    "RandomSolarize", "Read", "Recipe", "Report", "Resize", "ResizeKeepingRatio", "Samples",
+    "ScaleJitter", "Shards", "Skipped", "Stage", "StageResult", "Statistics", "TrivialAugmentWide",
+    "Views", "augment", "batch_norm", "check", "check_operator", "compute_statistics", "convert",
+    "default", "full_depth", "instance_norm", "lrn", "mean", "min_max", "moments", "multi_crop",
+    "patches", "percentiles", "plot", "pretrained", "standardize", "train", "train_strong",
+    "validation", "volumes",
 ]  # fmt: skip

@@ -18,6 +18,8 @@ _MOST = {
     "batch_size": 2**20,
     "local_views": 1000,
     "num_threads": 256,
+    "repeats": 1000,
+    "workers": 256,
     "classes": 10**7,
     "variants": 10**6,
     "seed": 2**63 - 1,

@@ -25,7 +25,17 @@ OUT_OF_HANDLES = (errno.EMFILE, errno.ENFILE)
 _BYTES_PER_PIXEL = 24
 _MANY_PIXELS = 1 << 20
 
-Stored: TypeAlias = str | bytes  # a file's path, or its content
+
+class Member(NamedTuple):
+    """A file within an archive, whose time was that when its place was found."""
+
+    path: str
+    start: int
+    size: int
+    nanoseconds: int
+
+
+Stored: TypeAlias = str | Member | bytes  # a file's path, its place, or its content
 Stamp: TypeAlias = tuple[int, int]  # two int64 that change with the file, the first never 0
 
 
@@ -52,13 +62,27 @@ class FileInfo(NamedTuple):
 
 
 def name_of(file: Stored) -> str:
+    if isinstance(file, Member):
+        return f"the member at byte {file.start:,} of {file.path}"
     return file if isinstance(file, str) else f"a file of {len(file):,} bytes"
+
+
+def content_of(file: Member | bytes) -> bytes:
+    if isinstance(file, bytes):
+        return file
+    with open(file.path, "rb") as archive:
+        archive.seek(file.start)
+        return archive.read(file.size)
 
 
 def stamp_of(file: Stored) -> Stamp:
     """Its size and its time, as the plugin's reader takes them. Content has a hash for a time."""
     if isinstance(file, bytes):
         size, time = len(file), int(hashlib.blake2b(file, digest_size=8).hexdigest(), 16)
+    elif isinstance(file, Member):
+        (whole, time), size = stamp_of(file.path), file.size
+        if time != file.nanoseconds or whole < file.start + size:
+            raise UnreadableFileError("its shard has changed since it was indexed")
     else:
         try:
             status = os.stat(file)
@@ -106,7 +130,11 @@ def _reason_for(error: Exception, path: str, pixels: int) -> Exception:
 def opened(stored: Stored, max_pixels: int) -> Iterator[Format]:
     pixels = 0
     try:
-        with open(stored, "rb") if isinstance(stored, str) else io.BytesIO(stored) as file:
+        with (
+            open(stored, "rb")
+            if isinstance(stored, str)
+            else io.BytesIO(content_of(stored)) as file
+        ):
             format = open_format(file)
             if math.prod(format.extents) > max_pixels:
                 size = " x ".join(map(str, format.extents))

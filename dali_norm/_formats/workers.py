@@ -23,7 +23,7 @@ _PROGRAM = """
 import sys, types
 package = sys.modules["dali_norm"] = types.ModuleType("dali_norm")
 package.__path__, sys.path = sys.argv[1:2], sys.argv[2:]
-from dali_norm._formats.worker_loop import serve
+from dali_norm._formats.{module} import serve
 serve()
 """
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
@@ -35,13 +35,15 @@ _idle: list["subprocess.Popen[bytes]"] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
 
-def _start() -> "subprocess.Popen[bytes]":
+def start_worker(module: str, shows_errors: bool = False) -> "subprocess.Popen[bytes]":
+    """It runs that module's `serve`."""
+    program = _PROGRAM.format(module=module)
     return subprocess.Popen(
-        [sys.executable, "-c", _PROGRAM, str(Path(__file__).parents[1]), *map(str, sys.path)],
+        [sys.executable, "-c", program, str(Path(__file__).parents[1]), *map(str, sys.path)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        stderr=None if shows_errors else subprocess.DEVNULL,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
         start_new_session=True,  # Ctrl-C is for the user's process
     )
 
@@ -66,7 +68,7 @@ def _ask(files: Sequence[Stored], question: Question) -> list[Answer]:
         answers = _exchange(_idle.pop(), request)
     # Only a new worker can blame a file. An old one may have left for being idle.
     if isinstance(answers, int):
-        answers = _exchange(_start(), request)
+        answers = _exchange(start_worker("worker_loop"), request)
     if isinstance(answers, list):
         for answer in answers:
             if not isinstance(answer, Answer):

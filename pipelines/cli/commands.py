@@ -19,8 +19,9 @@ from ..measuring.percentiles import checked_percentiles
 from ..measuring.statistics import compute_statistics, kind_for
 from ..previews import augmenting, pictures
 from ..recipes.ready import READY
-from ..sources.folder import Folder
+from ..sources.folder import opened_path
 from ..sources.skipping import SkippedFilesWarning
+from ..sources.source import Source
 from ..stages.array_decoders import NoData, bands_of
 from ..statistics import Statistics
 from .choosing import chosen_recipe, is_given
@@ -38,7 +39,10 @@ app = typer.Typer(
 )
 
 Input = Annotated[
-    str, typer.Argument(metavar="PATH", help="An image, a flat folder or one of class folders.")
+    str,
+    typer.Argument(
+        metavar="PATH", help="An image, a flat folder, one of class folders, or tar shards."
+    ),
 ]
 Model = Annotated[
     str | None, typer.Option(metavar="NAME", help="A pretrained model's hub name or folder.")
@@ -88,10 +92,10 @@ def _options(
     pass
 
 
-def _open_folder(path: str, **options: Any) -> Folder:
+def _open_folder(path: str, **options: Any) -> Source:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", SkippedFilesWarning)  # all of them are listed instead
-        folder = Folder(path, progress=True, **options)
+        folder = opened_path(path, progress=True, **options)
     for file in folder.skipped if ranks.group_rank()[0] == 0 else []:
         say(f"Skipped {file.path}: {file.reason}", error=True)
     return folder

@@ -1,7 +1,6 @@
 """Gets each batch ready on threads, ahead of the graph. Most samples need no Python for that."""
 
 import functools
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -46,7 +45,7 @@ class Load:
     routes: np.ndarray  # of the images
     requests: dict[str, np.ndarray] = field(default_factory=dict)
     places: dict[str, np.ndarray] = field(default_factory=dict)  # in the cache
-    paths: list[np.ndarray] = field(default_factory=list)  # that the requests point to
+    memory: list[object] = field(default_factory=list)  # that the requests point to
     decompression: Decompression | None = None
     looked_at: dict[int, Mapping[str, Part]] = field(default_factory=dict)
     failed: dict[int, Skipped] = field(default_factory=dict)
@@ -63,11 +62,19 @@ class Load:
         for name, part in parts.items():
             self.requests[name][position] = part.request[0]
 
-    def repeat(self, position: int, original: int) -> None:
+    def originals(self) -> np.ndarray:
+        """For each position, the first that has its sample."""
+        _, firsts, samples = np.unique(self.indices, return_index=True, return_inverse=True)
+        return firsts[samples]
+
+    def repeat(self, positions: np.ndarray, originals: np.ndarray) -> None:
         for values in self.indices, self.routes, *self.requests.values():
-            values[position] = values[original]
-        if original in self.looked_at:
-            self.looked_at[position] = self.looked_at[original]
+            values[positions] = values[originals]
+        pairs = list(zip(positions.tolist(), originals.tolist(), strict=True))
+        self.looked_at |= {n: self.looked_at[own] for n, own in pairs if own in self.looked_at}
+        self.failed |= {
+            n: self.failed[own] for n, own in pairs if own in self.failed and n not in self.failed
+        }
 
 
 class Supply(NamedTuple):
@@ -78,16 +85,23 @@ class Supply(NamedTuple):
     threads: int
     pads: bool = False  # a file that fails, instead of raising
     cache: SampleCache | None = None
+    has_repeats: bool = False  # a batch has several copies of a sample, to be decoded once
 
 
 class Prefetcher:
-    """With `trusts_stamps` the plugin fails on a changed file, so Python need not look."""
+    """With `trusts_stamps` the plugin fails on a changed file, so Python need not look.
 
-    def __init__(self, supply: Supply, reader: SampleReader, trusts_stamps: bool) -> None:
-        self._source, self._orders, threads, self._pads, self._cache = supply
+    If the graph `copies` an image to its repeats, they start empty.
+    """
+
+    def __init__(
+        self, supply: Supply, reader: SampleReader, trusts_stamps: bool, copies: bool
+    ) -> None:
+        self._source, self._orders, threads, self._pads, self._cache, self._has_repeats = supply
+        self._copies = copies
         self._reader, self._trusts_stamps, self._is_closed = reader, trusts_stamps, False
         self._is_cached = self._cache.holds if self._cache else np.zeros(len(self._source), bool)
-        self._threads, self._rows = Threads(threads), np.array(self._source.rows, np.int64)
+        self._threads, self._rows = Threads(threads), self._source.row_array
         self._loads: dict[int, Load | None] = {}
         self._under_way: dict[int, Tasks] = {}
         self._spare: list[np.ndarray] = []
@@ -131,7 +145,7 @@ class Prefetcher:
             return self._loads[number]
         if (order := self._orders(number)) is None:
             return self._loads.setdefault(number)
-        rows, is_cached = self._rows[order.indices], self._is_cached[order.indices]
+        rows, is_cached = self._rows[order.indices].astype(np.int64), self._is_cached[order.indices]
         load = self._loads[number] = Load(number, *order, rows, is_cached, np.zeros(len(rows), int))
         load.requests = {name: self._reader.requests(name, rows) for name in self._reader.routes}
         self._under_way[number] = Tasks(self._threads, [] if is_cached.all() else self._calls(load))
@@ -141,33 +155,28 @@ class Prefetcher:
         needs_look = np.full(len(load.rows), not self._trusts_stamps)
         routes = {n: own.of(load.requests[n], load.rows) for n, own in self._reader.routes.items()}
         for name, requests in load.requests.items():
-            needs_look |= (requests["stamp"][:, 0] == 0) | (routes[name] == Route.PYTHON)
             if self._trusts_stamps:
-                self._name_files(load, name)
+                load.memory.append(self._source.locate(name, load.rows, requests))
+            needs_look |= (requests["stamp"][:, 0] == 0) | (routes[name] == Route.PYTHON)
         if MASK in routes:
             axes = self._reader.mask_axes
             images, masks = (load.requests[name]["shape"] for name in (IMAGE, MASK))
             needs_look |= (images[:, axes] != masks[:, : len(axes)]).any(axis=1)
-        is_plain, load.routes = ~needs_look & ~load.is_cached, routes[IMAGE]
+        is_read = ~load.is_cached & ~self._is_repeat(load)
+        is_plain, load.routes = ~needs_look & is_read, routes[IMAGE]
         chosen = [
             (load.requests[n], np.flatnonzero(is_plain & (routes[n] == Route.COMPRESSED)))
             for n in routes
         ]
-        calls = self._looks(load, np.flatnonzero(needs_look & ~load.is_cached).tolist())
+        calls = self._looks(load, np.flatnonzero(needs_look & is_read).tolist())
         if any(len(positions) for _, positions in chosen):
             load.decompression = work = Decompression(chosen, self._spare)
             calls += [load.decompress] * min(self._threads.count, work.count)
         return calls
 
-    def _name_files(self, load: Load, name: str) -> None:
-        paths = self._source.paths(name, load.rows.tolist())
-        load.paths.append(text := np.frombuffer(os.fsencode("\0".join(["", *paths, ""])), np.uint8))
-        starts = np.flatnonzero(text == 0)[:-1] + 1
-        if len(starts) > len(paths):  # an unscanned name may hold anything
-            lengths = [len(os.fsencode(path)) + 1 for path in paths]
-            starts = 1 + np.cumsum(lengths) - lengths
-        requests = load.requests[name]
-        requests["file"], requests["is_path"] = text.ctypes.data + starts, True
+    def _is_repeat(self, load: Load) -> np.ndarray:
+        places = np.arange(len(load.rows))
+        return places != (load.originals() if self._has_repeats else places)
 
     def _looks(self, load: Load, positions: Sequence[int]) -> list[Callable[[], None]]:
         parts = min(self._threads.count, len(positions))
@@ -180,7 +189,7 @@ class Prefetcher:
                 if not self._is_closed and not self._is_cached[index]:
                     load.put(position, self._reader.sample(int(self._rows[index])))
             except UnusableFileError as error:
-                load.failed[position] = Skipped(self._source.files[index], str(error))
+                load.failed[position] = Skipped(self._source.name(index), str(error))
 
     def _finish(self, load: Load) -> None:
         if load.decompression and not load.error:
@@ -188,6 +197,8 @@ class Prefetcher:
             load.error = Tasks(self._threads, again).first_error()
         if load.error:
             return
+        if len(repeats := np.flatnonzero(self._is_repeat(load))):
+            load.repeat(repeats, load.originals()[repeats])
         load.failed = {
             n: why for n, why in load.failed.items() if not self._is_cached[load.indices[n]]
         }
@@ -197,22 +208,26 @@ class Prefetcher:
                 f"{path} is unusable ({reason}). Either the scan was off or the file has changed "
                 "since."
             )
-        load.rows, load.is_cached = self._rows[load.indices], self._is_cached[load.indices]
+        load.rows = self._rows[load.indices].astype(np.int64)
+        load.is_cached = self._is_cached[load.indices]
         if self._cache:
             load.places = self._cache.places(load.indices, load.requests)
             load.fills_cache = self._cache.awaits(load.indices)
             load.routes[load.is_cached] = Route.VALUES
             for requests in load.requests.values():  # they become empty
                 requests["shape"][load.is_cached] = 0
+        if self._copies:
+            is_repeat = self._is_repeat(load)
+            load.routes[is_repeat], load.requests[IMAGE]["shape"][is_repeat] = Route.VALUES, 0
 
     def _pad(self, load: Load) -> bool:
         """Returns whether there is a sample to stand in."""
         good = next((n for n in range(len(load.rows)) if n not in load.failed), 0)
         if good in load.failed and not self._put_stand_in(load, good):
             return False
-        for position in load.failed:
-            load.repeat(position, good)
-            load.padding[position] = True
+        failed = np.array(list(load.failed))
+        load.padding[failed] = True
+        load.repeat(failed[failed != good], np.full(np.count_nonzero(failed != good), good))
         return True
 
     def _put_stand_in(self, load: Load, position: int) -> bool:
@@ -220,8 +235,8 @@ class Prefetcher:
             try:
                 if not self._is_cached[index]:
                     # The scan's word is not enough: the graph would fail on it in every batch.
-                    self._reader.reconsider([self._source.rows[index]], False)
-                    load.put(position, self._reader.sample(self._source.rows[index]))
+                    self._reader.reconsider([int(self._rows[index])], False)
+                    load.put(position, self._reader.sample(int(self._rows[index])))
             except UnusableFileError:
                 continue
             load.indices[position] = index

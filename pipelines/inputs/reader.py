@@ -1,6 +1,5 @@
 """Looks at one sample in Python, and keeps the scan true of files that it did not see or change."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from dali_norm._formats.reading import FileInfo, Stamp, Stored
 
 from ..sources.fields import IMAGE, MASK
 from ..sources.masks import Turn
-from ..sources.requests import REQUEST, form_of, request_for, set_nodata
+from ..sources.requests import REQUEST, form_of, point_at, request_for, set_nodata
 from ..sources.scan import examine, usable, whose
 from ..sources.source import Source
 from ..stages.array_decoders import ValueDecoding
@@ -74,9 +73,7 @@ class SampleReader:
         self._record(field, row, file)
         request = self.requests(field, rows)
         (route,) = self.routes[field].of(request, rows)
-        is_path = isinstance(file, str)
-        memory = np.frombuffer(os.fsencode(file) + b"\0" * is_path, np.uint8)
-        request["file"], request["is_path"] = memory.ctypes.data, is_path
+        memory = point_at(request, file)
         if route == Route.COMPRESSED:
             (work := Decompression([(request, np.zeros(1, int))], [])).run()
             if not work.failures():
@@ -91,17 +88,17 @@ class SampleReader:
             assert self._decoder is not None
             with reading.opened(file, self._rules.max_pixels) as format:
                 values = self._decoder.values_of(format, self._image)
-            values = self._turn(field, row, self._source.scan[field].infos[row]).of(values)
+            values = self._turn(field, row, self._source.scan[field].info(row)).of(values)
         values = np.ascontiguousarray(values)
         return Part(request_for(values), Route.VALUES, values)
 
     def mask(self, row: int, file: Stored | None = None) -> np.ndarray:
         """Its ids, lying on the image as both were last seen."""
         ids = reading.read(file or self._source.stored(MASK, row), *self._rules.question(MASK))
-        return self._turn(MASK, row, self._source.scan[MASK].infos[row]).of(ids)
+        return self._turn(MASK, row, self._source.scan[MASK].info(row)).of(ids)
 
     def _turn(self, field: str, row: int, own: FileInfo | None) -> Turn:
-        image = self._source.scan[IMAGE].infos[row]
+        image = self._source.scan[IMAGE].info(row)
         assert image is not None and own is not None
         turn = self._rules.turn(field, image, own) or Turn()
         shape = turn.shape_of(own.shape)
@@ -116,11 +113,11 @@ class SampleReader:
     def _record(self, field: str, row: int, file: Stored) -> None:
         """The file as it is now. After that it is safe to decode on its route."""
         scan = self._source.scan[field]
-        stamp, info = reading.stamp_of(file), scan.infos[row]
+        stamp, info = reading.stamp_of(file), scan.info(row)
         if info is None or scan.stamp(row) != stamp:
             info, stamp = self._looked_at(field, row, file, stamp)
             for other in (
-                self.routes.keys() - {IMAGE} if field == IMAGE and info != scan.infos[row] else ()
+                self.routes.keys() - {IMAGE} if field == IMAGE and info != scan.info(row) else ()
             ):
                 self._source.scan[other].stamps[row] = 0  # it may no longer lie on the image
         scan.record(row, info, stamp, None if field == IMAGE else self._turn(field, row, info))
@@ -174,7 +171,7 @@ class SampleReader:
 
     def _doubt_changed(self, field: str, rows: Sequence[int]) -> bool:
         scan, suspects, changed = self._source.scan[field], [], []
-        files = [self._source.stored(field, row) for row in rows]
+        files = [own[field] for own in self._source.fetch([field], rows)]
         for row, (answer, stamp) in zip(
             rows, examine(files, self._rules.question(field)), strict=True
         ):

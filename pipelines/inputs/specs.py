@@ -38,7 +38,7 @@ def _encoded(source: Source) -> Encoded:
         min(contents.ranks),
         contents.needs_numpy,
         source.has_jpegs,
-        is_path=isinstance(source.stored(IMAGE, source.rows[0]), str),
+        is_path=isinstance(source.stored(IMAGE, int(source.row_array[0])), str),
         files_each=len(source.image_fields),
         channels=sum(min(own, default=0) for own in contents.channels.values()) or None,
         axes=contents.axes,
@@ -59,7 +59,7 @@ def source_specs(
     """Images start encoded, and masks as their ids. Labels stay on the CPU."""
     contents, on_cpu = source.contents, DataSpec(backend=backend)
     # Data without labels is all of class 0.
-    classes = len(source.classes) or int(not any(source.labels))
+    classes = len(source.classes) or int(not source.label_array.any())
     label_type = types.to_dali_type(source.label_array.dtype)
     specs = {
         IMAGE: replace(on_cpu, device=device, encoded=_encoded(source)),
@@ -68,7 +68,7 @@ def source_specs(
     }
     if decoder := decoding_stage(stages):
         _refuse_misfits(source, decoder, specs[IMAGE])
-    if source.masks is not None:
+    if source.has_masks:
         if decoder is None:
             raise ValueError(
                 "The data has masks, but no stage reads them; expected a recipe with Decode, "

@@ -12,6 +12,7 @@ from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
 
 from dali_norm import _dali
+from dali_norm._formats.reading import Stored, content_of
 from dali_norm.backends.library import has_plugin
 
 from ..sources.fields import IMAGE, LABEL, MASK
@@ -36,9 +37,10 @@ _FILE_OPERATORS = re.compile(
 )
 
 
-def as_bytes(files: Iterable[str | bytes]) -> list[np.ndarray]:
+def as_bytes(files: Iterable[Stored]) -> list[np.ndarray]:
     """Paths or contents, as DALI takes them."""
-    return [np.frombuffer(os.fsencode(file), np.uint8) for file in files]
+    parts = (os.fsencode(file) if isinstance(file, str) else content_of(file) for file in files)
+    return [np.frombuffer(part, np.uint8) for part in parts]
 
 
 def is_about_a_file(error: Exception) -> bool:
@@ -61,7 +63,7 @@ def _tickets(load: Load) -> np.ndarray:
 
 
 def grid_at(source: Source, decoder: DecodeArray, row: int) -> Grid:
-    info = source.scan[IMAGE].infos[row]
+    info = source.scan[IMAGE].info(row)
     assert info is not None
     return decoder.grid(info.affine, info.shape)
 
@@ -98,8 +100,10 @@ class InputStep:
             self._stored[MASK], routes[MASK] = mask, Routes(mask.numpy_dtype, is_mask=True)
             mask_axes = [stage.stored(image).layout.index(axis) for axis in mask.layout]
         self.reader = SampleReader(source, routes, self._decoder, image, mask_axes)
-        trusts_stamps = self._reads and has_plugin() and image.encoded.is_path
-        self.batches = Prefetcher(supply, self.reader, trusts_stamps)
+        trusts_stamps = self._reads and has_plugin() and source.is_located
+        has_decoders = self._routes.has_dali or self._routes.hardware_share > 0
+        self._copies = supply.has_repeats and has_decoders
+        self.batches = Prefetcher(supply, self.reader, trusts_stamps, self._copies)
         self._sources: dict[str, DataNode] = {}
         self.caches_whole = False  # samples whole, of which it otherwise reads windows
 
@@ -223,7 +227,7 @@ class InputStep:
             x = self._assembled(lambda name: self._values(name, self._whole_requests(name)))
             layout = self._decoder.output(self._specs[IMAGE]).layout
             return self._regridded(x, replace(self._stored[IMAGE], layout=layout))
-        return decoding.images(
+        x = decoding.images(
             self._whole_requests(IMAGE),
             self._stored[IMAGE],
             self._routes,
@@ -231,6 +235,9 @@ class InputStep:
             exact=not isinstance(self._decoder, Decode) or self._decoder.exact,
             the_rest=functools.partial(self._values, IMAGE),
         )
+        if not self._copies:
+            return x
+        return fn.permute_batch(x, indices=self._node(lambda load: load.originals().astype("i4")))
 
     def cached(self, fields: Nodes, prepared: Callable[[], Nodes]) -> Nodes:
         """The cached fields. `prepared` makes them from `fields`, for the samples that are not."""

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from nvidia.dali import fn, types
 from nvidia.dali.data_node import DataNode
-from nvidia.dali.tensors import TensorListCPU, TensorListGPU
 
 from ..recipes.affines import AFFINE, Affines
 from ..recipes.graph import Graph
+from ..recipes.run import to_tensor
 from ..recipes.stream import Delivery
 from ..sources.fields import IMAGE, LABEL, MASK, Column, taken
 from ..sources.labels import PADDING_LABEL
@@ -84,17 +84,6 @@ def batch_nodes(graph: Graph, device: str, affines: Affines | None) -> list[Data
     return [labels, *graph.of_field(IMAGE), *masks, *(affines.nodes(graph) if affines else [])]
 
 
-def _tensor(samples: TensorListCPU | TensorListGPU) -> torch.Tensor:
-    import torch
-
-    if not samples.is_dense_tensor():
-        raise ValueError(
-            "The samples of a batch differ in shape; expected a pipeline that resizes or crops "
-            "them to one size, or batch_size=1."
-        )
-    return torch.from_dlpack(samples.as_tensor())
-
-
 def _apart(views: Any) -> list[torch.Tensor]:
     """DALI computes equal views once, but a loop may write to one of them."""
     places = [x.data_ptr() for x in views]
@@ -108,7 +97,7 @@ def to_batch(
 
     load, views = delivery.load, len(graph.of_field(IMAGE))
     count = 1 + views + len(graph.of_field(MASK))
-    labels, *tensors = map(_tensor, delivery.outputs[:count])
+    labels, *tensors = map(to_tensor, delivery.outputs[:count])
     parts = tensors[:views], tensors[views:]
     images, masks = ((own if graph.views else own[0]) if own else None for own in parts)
     if graph.views:

@@ -38,7 +38,7 @@ class Loader:
     """Batches of PyTorch tensors. Each ``for`` loop over it is one epoch.
 
     Args:
-        data: A path, a `Folder` or `Files`.
+        data: A path, a `Folder`, `Files`, `Shards` or `Samples`.
         pipeline: A `Recipe`, a ready one's name, "module:name", or a transform to `convert`.
         batch_size: Per rank.
         shuffle: Shuffles the whole data set anew for each epoch. With "local" each rank keeps
@@ -47,6 +47,7 @@ class Loader:
         seed: Decides the order and the random stages. Give every rank the same.
         weights: One for each file, the name of a field, or "balanced". An epoch is then drawn
             with replacement.
+        repeats: Gives each sample that many times in an epoch, from one decoding.
         collate_fn: The loop gets what this returns for each `Batch`.
         cache: Bytes, or text such as "20GB". So much of the samples stays on the device.
         on_error: With "pad", a file that fails becomes padding, and is listed in `failed`.
@@ -68,6 +69,7 @@ class Loader:
         drop_last: bool = False,
         seed: int = 0,
         weights: Weights | None = None,
+        repeats: int = 1,
         collate_fn: Callable[[Batch], Any] | None = None,
         cache: int | str | None = None,
         on_error: Literal["raise", "pad"] = "raise",
@@ -86,6 +88,8 @@ class Loader:
         if isinstance(shuffle, str) and shuffle != "local":
             raise ValueError(f"`shuffle` is {shuffle!r}; expected True, False or 'local'.")
         shuffle = "local" if isinstance(shuffle, str) else bool(shuffle)
+        if (repeats := integer("repeats", repeats, 1)) > 1 and shuffle == "local":
+            raise ValueError("`repeats` was given with shuffle='local'; expected shuffle=True.")
         if collate_fn is not None and not callable(collate_fn):
             raise TypeError(f"`collate_fn` is {described(collate_fn)}; expected a function.")
         batch_size, seed = integer("batch_size", batch_size, 1), integer("seed", seed, 0)
@@ -107,7 +111,9 @@ class Loader:
         )
         self.failed: list[Skipped] = []
         self._weights, self._collate = weights, collate_fn
-        self._schedule = Schedule(0, batch_size, *shard, shuffle, bool(drop_last), seed)
+        self._schedule = Schedule(
+            0, batch_size, *shard, shuffle, bool(drop_last), seed, None, repeats
+        )
         self._prepare(*shard)
         names = (stage.name for stage in self.recipe.stages)
         self._identity = identity(*names, shuffle) if is_shared else None
@@ -156,7 +162,8 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, object], strict: bool = True) -> None:
         """Makes the next loop go on from `state`.
 
-        Any rank's state serves all. Unless `strict`, the files and their weights may have changed.
+        Any rank's state serves all, also with another batch size or number of ranks. Unless
+        `strict`, the files and their weights may have changed.
         """
         self._find_shard()
         position, passes = restored(state, self._schedule, self._settings, strict)
@@ -227,7 +234,8 @@ class Loader:
             source = agreed_source(self._identity, source, seed)
         if shard != old or source is not self.folder:
             cursor = self._cursor.for_another_shard()
-            if cursor.position.step and (shard[1] != old[1] or source is not self.folder):
+            is_under_way = cursor.position.step or cursor.position.carry
+            if is_under_way and (shard[1] != old[1] or source is not self.folder):
                 raise RuntimeError(
                     "The ranks or their files have changed since load_state_dict(). Call it after "
                     "torch.distributed.init_process_group()."
@@ -246,12 +254,15 @@ class Loader:
             self._cache = cache_for(self._plan, self.folder, size, is_needed, self.device_id)
 
         def orders(number: int) -> Order:  # never ends, so that DALI prefetches across epochs
-            return schedule.batch(*divmod(first + number, steps))
+            epoch, step = divmod(first + number, steps)
+            return schedule.batch(epoch, step, position.carry if epoch == position.epoch else None)
 
+        # The rest of another run's epoch may have files that this rank's cache does not expect.
+        cache = None if position.carry else self._cache
         threads = self._threads or devices.default_threads()
         job = Job(
             self._plan,
-            Supply(self.folder, orders, threads, self._pads, self._cache),
+            Supply(self.folder, orders, threads, self._pads, cache, schedule.repeats > 1),
             functools.partial(batch_nodes, device=self.device, affines=self._affines),
             schedule.batch_size,
             self.device_id,
@@ -312,9 +323,9 @@ class Loader:
                 warn(printable(f"{file.path} is unusable ({file.reason}), and becomes padding."))
         after = position.advanced(self._schedule.steps, stream.checkpoint)
         passes = self._passes.get(position.epoch, 0)
-        if self._passes.get(after.epoch, 0) == passes:
+        if self._passes.get(after.epoch, 0) == passes and after.carry == position.carry:
             self._stream_position = after
-        else:  # the stream has drawn the next epoch for the wrong pass
+        else:  # the stream has drawn the next epoch for the wrong pass, or from the wrong place
             after = Position(after.epoch)
         return self._collate(batch) if self._collate else batch, after, passes + (after.step == 0)
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from .schedule import Carry
+
 
 class Position(NamedTuple):
     """Before which batch the loader stands. It is replaced whole, so no signal can see half."""
@@ -9,10 +11,11 @@ class Position(NamedTuple):
     epoch: int
     step: int = 0
     checkpoint: bytes = b""  # DALI's, of the random stages
+    carry: Carry | None = None
 
     def advanced(self, steps: int, checkpoint: bytes) -> "Position":
         epochs, step = divmod(self.step + 1, steps)
-        return Position(self.epoch + epochs, step, checkpoint)
+        return Position(self.epoch + epochs, step, checkpoint, None if epochs else self.carry)
 
 
 class Cursor:
@@ -42,7 +45,9 @@ class Cursor:
 
     def for_another_shard(self) -> "Cursor":
         position = (
-            Position(self.position.epoch + 1) if self.is_abandoned else Position(*self.position[:2])
+            Position(self.position.epoch + 1)
+            if self.is_abandoned
+            else self.position._replace(checkpoint=b"")
         )
         cursor = Cursor(position, self._is_loaded)
         cursor._skips_a_loop = self._skips_a_loop

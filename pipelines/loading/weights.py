@@ -13,6 +13,8 @@ Weights: TypeAlias = ArrayLike | str
 def _balanced(labels: np.ndarray) -> np.ndarray:
     if labels.dtype.kind != "i":
         raise ValueError("`weights` is 'balanced', but the labels are floats; expected classes.")
+    if 0 <= labels.min() <= labels.max() < len(labels):  # a tenth of the time of sorting
+        return (1 / np.maximum(np.bincount(labels), 1))[labels]
     _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     return 1 / sizes[classes]
 
@@ -49,5 +51,6 @@ def chances_for(weights: Weights | None, source: Source) -> np.ndarray | None:
         raise ValueError(f"`weights` is {weights!r}; expected numbers, or one of {names}.")
     if not values.any():
         raise ValueError("`weights` are all 0; expected some file that can be drawn.")
-    values = values / values.max()
-    return values / values.sum()
+    values /= values.max()
+    values /= values.sum()
+    return values

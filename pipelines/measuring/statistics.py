@@ -158,9 +158,9 @@ def compute_statistics(
     kind = kind or (data.kind if isinstance(data, Source) else kind_for(layout, bands, nodata))
     source = as_source(data, kind, distributed=distributed, progress=progress)
     source = source.subset(np.arange(len(source)))  # a split's part is now of its own files' depth
-    if on_masks and source.masks is None:
+    if on_masks and not source.has_masks:
         raise ValueError("`over` is 'foreground', but the data has no masks; expected `masks=`.")
-    source.masks = source.masks if on_masks else None
+    source.has_masks = on_masks
 
     stages = [Read(), _decoder(source, layout, nodata)]
     mask = plan_for(source, stages, device, backend).inputs.get(MASK)

@@ -93,7 +93,7 @@ def augment(
         for position in range(len(paths))
         for view in views
     )
-    names = [source.relative_path(source.files[index]) for index in chosen]
+    names = [source.relative_path(source.name(index)) for index in chosen]
     with whole_folder(out) as draft, progress_bar("Writing", count * variants, progress) as advance:
         for number, (batches, position, view) in enumerate(samples):
             variant, index = divmod(number // len(views), count)

@@ -92,7 +92,8 @@ def _step(stage: Stage, specs: Mapping[str, DataSpec], is_encoded: bool) -> Step
         raise ValueError(f"Stage {stage.name} is given decoded data; expected only one decoder.")
     if not specs.keys() >= stage.extra_fields:
         raise ValueError(
-            f"Stage {stage.name} mixes labels too, and Recipe.apply has none; expected a Loader."
+            f"Stage {stage.name} mixes labels too, and Recipe.apply has none, nor has a call; "
+            "expected a Loader."
         )
     stages, outputs = {IMAGE: stage}, {**specs, IMAGE: output_of(stage, image)}
     for name, spec in specs.items():

@@ -1,6 +1,6 @@
 """A pipeline's one definition, which serves both running and checking."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nvidia.dali import fn, types
@@ -9,17 +9,19 @@ from nvidia.dali.pipeline import do_not_convert
 
 from dali_norm import _dali
 
+from ..arguments import integer
 from ..converting.conversion import Origin
 from ..devices import choose_device, require_device
 from ..sources.fields import IMAGE
 from ..sources.folder import Data, as_source
 from ..sources.kinds import IMAGES
 from ..stages.array_decoders import DecodeArray
-from ..stages.composing import flattened
+from ..stages.composing import Views, flattened
 from ..stages.decoders import Decoding, Read
 from ..stages.refusals import refused_unless
 from ..stages.stage import DataSpec, Encoded, Stage
 from ..terminal import described
+from .calling import Calls
 from .graph import build
 from .plan import make_plan, plan_for
 from .run import Run, to_arrays
@@ -54,6 +56,7 @@ class Recipe:
                 )
         stages = tuple(flattened(stages))
         self.stages = stages if stages and isinstance(stages[0], Read) else (Read(), *stages)
+        self._calls = Calls()
 
     def __eq__(self, other: object) -> bool:
         return self.stages == other.stages if isinstance(other, Recipe) else NotImplemented
@@ -99,6 +102,25 @@ class Recipe:
         plan = make_plan(self.stages[1:], {IMAGE: spec})
         graph = build(plan.groups, {IMAGE: encoded})
         return graph.of_field(IMAGE) if graph.views else graph.outputs[IMAGE]
+
+    def __call__(
+        self,
+        images: Iterable[Any],
+        *,
+        device: str | None = None,
+        backend: str = "plugin",
+        seed: int = 0,
+    ) -> Any:
+        """One PyTorch tensor, or one a view, from files' bytes, paths, Pillow images or arrays.
+
+        The pipeline is kept, so later calls are fast, and its draws go on from call to call.
+        """
+        is_one = isinstance(images, str | bytes) or getattr(images, "ndim", 4) < 4
+        if is_one or not isinstance(images, Iterable) or not (listed := list(images)):
+            raise TypeError(f"`images` is {described(images)}; expected a list of one or more.")
+        spec = DataSpec(device=choose_device(device, backend), backend=backend)
+        views = self._calls.run(self.stages, self.kind, listed, spec, integer("seed", seed, 0))
+        return views if isinstance(self.stages[-1], Views) else views[0]
 
     def run(
         self,

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from nvidia.dali.data_node import DataNode
@@ -32,6 +33,17 @@ def to_arrays(batch: TensorListCPU | TensorListGPU) -> list[np.ndarray]:
     batch = batch.as_cpu()
     views = (np.asarray(batch[index]) for index in range(len(batch)))
     return [x if x.size > LARGE else x.copy() for x in views]
+
+
+def to_tensor(samples: TensorListCPU | TensorListGPU) -> Any:
+    import torch
+
+    if not samples.is_dense_tensor():
+        raise ValueError(
+            "The samples of a batch differ in shape; expected a pipeline that resizes or crops "
+            "them to one size, or batch_size=1."
+        )
+    return torch.from_dlpack(samples.as_tensor())
 
 
 def has_large_files(source: Source) -> bool:
@@ -69,11 +81,11 @@ class Run(Stream):
             return Order(batch, np.zeros(len(batch), bool)) if len(batch) else None
 
         gpu, seed = device_id_for(plan.inputs[IMAGE].device), integer("seed", seed, 0)
-        supply, self._files = Supply(source, orders, default_threads(), cache=cache), source.files
+        supply = Supply(source, orders, default_threads(), cache=cache)
         super().__init__(Job(plan, supply, outputs, size, gpu, seed, unfused=unfused))
 
     def __iter__(self) -> Iterator[tuple[list[str], Delivery]]:
         """Yields each batch with its files' names."""
         with contextlib.closing(self):
             while delivery := self.next():
-                yield [self._files[index] for index in delivery.load.indices], delivery
+                yield list(map(self.job.supply.source.name, delivery.load.indices)), delivery

@@ -155,14 +155,14 @@ class Stream:
     def _recover(self, load: Load, error: Exception, attempt: int) -> None:
         """Starts anew if the input step can do better, or else raises the error's cause."""
         source = self.job.supply.source
-        files = [source.files[index] for index in load.indices]
+        files = list(map(source.name, load.indices.tolist()))
         more = f" and {len(files) - 3} more" * (len(files) > 3)
         where = f"The batch has {printable(', '.join(files[:3]))}{more}."
         if reason := reason_in(error):
             raise ValueError(f"{reason} {where}")
         cause = words = cause_of(error)
         for row in load.rows.tolist() if self.job.plan.inputs[IMAGE].encoded.is_path else ():
-            path = printable(source.stored(IMAGE, row))  # a name may say anything
+            path = printable(str(source.stored(IMAGE, row)))  # a name may say anything
             words = words.replace(" ".join(path.split()), "")
         if isinstance(error, MemoryError) or _LACK_OF_MEMORY.search(words):
             what = (

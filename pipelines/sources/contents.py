@@ -1,7 +1,7 @@
 """What some samples' files hold, taken together. A graph is built for that."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from nvidia.dali import types
@@ -26,9 +26,9 @@ def flattened(dtype: str) -> str:
     )
 
 
-def _shape_pairs(scan: Mapping[str, ScanResult], rows: Sequence[int]) -> list[tuple[Shape, Shape]]:
+def _shape_pairs(scan: Mapping[str, ScanResult], rows: np.ndarray) -> list[tuple[Shape, Shape]]:
     """Of an image and its mask."""
-    pairs = ((scan[IMAGE].infos[row], scan[MASK].infos[row]) for row in rows if MASK in scan)
+    pairs = ((scan[IMAGE].info(row), scan[MASK].info(row)) for row in rows if MASK in scan)
     return list({(image.shape, mask.shape) for image, mask in pairs if image and mask})
 
 
@@ -42,7 +42,7 @@ class Contents:
         self,
         storage: Storage,
         scan: Mapping[str, ScanResult],
-        rows: Sequence[int],
+        rows: np.ndarray,
         kind: Kind,
         is_whole: bool = True,
     ) -> None:
@@ -70,7 +70,7 @@ class Contents:
         self.dtype = kind.dtype_for(set(self.dtypes))
         self.needs_numpy = not all(info.dali_decodes for info, _ in images)
         self.decodings = {info.decoding for info, _ in images}
-        some = (scan[IMAGE].infos[rows[index]] for index in spread(len(rows), _SOME_FILES))
+        some = (scan[IMAGE].info(rows[index]) for index in spread(len(rows), _SOME_FILES))
         self.typical = list(filter(None, some)) or [info for info, _ in images]
         shapes = (info.shape for info, _ in images)
         self.thinnest = max(shapes, key=lambda own: max(own[:2]) / min(own[:2]), default=())

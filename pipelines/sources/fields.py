@@ -6,7 +6,7 @@ field is a passenger: a column that follows its samples, and never enters DALI.
 
 import numbers
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -59,14 +59,23 @@ def _column(name: str, values: Any) -> Column:
     return values if array is None else array
 
 
-def passengers(fields: Mapping[str, Iterable[object]] | None) -> dict[str, Column]:
+def _patched(values: Any, unusable: Collection[int]) -> Any:
+    """What those rows lack must not decide the column's type."""
+    usable = next((own for row, own in enumerate(values) if row not in unusable), None)
+    return [usable if row in unusable else own for row, own in enumerate(values)]
+
+
+def passengers(
+    fields: Mapping[str, Iterable[object]] | None, unusable: Collection[int] = ()
+) -> dict[str, Column]:
     """Copies of the columns, with numbers and rows of one length in arrays of their own type."""
     if fields is not None and not hasattr(fields, "items"):
         raise TypeError(f"`fields` is {described(fields)}; expected a dict of columns by name.")
     return {
-        name: _column(name, values) for name, values in ({} if fields is None else fields).items()
+        name: _column(name, _patched(values, unusable) if unusable else values)
+        for name, values in ({} if fields is None else fields).items()
     }
 
 
-def taken(column: Column, indices: Sequence[int]) -> Column:
+def taken(column: Column, indices: Sequence[int] | np.ndarray) -> Column:
     return [column[index] for index in indices] if isinstance(column, list) else column[indices]

@@ -1,7 +1,7 @@
 """A data set that is a list of files."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from ..terminal import described
 from .fields import passengers
 from .kinds import IMAGES
-from .labels import PADDING_LABEL, Label, class_names, read_labels, warn_of_text_order
-from .listing import Listing, as_path, pair_with_masks
+from .labels import PADDING_LABEL, class_names, read_labels, warn_of_text_order
+from .listing import LONGEST_PATH, Listing, as_path, pair_with_masks
+from .names import Names, in_chunks
 from .paths import PathSource
 
 Path = str | os.PathLike
@@ -58,12 +59,12 @@ class Files(PathSource):
             raise FileNotFoundError(f"`root` is {root}, which is not a folder.")
         first, *more = (_paths("files", column, root) for column in _columns(files, kind))
         listing = Listing(
-            files=first, more_files=more, files_each=1 + len(more), passengers=passengers(fields)
+            files=first, more_files=[*more], files_each=1 + len(more), passengers=passengers(fields)
         )
         if not listing.files:
             raise ValueError("`files` is empty; expected at least one path.")
         names = None if classes is None else class_names(classes)
-        unlabelled: list[Label] = [0] * len(listing.files)
+        unlabelled = np.zeros(len(listing.files), np.int64)
         listing.labels, listing.classes = (
             (unlabelled, names or []) if labels is None else read_labels(labels, names)
         )
@@ -118,13 +119,22 @@ def _columns(files: Any, kind: str) -> list[Any]:
     return list(zip(*rows, strict=True))
 
 
-def _paths(name: str, values: Iterable[Path], root: str) -> list[str]:
+def _paths(name: str, values: Iterable[Path], root: str) -> Names:
     if isinstance(values, Path | bytes | set) or getattr(values, "ndim", 1) != 1:
         raise TypeError(f"`{name}` is a {type(values).__name__}; expected a sequence of paths.")
-    paths = []
-    for row, value in enumerate(values):
+
+    def checked(row: int, value: Any) -> str:
         if not isinstance(value, str | bytes | os.PathLike):
             hint = ', or kind="arrays" or "bands"' * (name == "files" and _is_row(value))
             raise TypeError(f"`{name}` has {described(value)} in row {row}; expected a path{hint}.")
-        paths.append(os.path.join(root, as_path(f"`{name}` has, in row {row},", value)))
-    return paths
+        return as_path(f"`{name}` has, in row {row},", value)
+
+    def chunks() -> Iterator[list[Any]]:
+        first = 0
+        for chunk in in_chunks(values):
+            are_text = all(issubclass(kind, str) for kind in set(map(type, chunk)))
+            is_plain = are_text and max(map(len, chunk)) <= LONGEST_PATH  # type: ignore[arg-type]
+            yield chunk if is_plain else [checked(*pair) for pair in enumerate(chunk, first)]
+            first += len(chunk)
+
+    return Names(chunks(), root)

@@ -11,6 +11,7 @@ from .kinds import ARRAYS, Kind, find_kind
 from .labels import PADDING_LABEL, class_names, warn_of_text_order
 from .listing import Listing, as_path, list_files, pair_with_masks
 from .paths import PathSource
+from .shards import Shards, names_shards
 from .source import Source
 
 
@@ -121,7 +122,7 @@ def _relabel(listing: Listing, path: str, classes: list[str]) -> None:
                 f"{printable(path)} has the class folder {name!r}, which `classes` lacks."
             )
     new = dict(enumerate(label_of[name] for name in listing.classes))
-    listing.labels, listing.classes = [new[label] for label in listing.labels], classes  # type: ignore[index]
+    listing.labels, listing.classes = [new[label] for label in listing.labels], classes
 
 
 Data = Source | str | os.PathLike
@@ -133,4 +134,16 @@ def as_source(data: Data, kind: str, **options: Any) -> Source:
             name = type(data).__name__
             raise ValueError(f"The {name} lists {data.kind}; expected {name}(..., kind={kind!r}).")
         return data
-    return Folder(_one_path("data", data), kind=kind, **options)
+    if not isinstance(data, str | bytes | os.PathLike) and hasattr(data, "__getitem__"):
+        raise TypeError(
+            f"`data` is a {type(data).__name__}; expected one path. For a list of files, use "
+            "Files, and for a data set Samples."
+        )
+    return opened_path(_one_path("data", data), kind=kind, **options)
+
+
+def opened_path(path: str, *, kind: str, masks: str | None = None, **options: Any) -> Source:
+    """For shards, `masks` is an extension."""
+    if names_shards(path, kind):
+        return Shards(path, mask=masks, kind=kind, **options)
+    return Folder(path, kind=kind, masks=masks, **options)

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from ..terminal import described, printable, warn
 PADDING_LABEL = -100
 _MOST_NUMBERED_CLASSES = 1_000_000
 
-Label = int | float | list[float]
+Labels: TypeAlias = list[Any] | np.ndarray  # integers, floats or rows of floats
 
 
 def class_names(classes: Iterable[object]) -> list[str]:
@@ -41,45 +41,58 @@ def _refuse(row: int, value: object, expected: str) -> ValueError:
     return ValueError(f"`labels` has {described(value)} in row {row}; expected {expected}.")
 
 
-def _named(rows: list[Any], classes: list[str] | None) -> tuple[list[Label], list[str]]:
-    for row, name in enumerate(rows):
+def _named(rows: list[Any], classes: list[str] | None) -> tuple[np.ndarray, list[str]]:
+    for row, name in enumerate(rows) if set(map(type, rows)) != {str} else ():
         if not isinstance(name, str):
             raise _refuse(row, name, "a name like the others")
-    names = sorted({str(name) for name in rows}) if classes is None else classes
+    present = set(rows)
+    names = sorted(map(str, present)) if classes is None else classes
     label_of = {name: label for label, name in enumerate(names)}
-    for row, name in enumerate(rows):
+    for row, name in enumerate(rows) if not present <= label_of.keys() else ():
         if name not in label_of:
             raise _refuse(row, name, "one of `classes`")
-    return [label_of[name] for name in rows], names
+    return np.fromiter(map(label_of.__getitem__, rows), np.int64, len(rows)), names
 
 
-def _numbered(values: np.ndarray, classes: list[str] | None) -> tuple[list[Label], list[str]]:
+def _numbered(values: np.ndarray, classes: list[str] | None) -> tuple[np.ndarray, list[str]]:
     wrong = values == PADDING_LABEL if classes is None else (values < 0) | (values >= len(classes))
     for row in np.flatnonzero(wrong).tolist():
         raise _refuse(row, int(values[row]), "an index into `classes`")
     if classes is None:
         are_indices = values.min() >= 0 and values.max() < _MOST_NUMBERED_CLASSES
         classes = [str(label) for label in range(values.max() + 1)] if are_indices else []
-    return values.astype(np.int64).tolist(), classes
+    return values.astype(np.int64, copy=False), classes
 
 
-def read_labels(labels: ArrayLike, classes: list[str] | None) -> tuple[list[Label], list[str]]:
-    """Names, integers, floats or rows, as labels and the names of their classes."""
-    # Iterating over a table would give its columns' names.
-    rows = list(np.asarray(labels) if getattr(labels, "ndim", 1) == 2 else labels)  # type: ignore[arg-type]
-    if any(isinstance(row, str) for row in rows):
-        return _named(rows, classes)
+def _as_array(rows: list[Any]) -> np.ndarray:
+    kinds = set(map(type, rows))
+    if kinds == {float} or (kinds == {int} and -(2**63) <= min(rows) <= max(rows) < 2**63):
+        return np.array(rows)
     for row, value in enumerate(rows):
         is_numeric = isinstance(value, numbers.Real) or np.asarray(value).dtype.kind in "buifO"
         if not is_numeric or np.ndim(value) > 1 or np.shape(value) != np.shape(rows[0]):
             raise _refuse(row, value, "a name, a number, or a row as long as the first")
         if isinstance(value, numbers.Integral) and not -(2**63) <= int(value) < 2**63:
             raise _refuse(row, int(value), "an integer that int64 holds")
-    values = np.array([np.asarray(value).tolist() for value in rows])
+    return np.array([np.asarray(value).tolist() for value in rows])
+
+
+def read_labels(labels: ArrayLike, classes: list[str] | None) -> tuple[np.ndarray, list[str]]:
+    """Names, integers, floats or rows, as labels and the names of their classes."""
+    is_numeric = getattr(getattr(labels, "dtype", None), "kind", "O") in "bif"
+    if is_numeric and isinstance(labels.dtype, np.dtype) and np.ndim(labels) in (1, 2):  # type: ignore[union-attr]
+        rows: Any = np.asarray(labels)
+        values = rows
+    else:
+        # Iterating over a table would give its columns' names.
+        rows = list(np.asarray(labels) if getattr(labels, "ndim", 1) == 2 else labels)  # type: ignore[arg-type]
+        if any(issubclass(kind, str) for kind in set(map(type, rows))):
+            return _named(rows, classes)
+        values = _as_array(rows)
     if values.ndim == 1 and values.dtype.kind in "bui":
         return _numbered(values.astype(np.int64), classes)
     floats = np.empty(values.shape, np.float32)
-    for row, value in enumerate(values):
+    for row, value in enumerate(values) if values.dtype.kind == "O" else [(..., values)]:
         try:
             with np.errstate(over="ignore"):
                 floats[row] = value
@@ -97,4 +110,36 @@ def read_labels(labels: ArrayLike, classes: list[str] | None) -> tuple[list[Labe
                 f"`labels` has values near {column[0]:.6g} that lose their detail as float32; "
                 "subtract their offset first."
             )
-    return floats.tolist(), classes or []  # type: ignore[return-value]
+    return floats, classes or []
+
+
+def labels_beside(
+    values: list[Any],
+    reasons: dict[int, str],
+    classes: list[str] | None,
+    noun: str,
+    known: Sequence[str] | None = None,
+) -> tuple[np.ndarray, list[str]]:
+    """As `read_labels`, where a sample with None joins the unusable ones in `reasons`.
+
+    `known` are the data's own names for its integers, which serve if they fit.
+    """
+    missing = (
+        [n for n, own in enumerate(values) if own is None]
+        if type(None) in set(map(type, values))
+        else []
+    )
+    for row in missing:
+        reasons.setdefault(row, f"it has no {noun}")
+    stand_in = next((own for own in values if own is not None), 0)
+    for row in missing:
+        values[row] = stand_in
+    labels, names = read_labels(values, classes)
+    is_numbered = labels.dtype.kind == "i" and classes is None and not isinstance(stand_in, str)
+    if (
+        is_numbered
+        and isinstance(known, list | tuple)
+        and 0 <= labels.min() <= labels.max() < len(known)
+    ):
+        names = list(map(str, known))
+    return labels, names

@@ -1,7 +1,7 @@
 """Lists an image, a flat folder or a folder of class folders, in ImageFolder's order."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from dali_norm._formats.reading import OUT_OF_HANDLES
@@ -11,7 +11,7 @@ from .protocol import Table
 from .skipping import Skipped
 
 _SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN")
-_LONGEST_PATH = 4096
+LONGEST_PATH = 4096
 _LOOSE = "beside the class folders, not in one; move it into one"
 Extensions = tuple[str, ...]
 
@@ -20,18 +20,20 @@ Extensions = tuple[str, ...]
 class Listing(Table):
     """A table whose rows are paths."""
 
-    files: list[str] = field(default_factory=list)
-    masks: list[str] = field(default_factory=list)
-    more_files: list[list[str]] = field(default_factory=list)  # a column for each, of an image's
+    files: Sequence[str] = ()
+    masks: Sequence[str] = ()
+    more_files: list[Sequence[str]] = field(
+        default_factory=list
+    )  # a column for each, of an image's
 
 
 def as_path(whose: str, value: str | bytes | os.PathLike) -> str:
     """`whose` begins the message, if the value is a file's content and not its name."""
     path = os.fsdecode(value)
-    if len(path) > _LONGEST_PATH or (isinstance(value, bytes) and "\0" in path):
+    if len(path) > LONGEST_PATH or (isinstance(value, bytes) and "\0" in path):
         raise ValueError(
             f"{whose} {len(value if isinstance(value, bytes) else path):,} bytes of data; expected "
-            "the path of a file. Save images that are in memory to files first."
+            "the path of a file. For images in memory, use Samples."
         )
     return path
 
@@ -72,11 +74,13 @@ def _walk(
 def _list(path: str, extensions: Extensions) -> Listing:
     folders, loose = _entries(path, extensions)
     listing = Listing(classes=[os.path.basename(folder) for folder in folders])
+    found, labels = list[str](), list[int]()
+    listing.files, listing.labels = found, labels
     for label, folder in enumerate(folders):
         walked = _walk(folder, extensions, (os.path.realpath(path),), listing.skipped)
         for _, files in sorted(walked):
-            listing.files += files
-            listing.labels += [label] * len(files)
+            found += files
+            labels += [label] * len(files)
     if not listing.files:
         return Listing([0] * len(loose), files=loose, skipped=listing.skipped)
     listing.skipped += [Skipped(file, _LOOSE) for file in loose]
@@ -107,10 +111,10 @@ def pair_with_masks(listing: Listing, names: list[str], folder: str) -> None:
     for _, masks in _walk(folder, MASK_EXTENSIONS, (), listing.skipped):
         for mask in masks:
             by_stem.setdefault(_stem(mask[len(folder) :].lstrip(os.sep)), []).append(mask)
-    listing.has_masks = True
+    listing.has_masks, listing.masks = True, (paired := list[str]())
     for index, name in enumerate(names):
         masks = by_stem.get(_stem(name), [])
-        listing.masks.append(masks[0] if masks else "")
+        paired.append(masks[0] if masks else "")
         if not masks:
             wanted, remedy = os.path.join(folder, _stem(name)), "give a mask its image's name"
             listing.reasons[index] = f"it has no mask {wanted}.*; {remedy}, or list both in Files"

@@ -3,23 +3,38 @@
 import functools
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from .fields import IMAGE, MASK, image_fields
-from .kinds import JPEG_EXTENSIONS
 from .listing import Listing
+from .names import Names, in_chunks
+from .requests import Place, as_c_string
 from .source import Source
 
 
+def locate_names(names: Names, base: str, rows: np.ndarray, requests: np.ndarray) -> object:
+    """As `Storage.locate`. `base` is what the names' root is relative to."""
+    folder = as_c_string(os.path.join(base, names.root, ""))
+    requests["file"], requests["folder"] = names.addresses(rows), folder.ctypes.data
+    requests["place"] = Place.FILE
+    return names, folder
+
+
 class PathSource(Source):
+    is_located = True
+
     def __init__(self, path: str, listing: Listing, **options: Any) -> None:
-        columns = zip(
-            image_fields(listing.files_each), [listing.files, *listing.more_files], strict=True
-        )
-        self.path, self._columns = path, {**dict(columns), MASK: listing.masks}
+        fields = [*image_fields(listing.files_each), MASK]
+        columns = zip(fields, [listing.files, *listing.more_files, listing.masks], strict=True)
+        self._columns = {
+            field: own if isinstance(own, Names) else Names(in_chunks(own))
+            for field, own in columns
+        }
         # The program may change its folder later.
-        self._base = os.path.join(os.getcwd(), "")
+        self.path, self._base = path, os.path.join(os.getcwd(), "")
         super().__init__(listing, **options)
 
     def key(self, field: str, row: int) -> str:
@@ -28,16 +43,18 @@ class PathSource(Source):
     def stored(self, field: str, row: int) -> str:
         return self.absolute(self.key(field, row))
 
-    def paths(self, field: str, rows: Sequence[int]) -> list[str]:
-        files = map(self._columns[field].__getitem__, rows)
-        return [file if file[:1] == "/" else self._base + file for file in files]
+    def locate(self, field: str, rows: np.ndarray, requests: np.ndarray) -> object:
+        return locate_names(self._columns[field], self._base, rows, requests)
 
     def absolute(self, file: str) -> str:
         return file if file.startswith(os.sep) else self._base + file
 
     @functools.cached_property
     def has_jpegs(self) -> bool:  # type: ignore[override]
-        return any(file.lower().endswith(JPEG_EXTENSIONS) for file in self._columns[IMAGE])
+        return self._columns[IMAGE].has_jpegs
+
+    def _identity(self) -> Iterable[bytes]:
+        return self._columns[IMAGE].relative_text(self.row_array, self.path)
 
     def relative_path(self, file: str) -> str:
         if file == self.path:
@@ -46,10 +63,6 @@ class PathSource(Source):
         is_outside = name.startswith(os.pardir + os.sep)
         return super().relative_path(self.absolute(file)) if is_outside else name
 
-    def refuse_overwriting(self, output: str | os.PathLike) -> None:
-        if not os.path.exists(output):
-            return
-        for file in itertools.chain(*self._columns.values(), (s.path for s in self.skipped)):
-            path = self.absolute(file)
-            if os.path.exists(path) and os.path.samefile(path, output):
-                raise ValueError(f"{output} is one of the inputs; expected another name.")
+    def _inputs(self) -> Iterator[str]:
+        files = itertools.chain(*self._columns.values(), (file.path for file in self.skipped))
+        return map(self.absolute, files)

@@ -1,19 +1,33 @@
 """What a source of samples must provide. `Source` does the rest."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
+import numpy as np
+
+from dali_norm._formats import UnusableFileError
 from dali_norm._formats.reading import Stored
 
 from .fields import Column
-from .labels import Label
+from .labels import Labels
 from .skipping import Skipped
+
+Fetched: TypeAlias = Mapping[str, Stored | UnusableFileError]  # by field
 
 
 class Storage(Protocol):
-    """Where the samples' images and masks are. Rows count all that are listed, usable or not."""
+    """Where the samples' images and masks are. Rows count all that are listed, usable or not.
+
+    Attributes:
+        is_located: Whether it defines `locate`.
+        signature: If it can tell at once that no file has changed: what tells it from other
+            storages, and bytes that change with any file. Its scan is then remembered as a whole.
+    """
+
+    is_located: bool = False
+    signature: tuple[object, bytes] | None = None
 
     @abstractmethod
     def key(self, field: str, row: int) -> str:
@@ -21,21 +35,35 @@ class Storage(Protocol):
 
     @abstractmethod
     def stored(self, field: str, row: int) -> Stored:
-        """Its file's absolute path, or else content: the one or the other for all rows.
+        """Its file's absolute path, its place in an archive, or its content: one kind for all rows.
 
-        Several threads may call this at once.
+        Several threads may call this at once. It may raise `UnusableFileError`.
         """
 
-    def paths(self, field: str, rows: Sequence[int]) -> list[str]:
-        """`stored` for many rows, where that gives paths."""
-        return [str(self.stored(field, row)) for row in rows]
+    def fetch(self, fields: Sequence[str], rows: Sequence[int]) -> list[Fetched]:
+        """`stored` for many rows."""
+
+        def one(field: str, row: int) -> Stored | UnusableFileError:
+            try:
+                return self.stored(field, row)
+            except UnusableFileError as error:
+                return error
+
+        return [{field: one(field, row) for field in fields} for row in rows]
+
+    def locate(self, field: str, rows: np.ndarray, requests: np.ndarray) -> object:
+        """Points those rows' requests at their files, with no Python for each.
+
+        Returns what they point to, for the caller to keep alive.
+        """
+        raise NotImplementedError
 
 
 @dataclass
 class Table:
     """What is known of each row before any file is read. It has a label for each."""
 
-    labels: list[Label] = field(default_factory=list)
+    labels: Labels = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
     passengers: dict[str, Column] = field(default_factory=dict)
     has_masks: bool = False

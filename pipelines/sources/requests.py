@@ -1,5 +1,7 @@
 """What the plugin is told of a file: a `Request` of plugin_src/files/request.h."""
 
+import enum
+import os
 import struct
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from dali_norm._arguments import DATA_TYPES
 from dali_norm._formats.format import as_stored
 from dali_norm._formats.packing import Codec, Packing, distance, stand_in
-from dali_norm._formats.reading import FileInfo
+from dali_norm._formats.reading import FileInfo, Member, Stored
 from dali_norm._limits import MAX_RANK
 
 from .masks import Turn
@@ -17,7 +19,7 @@ TYPES = [*DATA_TYPES.values(), *map(np.dtype, ("u8", "i8", "f8"))]  # by their c
 REQUEST = np.dtype(
     [
         ("file", "i8"),  # the address of its path, or else of its content
-        ("is_path", "i8"),
+        *((name, "i8") for name in ("place", "folder", "start")),
         ("stamp", "i8", 2),
         # Its form, which many files share.
         *((name, "i8") for name in ("codec", "bytes", "type", "is_swapped", "offset")),
@@ -29,11 +31,37 @@ REQUEST = np.dtype(
 NO_FORM = bytes(REQUEST.itemsize)
 
 
+class Place(enum.IntEnum):
+    MEMORY = 0
+    FILE = 1
+    MEMBER = 2
+
+
+def as_c_string(text: str) -> np.ndarray:
+    return np.frombuffer(os.fsencode(text) + b"\0", np.uint8)
+
+
+def point_at(request: np.ndarray, file: Stored) -> np.ndarray:
+    """Returns the memory that it then points to, for the caller to keep alive."""
+    if isinstance(file, Member):
+        memory, request["place"], request["start"] = (
+            as_c_string(file.path),
+            Place.MEMBER,
+            file.start,
+        )
+    elif isinstance(file, str):
+        memory, request["place"] = as_c_string(file), Place.FILE
+    else:
+        memory = np.frombuffer(file, np.uint8)
+    request["file"] = memory.ctypes.data
+    return memory
+
+
 def _form(
     packing: Packing, shape: tuple[int, ...], *flags: int, nodata: float | None = None
 ) -> bytes:
     dtype = np.dtype(packing.dtype)
-    words = 0, 0, 0, 0, packing.codec, packing.size, TYPES.index(dtype.newbyteorder("="))
+    words = *[0] * 6, packing.codec, packing.size, TYPES.index(dtype.newbyteorder("="))
     axes = (n for own in (shape, packing.strides) for n in (*own, *[0] * (MAX_RANK - len(own))))
     return struct.pack(
         f"{REQUEST.itemsize // 8 - 3}q3d", *words, not dtype.isnative, packing.offset, *axes,

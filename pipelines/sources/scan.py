@@ -1,17 +1,17 @@
 """Decodes every file once, to find the unusable ones and how the others are best read."""
 
-import math
 import os
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from dali_norm._formats import UnusableFileError
 from dali_norm._formats.format import MASK_VIEW
-from dali_norm._formats.reading import FileInfo, Stamp, Stored, stamp_of
+from dali_norm._formats.reading import FileInfo, Stamp, Stored, name_of, stamp_of
 from dali_norm._formats.workers import Answer, Question, examine_in_workers
 
 from ..devices import default_threads
@@ -23,9 +23,10 @@ from .kinds import Kind
 from .masks import MaskOptions, Turn, turn_beside, turn_onto
 from .protocol import Storage
 from .requests import NO_FORM, REQUEST, form_of
-from .scan_cache import ScanCache
+from .scan_cache import ScanCache, as_tuples, info_from, recall_arrays, remember_arrays
 
-_CHUNK = 512
+_CHUNK, _CHUNK_BYTES = 512, 256 << 20
+_CODING = threading.Lock()
 
 
 class Rules(NamedTuple):
@@ -56,63 +57,71 @@ def whose(storage: Storage, field: str, row: int) -> str:
 class ScanResult:
     """What is known of one field's files, by row. It holds for a file while its stamp does.
 
-    A row that has not been seen has no info, and a stamp of 0.
+    Most files share their info with many others, so a row has only its place in `distinct`. One
+    that has not been seen has the first, with no info, and a stamp of 0.
     """
 
     def __init__(self, rows: int) -> None:
-        self.infos: list[FileInfo | None] = [None] * rows
-        self.stamps = np.zeros((rows, 2), np.int64)
+        self.codes, self.stamps = np.zeros(rows, np.int32), np.zeros((rows, 2), np.int64)
         self.suspects: set[int] = set()  # on which the plugin or DALI may have failed
         self.changes = 0  # how many files the graph has found replaced
-        self.forms = [NO_FORM] * rows
-        # Most files share theirs with many others.
-        self.distinct: dict[tuple[FileInfo, Turn | None], tuple[FileInfo, bytes]] = {}
+        self.distinct: list[tuple[FileInfo | None, Turn | None]] = [(None, None)]
+        self._forms, self._code_of = [NO_FORM], {self.distinct[0]: 0}
+
+    def info(self, row: int) -> FileInfo | None:
+        return self.distinct[self.codes[row]][0]
 
     def stamp(self, row: int) -> Stamp:
         return tuple(self.stamps[row].tolist())
 
+    def code_for(self, info: FileInfo | None, turn: Turn | None) -> int:
+        with _CODING:
+            if info is not None and (info, turn) not in self._code_of:
+                self._forms.append(form_of(info, turn))
+                self.distinct.append((info, turn))
+                self._code_of[info, turn] = len(self.distinct) - 1
+            return self._code_of[info, turn]
+
     def record(self, row: int, info: FileInfo, stamp: Stamp, turn: Turn | None = None) -> None:
-        if (info, turn) not in self.distinct:
-            self.distinct[info, turn] = info, form_of(info, turn)
-        self.infos[row], self.forms[row] = self.distinct[info, turn]
+        self.codes[row] = self.code_for(info, turn)
         self.stamps[row] = stamp
 
     def requests(self, rows: np.ndarray) -> np.ndarray:
         """But for their `file`."""
         stamps = self.stamps[rows]  # first: if a thread records meanwhile, the old one fails
-        forms = bytearray().join(map(self.forms.__getitem__, rows.tolist()))
+        forms = bytearray().join(map(self._forms.__getitem__, self.codes[rows].tolist()))
         requests = np.frombuffer(forms, REQUEST)
         requests["stamp"] = stamps
         return requests
 
-    def merge(self, part: "ScanResult", rows: Sequence[int]) -> None:
-        own = {
-            id(pair[1]): self.distinct.setdefault(key, pair) for key, pair in part.distinct.items()
-        }
-        for row, form in zip(rows, part.forms, strict=True):
-            self.infos[row], self.forms[row] = own.get(id(form), (None, NO_FORM))
+    def merge(self, part: "ScanResult", rows: Any) -> None:
+        self.codes[rows] = np.array([self.code_for(*pair) for pair in part.distinct])[part.codes]
         self.stamps[rows] = part.stamps
 
-    def examples(self, rows: Iterable[int]) -> dict[FileInfo, int]:
+    def examples(self, rows: np.ndarray) -> dict[FileInfo, int]:
         """The first of those rows that has each info."""
-        first: dict[int, int] = {}
-        for row in rows:
-            first.setdefault(id(self.infos[row]), row)
-        return {info: row for row in first.values() if (info := self.infos[row])}
+        found: dict[FileInfo | None, int] = {}
+        for row in rows[np.sort(np.unique(self.codes[rows], return_index=True)[1])].tolist():
+            found.setdefault(self.info(row), row)
+        return {info: row for info, row in found.items() if info}
 
 
-def examine(files: Sequence[Stored], question: Question) -> list[tuple[Answer, Stamp]]:
+def examine(
+    files: Sequence[Stored | UnusableFileError], question: Question
+) -> list[tuple[Answer, Stamp]]:
     """From the scan's cache, or else by worker processes."""
-    found: dict[Stored, tuple[Answer, Stamp]] = {}
+    found: dict[object, tuple[Answer, Stamp]] = {}
     stamps: dict[str, Stamp] = {}
     named: dict[str, Stored] = {}
     for file in files:
         try:
+            if isinstance(file, UnusableFileError):
+                raise file
             stamp = stamp_of(file)
         except UnusableFileError as error:
             found[file] = error, (0, 0)
         else:
-            name = file if isinstance(file, str) else repr(stamp)
+            name = repr(stamp) if isinstance(file, bytes) else name_of(file)
             stamps[name], named[name] = stamp, file
     cache = ScanCache(*question, Image.MAX_IMAGE_PIXELS)
     answers = cache.recall(stamps)
@@ -135,14 +144,17 @@ class Scan(NamedTuple):
     reasons: dict[int, str]  # by the unusable sample's row
 
 
-def _is_one_file(image: Stored, mask: Stored) -> bool:
+def _is_one_file(image: object, mask: object) -> bool:
+    if not isinstance(image, str):
+        return image == mask and not isinstance(image, bytes)
     with suppress(OSError, ValueError):
-        return isinstance(image, str) and isinstance(mask, str) and os.path.samefile(image, mask)
+        return isinstance(mask, str) and os.path.samefile(image, mask)
     return False
 
 
 def _scan_chunk(storage: Storage, fields: Sequence[str], rows: Sequence[int], rules: Rules) -> Scan:
-    files = {field: [storage.stored(field, row) for row in rows] for field in fields}
+    fetched = storage.fetch(fields, rows)
+    files = {field: [own[field] for own in fetched] for field in fields}
     answers = {field: examine(files[field], rules.question(field)) for field in fields}
     scan = Scan({field: ScanResult(len(rows)) for field in fields}, {})
     for index, row in enumerate(rows):
@@ -163,10 +175,38 @@ def _scan_chunk(storage: Storage, fields: Sequence[str], rows: Sequence[int], ru
     return scan
 
 
+def _recalled(key: object, state: bytes, results: dict[str, ScanResult]) -> None:
+    arrays, listed = recall_arrays(key, state) or ({}, {})
+    for field, distinct in listed.items():
+        result = results[field]
+        codes = [
+            result.code_for(info_from(info), turn and Turn(*as_tuples(turn)))
+            for info, turn in distinct
+        ]
+        result.codes = np.array([0, *codes], np.int32)[arrays[f"{field} codes"]]
+        result.stamps = arrays[f"{field} stamps"].copy()
+
+
+def _remember(key: object, state: bytes, results: dict[str, ScanResult]) -> None:
+    arrays = {
+        f"{field} {name}": getattr(result, name)
+        for field, result in results.items()
+        for name in ("codes", "stamps")
+    }
+    remember_arrays(key, state, arrays, {field: own.distinct[1:] for field, own in results.items()})
+
+
+def _chunk_size(storage: Storage, rows: np.ndarray) -> int:
+    """Contents are in memory while they are scanned."""
+    first = storage.fetch([IMAGE], rows[:1].tolist())[0][IMAGE] if len(rows) > 1 else None
+    size = len(first) + 1 if isinstance(first, bytes) else 1
+    return min(max(_CHUNK_BYTES // size, 1), _CHUNK)
+
+
 def scan_rows(
     storage: Storage,
     fields: Sequence[str],
-    rows: Sequence[int],
+    rows: np.ndarray,
     rules: Rules,
     *,
     listed: int,
@@ -174,21 +214,31 @@ def scan_rows(
     progress: bool,
 ) -> Scan:
     """Of those `rows`, among all that are `listed`."""
+    scan = Scan({field: ScanResult(listed) for field in fields}, {})
+    signature = storage.signature if len(rows) > 1 else None
+    if signature:
+        key = signature[0], fields, rules, Image.MAX_IMAGE_PIXELS
+        _recalled(key, signature[1], scan.results)
+        rows = rows[scan.results[IMAGE].codes[rows] == 0]  # the unusable ones get another look
     rank, world_size = group_rank() if distributed else (0, 1)
-    chunks = [rows[_CHUNK * n : _CHUNK * (n + 1)] for n in range(math.ceil(len(rows) / _CHUNK))]
+    size = _chunk_size(storage, rows)
+    chunks = [rows[first : first + size] for first in range(0, len(rows), size)]
     with progress_bar("Scanning", len(rows), progress and rank == 0) as advance:
 
         def work(task: int) -> Scan:
-            part = _scan_chunk(storage, fields, chunks[task], rules)
+            part = _scan_chunk(storage, fields, chunks[task].tolist(), rules)
             advance(len(chunks[task]) * world_size)
             return part
 
-        keys = [storage.key(field, row) for field in fields for row in rows if world_size > 1]
+        keys = [
+            storage.key(field, row) for field in fields if world_size > 1 for row in rows.tolist()
+        ]
         what = f"the scan of {len(rows):,} files, from {''.join(keys[:1])}"
-        parts = shared_work(what, (os.getcwd(), keys, rules), len(chunks), work, distributed)
-    scan = Scan({field: ScanResult(listed) for field in fields}, {})
+        parts = shared_work(what, (os.getcwd(), keys, rules, size), len(chunks), work, distributed)
     for chunk, part in zip(chunks, parts, strict=True):
         scan.reasons.update(part.reasons)
         for field, result in scan.results.items():
             result.merge(part.results[field], chunk)
+    if signature and len(scan.reasons) < len(rows):
+        _remember(key, signature[1], scan.results)
     return scan

@@ -7,10 +7,13 @@ import json
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from dali_norm._formats import UnusableFileError
 from dali_norm._formats.packing import Packing
@@ -43,6 +46,9 @@ def _database() -> Iterator[sqlite3.Connection]:
             database.execute(
                 "CREATE TABLE IF NOT EXISTS answers"
                 " (view, path, answer, checksum, PRIMARY KEY (view, path)) WITHOUT ROWID"
+            )
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS arrays (key PRIMARY KEY, checksum, head, body)"
             )
             yield database
     except sqlite3.OperationalError:
@@ -105,11 +111,48 @@ class ScanCache:
 @functools.lru_cache(maxsize=1024)
 def _loaded(saved: bytes) -> Answer:
     fields = json.loads(saved)
-    if isinstance(fields, str):
-        return UnusableFileError(fields)
-    info = FileInfo._make(map(_as_tuples, fields))
+    return UnusableFileError(fields) if isinstance(fields, str) else info_from(fields)
+
+
+def info_from(fields: list[Any]) -> FileInfo:
+    info = FileInfo._make(map(as_tuples, fields))
     return info._replace(packing=info.packing and Packing(*info.packing))
 
 
-def _as_tuples(value: Any) -> Any:
-    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+def as_tuples(value: Any) -> Any:
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.sha256(value if isinstance(value, bytes) else ascii(value).encode()).digest()
+
+
+def _checksum(state: object, head: bytes, body: bytes) -> bytes:
+    return _digest((_RULES, _readers(), _digest(state), zlib.crc32(head), zlib.crc32(body)))
+
+
+def remember_arrays(
+    key: object, state: object, arrays: Mapping[str, np.ndarray], values: object
+) -> None:
+    """With `values` for JSON. They replace any of that `key`, and hold while `state` does."""
+    forms = [(name, own.dtype.str, own.shape) for name, own in arrays.items()]
+    head, body = (
+        json.dumps([forms, values]).encode(),
+        b"".join(own.tobytes() for own in arrays.values()),
+    )
+    row = _digest(key), _checksum(state, head, body), head, body
+    with contextlib.suppress(*_TROUBLE, OverflowError), _database() as database:
+        database.execute("INSERT OR REPLACE INTO arrays VALUES (?, ?, ?, ?)", row)
+
+
+def recall_arrays(key: object, state: object) -> tuple[dict[str, np.ndarray], Any] | None:
+    query = "SELECT checksum, head, body FROM arrays WHERE key = ?"
+    with contextlib.suppress(*_TROUBLE, TypeError), _database() as database:
+        for checksum, head, body in database.execute(query, [_digest(key)]).fetchall():
+            if checksum == _checksum(state, head, body):
+                (forms, values), arrays, start = json.loads(head), {}, 0
+                for name, dtype, shape in forms:
+                    arrays[name] = np.ndarray(shape, dtype, body, start)
+                    start += arrays[name].nbytes
+                return arrays, values
+    return None

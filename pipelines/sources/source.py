@@ -1,10 +1,11 @@
 """A data set: the usable samples of any storage, their fields, and what was left out."""
 
 import copy
+import functools
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +16,7 @@ from ..terminal import printable
 from .contents import Contents, flattened
 from .fields import IMAGE, MASK, image_fields, taken
 from .kinds import find_kind
-from .labels import PADDING_LABEL
+from .labels import PADDING_LABEL, Labels
 from .masks import mask_options
 from .protocol import Storage, Table
 from .sampling import held_out
@@ -23,6 +24,11 @@ from .scan import Rules, scan_rows, whose
 from .skipping import Skipped, commonest_reasons, first_skipped, refuse_or_warn
 
 _Source = TypeVar("_Source", bound="Source")
+
+
+def _as_labels(labels: Labels) -> np.ndarray:
+    array = np.asarray(labels)
+    return array.astype(np.float32 if array.dtype.kind == "f" else np.int64, copy=False)
 
 
 class Source(Storage):
@@ -33,6 +39,7 @@ class Source(Storage):
         masks: Likewise, or None.
         fields: Likewise, for each passenger by its name.
         rows: Each sample's place among all that were listed, the unusable ones too.
+        row_array, label_array: Those two as arrays.
         classes: The name of each label.
         skipped: The `path` and `reason` of each file left out.
     """
@@ -59,8 +66,9 @@ class Source(Storage):
         max_pixels = find_kind(kind).max_pixels if max_pixels is None else max_pixels
         self.rules = Rules(find_kind(kind), integer("max_pixels", max_pixels, 1), masks)
         self.image_fields = image_fields(table.files_each)
-        rows = [row for row in range(listed) if row not in table.reasons]
-        scanned = rows if scan else rows[:1]
+        is_usable = np.ones(listed, bool)
+        is_usable[list(table.reasons)] = False
+        scanned = np.flatnonzero(is_usable)[: None if scan else 1].copy()
         self.scan, found = scan_rows(
             self, self.image_fields + [MASK] * table.has_masks, scanned, self.rules,
             listed=listed, distributed=distributed, progress=progress,
@@ -71,28 +79,56 @@ class Source(Storage):
         unusable = [Skipped(self.key(IMAGE, row), reason) for row, reason in reasons.items()]
         self.skipped = sorted(table.skipped + unusable)
         if len(found) == len(scanned):
-            raise self._nothing_usable(scan or not scanned)
-        self.rows, self.labels, self.fields = list(range(listed)), table.labels, table.passengers
-        self._keep([row for row in rows if row not in reasons])
+            raise self._nothing_usable(scan or not len(scanned))
+        self.row_array: np.ndarray = np.arange(
+            listed, dtype=np.int32 if listed < 2**31 - 1 else np.int64
+        )
+        self._labels, self.fields = _as_labels(table.labels), table.passengers
+        self.has_masks, self._fingerprint = table.has_masks, ""
+        if reasons:
+            is_usable[list(found)] = False
+            self._keep(np.flatnonzero(is_usable))
         refuse_or_warn(self.skipped, len(self), self._lost_classes(table, reasons), strict)
         self.contents.refuse_mixtures()
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.row_array)
 
-    def _keep(self, indices: Sequence[int]) -> None:
-        self.rows, self.labels = taken(self.rows, indices), taken(self.labels, indices)
+    def name(self, index: int) -> str:
+        """`files[index]`, without making that list."""
+        return self.key(IMAGE, int(self.row_array[index]))
+
+    # These lists are made only if the user asks for them.
+    @functools.cached_property
+    def rows(self) -> list[int]:
+        return self.row_array.tolist()
+
+    @functools.cached_property
+    def labels(self) -> list[Any]:
+        return self._labels.tolist()
+
+    @functools.cached_property
+    def files(self) -> list[str]:
+        return [self.key(IMAGE, row) for row in self.row_array.tolist()]
+
+    @functools.cached_property
+    def masks(self) -> list[str] | None:
+        return [self.key(MASK, row) for row in self.row_array.tolist()] if self.has_masks else None
+
+    def _keep(self, indices: np.ndarray) -> None:
+        self.row_array, self._labels = self.row_array[indices], self.label_array[indices]
         self.fields = {name: taken(column, indices) for name, column in self.fields.items()}
-        self.files = [self.key(IMAGE, row) for row in self.rows]
-        self.masks = [self.key(MASK, row) for row in self.rows] if MASK in self.scan else None
+        self._fingerprint = ""
+        for name in "rows", "labels", "files", "masks":
+            vars(self).pop(name, None)
 
-    def _flattened(self, rows: Sequence[int], strict: bool | None) -> dict[int, str]:
+    def _flattened(self, rows: np.ndarray, strict: bool | None) -> dict[int, str]:
         """The reasons, by row. Unlike damage, such files are refused however few they are."""
         reasons = {
             row: whose(self, field, row) + flattened(info.dtype)
             for field in (self.image_fields if self.dtype == types.FLOAT else [])
-            for row in rows
-            if (info := self.scan[field].infos[row]) and info.loses_detail
+            for row in rows.tolist()
+            if (info := self.scan[field].info(row)) and info.loses_detail
         }
         if reasons and strict is not False:
             files = [Skipped(self.key(IMAGE, row), reason) for row, reason in reasons.items()]
@@ -109,11 +145,12 @@ class Source(Storage):
 
     def _lost_classes(self, table: Table, unusable: Iterable[int]) -> list[str]:
         """Those that had samples, or a folder that cannot be read, and now have none."""
-        labels = {label for row in unusable if isinstance(label := table.labels[row], int)}
+        listed = _as_labels(table.labels)
+        labels = set(listed[list(unusable)].tolist() if listed.dtype.kind == "i" else ())
         unread = {file.path for file in table.skipped}
         folders = (os.path.join(self.path, name) for name in self.classes if unread)
         labels |= {label for label, folder in enumerate(folders) if folder in unread}
-        lost = sorted(labels.difference(self.labels)) if labels else []
+        lost = sorted(labels.difference(np.unique(self._labels).tolist())) if labels else []
         return [self.classes[label] if self.classes else str(label) for label in lost]
 
     def subset(self: _Source, indices: ArrayLike) -> _Source:
@@ -128,10 +165,10 @@ class Source(Storage):
         if chosen.size == 0:
             raise ValueError("`indices` select no file; expected at least one.")
         part = copy.copy(self)
-        part._keep(chosen.tolist())  # noqa: SLF001
+        part._keep(chosen)  # noqa: SLF001
         # With the scan off, what one file showed is all that is known.
-        if all(self.scan[IMAGE].infos[row] for row in part.rows):
-            part.contents = Contents(part, self.scan, part.rows, self.rules.kind)
+        if self.scan[IMAGE].codes[part.row_array].all():
+            part.contents = Contents(part, self.scan, part.row_array, self.rules.kind)
         return part
 
     def split(self: _Source, fraction: float, seed: int = 0) -> tuple[_Source, _Source]:
@@ -141,10 +178,19 @@ class Source(Storage):
         first.contents = second.contents = self.contents  # chance must not give them two depths
         return first, second
 
+    def _identity(self) -> Iterable[bytes]:
+        """What tells these samples, in this order, from others."""
+        names = (self.name(index).removeprefix(self.path) for index in range(len(self)))
+        return (os.fsencode(f"{name.lstrip(os.sep)}\0") for name in names)
+
     def fingerprint(self) -> str:
         """Of the files' names and order. It stays the same when the data set is moved whole."""
-        names = "".join(f"{file.removeprefix(self.path).lstrip(os.sep)}\0" for file in self.files)
-        return hashlib.sha256(os.fsencode(names)).hexdigest()
+        if not self._fingerprint:
+            digest = hashlib.sha256()
+            for piece in self._identity():
+                digest.update(piece)
+            self._fingerprint = digest.hexdigest()
+        return self._fingerprint
 
     @property
     def dtype(self) -> types.DALIDataType:
@@ -154,9 +200,17 @@ class Source(Storage):
     @property
     def label_array(self) -> np.ndarray:
         """int64, or float32 with a row for each sample where there are several."""
-        array = np.asarray(self.labels)
-        return array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        return _as_labels(vars(self).get("labels", self._labels))
 
     def relative_path(self, file: str) -> str:
         """A name for the file that leads nowhere outside a folder."""
         return os.path.normpath(os.sep + file).lstrip(os.sep)
+
+    def _inputs(self) -> Iterable[str]:
+        """The paths of the files that it reads."""
+        return ()
+
+    def refuse_overwriting(self, output: str | os.PathLike) -> None:
+        for path in self._inputs() if os.path.exists(output) else ():
+            if os.path.exists(path) and os.path.samefile(path, output):
+                raise ValueError(f"{output} is one of the inputs; expected another name.")

@@ -35,7 +35,7 @@ DN_EXPORT void dali_norm_decompress(const Task *tasks, int64_t count, int64_t *t
   for (int64_t index; (index = std::atomic_ref(*taken)++) < count;) {
     auto [request, output, library] = tasks[index];
     if (!decompress(*request, library, {output, size_t(request->bytes)})) continue;
-    request->file = address_of(output), request->is_path = false;
+    request->file = address_of(output), request->place = Place::kMemory;
     request->size = request->bytes, request->codec = Codec::kRaw;
   }
 }

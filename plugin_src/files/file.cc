@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <stdexcept>
+#include <string>
 #include <system_error>
 
 namespace dali_norm::files {
@@ -12,8 +13,10 @@ namespace dali_norm::files {
 File::File(const char *path) { open(path, nullptr); }
 
 File::File(const Request &request) {
-  if (request.is_path) {
-    open(pointer_to<const char>(request.file), &request);
+  if (request.place != Place::kMemory) {
+    std::string path = pointer_to<const char>(request.file);
+    if (request.folder && path[0] != '/') path.insert(0, pointer_to<const char>(request.folder));
+    open(path.c_str(), &request);
   } else {
     content_ = pointer_to<const char>(request.file), size_ = request.size;
   }
@@ -32,6 +35,8 @@ void File::open(const char *path, const Request *request) {
   bool is_regular = fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode);
   __int128 time = __int128(status.st_mtim.tv_sec) * 1'000'000'000 + status.st_mtim.tv_nsec;
   size_ = status.st_size;
+  if (request && request->place == Place::kMember)
+    start_ = request->start, size_ = lesser(size_ - start_, request->size);
   if (is_regular && (!request || (request->size == size_ && request->nanoseconds == int64_t(time))))
     return;
   close(descriptor_);
@@ -46,8 +51,8 @@ void File::read(int64_t offset, int64_t bytes, void *target) const {
     return;
   }
   for (int64_t done = 0; done < bytes;) {
-    ssize_t count =
-        pread(descriptor_, static_cast<char *>(target) + done, bytes - done, offset + done);
+    ssize_t count = pread(descriptor_, static_cast<char *>(target) + done, bytes - done,
+                          start_ + offset + done);
     if (count > 0) {
       done += count;
     } else if (count == 0 || errno != EINTR) {

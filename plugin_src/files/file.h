@@ -1,4 +1,5 @@
-// A file, or its content in memory. None is mapped: one that shrank would end the process.
+// A file, a member of one, or content in memory. None is mapped: one that shrank would end the
+// process.
 #pragma once
 
 #include "files/request.h"
@@ -23,7 +24,7 @@ class File {
 
   int descriptor_ = -1;
   const char *content_ = nullptr;
-  int64_t size_ = 0;
+  int64_t start_ = 0, size_ = 0;
 };
 
 }  // namespace dali_norm::files

@@ -7,12 +7,16 @@ namespace dali_norm::files {
 
 enum class Codec : int64_t { kNone, kRaw, kGzip, kPng, kPngAsRgb, kTiff, kBaselineJpeg };
 
+enum class Place : int64_t { kMemory, kFile, kMember };
+
 struct Request {
   static constexpr int kAxes = 6;
 
   Address file;  // its path, or else its content
-  int64_t is_path;
-  int64_t size, nanoseconds;  // that the file must still have
+  Place place;
+  Address folder;             // what goes before a relative path, if anything
+  int64_t start;              // of a member
+  int64_t size, nanoseconds;  // that it must still have. A member has its archive's time
   // The codec gives that many bytes, and the sample is a strided view of them.
   Codec codec;
   int64_t bytes, type, is_swapped, offset;

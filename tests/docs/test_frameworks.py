@@ -48,3 +48,38 @@ def test_weights_schedules_and_metrics_agree(tmp_path, framework):
     assert first == second and np.isfinite(first["weights"]).all()
     assert first["rates"] == pytest.approx(0.005 * (1 + np.cos(np.arange(6) / 6 * np.pi)))
     assert first["accuracy"] == pytest.approx(first["alone"])
+
+
+# Around the Trainer's program: it is run, and then again from the first of its checkpoints.
+TRAINER = """
+import shutil, sys, datasets, dali_norm.pipelines as dp, transformers
+files = dp.Folder("images")
+images = [{"bytes": open(file, "rb").read(), "path": None} for file in files.files]
+features = datasets.Features(image=datasets.Image(), label=datasets.ClassLabel(names=files.classes))
+columns = {"image": images, "label": files.labels}
+datasets.Dataset.from_dict(columns, features).to_parquet("data/train.parquet")
+forward, runs = transformers.ResNetForImageClassification.forward, []
+
+def recorded(self, pixel_values, labels):
+    runs[-1].append((pixel_values.sum().item(), labels.tolist()))
+    return forward(self, pixel_values, labels)
+
+transformers.ResNetForImageClassification.forward = recorded
+weights = []
+for _ in range(2):
+    runs.append([])
+    exec(open("program.py").read(), names := {})
+    weights.append(names["model"].classifier[1].weight.tolist())
+    for step in 8, 10:
+        shutil.rmtree(f"runs/checkpoint-{step}")
+assert len(runs[0]) == 10 and runs[1] == runs[0][4:], runs
+assert weights[0] == weights[1]
+"""
+
+
+def test_the_trainer_resumes_within_an_epoch(tmp_path):
+    class_folders(tmp_path / "images", 37)
+    (tmp_path / "data").mkdir(), (tmp_path / "runs").mkdir()
+    program = re.search(r"## Hugging Face's Trainer\n.*?```py\n(.*?)```", PAGE, re.DOTALL)[1]
+    (tmp_path / "program.py").write_text(program)
+    python("-c", TRAINER, cwd=tmp_path, CUDA_VISIBLE_DEVICES="", HF_HOME=tmp_path, HF_HUB_OFFLINE=1)

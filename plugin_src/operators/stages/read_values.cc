@@ -57,7 +57,8 @@ class ReadValues : public dali::StatelessOperator<dali::CPUBackend> {
                     volume(outputs.shape(overhanging[index])), narrow<T>(double(fill_)));
       });
     });
-    bool reads = std::ranges::any_of(blocks, [](auto &block) { return block.request->is_path; });
+    bool reads = std::ranges::any_of(
+        blocks, [](auto &block) { return block.request->place != files::Place::kMemory; });
     int64_t bytes = outputs.shapes().num_elements() * size_of(conversion_.type);
     share_out(pool, reads ? pool.NumThreads() : threads_for(pool, bytes), blocks.size(),
               [&](int64_t index) { copy_block(blocks[index], conversion_); });

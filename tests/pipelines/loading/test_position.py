@@ -180,7 +180,7 @@ def test_numpy_integers_are_integers(make, integer, tmp_path):
     assert (plain.epoch, contents(plain)) == (200, contents(loader))
 
 
-@pytest.mark.parametrize("state", [{}, None, {"format_version": 4}])
+@pytest.mark.parametrize("state", [{}, None, {"format_version": 5}])
 def test_what_is_no_state_is_refused(make, state):
     with pytest.raises(ValueError, match="expected the result of state_dict"):
         make().load_state_dict(state)

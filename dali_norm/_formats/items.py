@@ -1,0 +1,143 @@
+"""Takes the items of a user's data set apart, and gives their images the form of files."""
+
+import io
+import numbers
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from .format import MASK_VIEW, UnusableFileError
+from .reading import OUT_OF_HANDLES
+
+Key: TypeAlias = int | str
+_DEFAULTS = {"image": 0, "label": 1}
+_AS_TIFF = ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "I", "I;16", "I;16B", "F")
+
+
+def _is_tensor(value: object) -> bool:
+    return hasattr(value, "detach") and hasattr(value, "numpy")
+
+
+def as_array(value: Any, view: str) -> np.ndarray:
+    """A picture gets its channels last, and a mask loses a single one."""
+    if not _is_tensor(value):
+        return np.asarray(value)
+    values = value.detach().cpu().numpy()
+    if view == MASK_VIEW:
+        return values[0] if values.ndim == 3 and len(values) == 1 else values
+    return np.moveaxis(values, 0, 2) if view != "array" and values.ndim == 3 else values
+
+
+def as_file(value: Any, view: str) -> bytes:
+    """The content of a file that holds those very values."""
+    if isinstance(value, Mapping) and value.keys() == {"bytes", "path"}:  # Hugging Face's
+        value = value["bytes"] or value["path"]
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, str | os.PathLike):
+        with open(value, "rb") as file:
+            return file.read()
+    if value is None:
+        raise UnusableFileError("it is None")
+    content = io.BytesIO()
+    if isinstance(value, Image.Image):
+        pixels = value.convert(value.mode if value.mode in _AS_TIFF else "RGB")
+        pixels.info = {}  # such as an orientation, which its mask may lack
+        pixels.save(content, "TIFF")
+        return content.getvalue()
+    values = as_array(value, view) if hasattr(value, "__array__") else None
+    if values is None or values.dtype.kind not in "buif":
+        raise TypeError(
+            f"it has a {type(value).__name__} for an image; expected bytes, a path, a Pillow image "
+            "or an array of numbers"
+        )
+    if values.ndim == 1 and values.dtype == np.uint8 and view != "array":  # as `read_file` gives
+        return values.tobytes()
+    if view in ("array", MASK_VIEW):
+        np.save(content, values)
+    elif (
+        values.ndim not in (2, 3)
+        or not values.size
+        or (view == "image" and values.shape[2:] > (4,))
+    ):
+        raise UnusableFileError(
+            f"it has shape {values.shape}; expected HW, or HWC with up to 4 channels"
+        )
+    else:
+        values = values[..., 0] if values.shape[2:] == (1,) else values
+        channels = values.shape[2] if values.ndim == 3 else 1
+        is_rgb = view == "image" and channels > 2
+        extras = ["unassalpha" if view == "image" else "unspecified"] * (channels - 1 - 2 * is_rgb)
+        tifffile.imwrite(
+            content, values, photometric="rgb" if is_rgb else "minisblack", metadata=None,
+            planarconfig="contig" if channels > 1 else None, extrasamples=extras or None,
+        )  # fmt: skip
+    return content.getvalue()
+
+
+def _plain(value: Any) -> Any:
+    """A worker's tensor would arrive with its whole storage."""
+    value = value.detach().cpu().numpy() if _is_tensor(value) else value
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
+class Items:
+    """`keys` are the places in an item of "image", "label" and "mask", or None."""
+
+    def __init__(
+        self, dataset: Any, keys: Mapping[str, Key | None], fields: Sequence[Key], view: str
+    ) -> None:
+        self._dataset, self._keys, self.fields, self._view = dataset, keys, fields, view
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def _part(self, item: Any, key: Key | None, role: str = "fields") -> Any:
+        is_default = key == _DEFAULTS.get(role)
+        has_keys = isinstance(item, Mapping) and item.keys() != {"bytes", "path"}
+        item = item if has_keys or isinstance(item, list | tuple) else [item]
+        key = role if is_default and has_keys and key not in item else key
+        is_there = (
+            key in item
+            if has_keys
+            else isinstance(key, numbers.Integral) and -len(item) <= key < len(item)
+        )
+        if key is not None and is_there:
+            return item[key]
+        # Under another name, a label would be lost in silence.
+        if role == "label" and (key is None or (is_default and len(item) == 1)):
+            return 0
+        has = f"the keys {list(item)}" if has_keys else f"{len(item)} parts"
+        raise LookupError(
+            f"`{role}` asks for {key!r}, but the item has {has}"
+            + "; or give None" * (role == "label")
+        )
+
+    def values(self, item: Any) -> list[Any]:
+        """Its label, and then its other fields."""
+        label = self._part(item, self._keys["label"], "label")
+        return list(map(_plain, [label, *(self._part(item, key) for key in self.fields)]))
+
+    def files(self, item: Any) -> dict[str, bytes]:
+        views = {"image": self._view} | ({} if self._keys["mask"] is None else {"mask": MASK_VIEW})
+        return {
+            role: as_file(self._part(item, self._keys[role], role), view)
+            for role, view in views.items()
+        }
+
+    def answer(self, method: str, row: int) -> Any:
+        """That method's, or why the sample is unusable. Pillow reports damage as OSError."""
+        try:
+            return getattr(self, method)(self._dataset[row])
+        except UnusableFileError as error:
+            return error
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno not in OUT_OF_HANDLES:
+                return UnusableFileError(str(error))
+            raise RuntimeError(
+                f"The data set fails on sample {row}: {type(error).__name__}: {error}"
+            ) from error

@@ -1,0 +1,241 @@
+"""Lists, PyTorch's data sets and Hugging Face's."""
+
+import io
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import dali_norm.pipelines as dp
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from folders import PHOTOS, encoded, environment, noise, photo
+
+PLAIN = dp.Recipe(dp.Decode())
+IMAGES = noise(9, 20, 24, 3)
+
+
+def each(data, recipe=PLAIN, **options):
+    return [
+        own.to("cpu") for own in dp.Loader(data, recipe, batch_size=1, shuffle=False, **options)
+    ]
+
+
+def test_every_form_of_an_image(tmp_path, device):
+    x, path = IMAGES[0], PHOTOS / "chelsea.png"
+    turned = Image.fromarray(x)
+    turned.info["exif"] = (exif := Image.Exif()).update({274: 6}) or exif.tobytes()
+    pictures = [Image.fromarray(x).convert(mode) for mode in ("1", "L", "P", "RGBA", "CMYK", "HSV")]
+    cases = [
+        *((own, x) for own in (encoded(x), x, np.dstack([x, x[..., 0]]), turned)),
+        *(
+            (own, x)
+            for own in (torch.tensor(x).permute(2, 0, 1), torch.tensor([*encoded(x)]).byte())
+        ),
+        *((own, Image.open(path).convert("RGB")) for own in (path, str(path))),
+        *((own, own.convert("RGB")) for own in pictures),
+        *((own, x[..., [0, 0, 0]]) for own in (x[..., 0], x[..., :1])),
+    ]
+    data = dp.Samples([own for own, _ in cases])
+    assert data.labels == [0] * len(cases)
+    for batch, (_, expected) in zip(each(data, device=device), cases, strict=True):
+        np.testing.assert_array_equal(batch.images[0], expected)
+    for own, expected in cases:
+        np.testing.assert_array_equal(PLAIN([own], device=device)[0].cpu(), expected)
+
+
+def test_keys_masks_fields_and_other_kinds(device):
+    items = [
+        {"scan": noise(3, 9, 10, 11, dtype="f4", seed=n), "y": torch.tensor(n / 2),
+         "id": f"case {n}", "seg": torch.full((9, 10, 11), n)}
+        for n in range(3)
+    ]  # fmt: skip
+    data = dp.Samples(items, "scan", "y", "seg", ["id"], kind="arrays")
+    for n, batch in enumerate(each(data, dp.Recipe(dp.DecodeArray()), device=device)):
+        np.testing.assert_array_equal(batch.images[0], items[n]["scan"])
+        assert (batch.labels.item(), batch.fields["id"]) == (n / 2, [f"case {n}"])
+        assert batch.masks[0].equal(items[n]["seg"])
+    bands = noise(2, 8, 9, 13, dtype="u2")
+    data = dp.Samples(bands, kind="bands")
+    assert dp.compute_statistics(data, device=device).mean == pytest.approx(bands.mean((0, 1, 2)))
+    mask = Image.fromarray(IMAGES[1, ..., 0] // 9).convert("P")
+    (batch,) = each(dp.Samples([(IMAGES[0], "cat", mask)], mask=2), device=device)
+    np.testing.assert_array_equal(batch.masks[0], mask)
+
+
+@pytest.mark.parametrize(
+    ("items", "options", "message"),
+    [
+        (iter([]), {}, "expected something with a length"),
+        ([], {}, "is empty"),
+        (
+            [{"img": IMAGES[0], "label": 1}],
+            {},
+            "`image` asks for 'image', but the item has the keys",
+        ),
+        ([{"image": IMAGES[0], "y": 1}], {}, "sample 0: .*`label` asks for 'label'.*or give None"),
+        ([(3, 1)], {}, "sample 0: .*it has a int for an image"),
+        ([np.zeros((3, 20, 20), np.uint8)], {}, "expected HW, or HWC"),
+        ([torch.zeros(3, 20, 20)], {}, "kind=.bands"),
+    ],
+)
+def test_a_mistake(items, options, message):
+    with pytest.raises((TypeError, ValueError, RuntimeError), match=message):
+        dp.Samples(items, **options)
+
+
+def test_a_data_set_in_workers(tmp_path, device):
+    class Opening:
+        classes = ("even", "odd")
+
+        def __len__(self):
+            return len(IMAGES)
+
+        def __getitem__(self, n):
+            if (tmp_path / "raise").exists() and n == 5:
+                raise KeyError("no such patient")
+            if (tmp_path / "crash").exists() and n == 6:
+                os._exit(3)
+            content = encoded(IMAGES[n])[: 99 if n == 4 else None]
+            return Image.open(io.BytesIO(content)).convert("RGB"), n % 2, os.getpid()
+
+    with pytest.warns(UserWarning, match="sample 4 .*truncated"):
+        data = dp.Samples(Opening(), fields=[2], workers=2)
+    assert data.classes == ["even", "odd"] and os.getpid() not in data.fields[2]
+    for batch in dp.Loader(data.split(0.25)[0], PLAIN, batch_size=4, cache="1MB", device=device):
+        np.testing.assert_array_equal(batch.images.cpu(), IMAGES[batch.rows.tolist()])
+    assert dp.check(data, "train", device=device).ok
+    for name, message in (
+        ("raise", "sample 5: KeyError: 'no such"),
+        ("crash", "sample 6 ended with status 3"),
+    ):
+        (tmp_path / name).touch()
+        with pytest.raises(RuntimeError, match=message):
+            each(data, device=device)
+        (tmp_path / name).unlink()
+    assert len(each(data, device=device)) == 8
+
+
+def test_a_data_set_that_cannot_be_pickled():
+    class Locked(list):
+        lock = threading.Lock()
+
+    with pytest.raises(TypeError, match="give workers=0"):
+        dp.Samples(Locked(IMAGES), workers=1)
+    assert len(dp.Samples(Locked(IMAGES), workers=0)) == 9
+
+
+SCRIPT = """
+import os, sys, time
+import dali_norm.pipelines as dp, numpy as np
+print("the script runs", flush=True)
+
+class Slow:
+    def __len__(self):
+        return 64
+    def __getitem__(self, n):
+        if os.path.exists("slow"):
+            open(f"{os.getpid()}.pid", "w").close()
+            time.sleep(600)
+        return np.full((8, 8, 3), n, np.uint8), n
+
+data = dp.Samples(Slow(), workers=2)
+open("slow", "w").close()
+for batch in dp.Loader(data, batch_size=4, device="cpu"):
+    pass
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda own: own.name)
+def test_workers_do_not_run_the_script_and_end_with_it(tmp_path, number):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(
+        [sys.executable, "script.py"], cwd=tmp_path, env=environment(), **options
+    ) as script:
+        while not list(tmp_path.glob("*.pid")) and script.poll() is None:
+            time.sleep(0.1)
+        script.send_signal(number)
+        try:
+            # The workers have the same pipe, so this also waits for them.
+            output = script.communicate(timeout=30)[0]
+        finally:
+            script.kill()
+    assert output.count("the script runs") == 1 and script.returncode == -number, output
+
+
+@pytest.fixture(scope="module")
+def parquet(tmp_path_factory):
+    import datasets
+
+    root, images = tmp_path_factory.mktemp("parquet"), [photo(40 + n, 30) for n in range(12)]
+    columns = {
+        "img": [
+            {"bytes": encoded(x, "JPEG" if n % 4 else "PNG"), "path": None}
+            for n, x in enumerate(images)
+        ],
+        "seg": [x.convert("L") for x in images],
+        "breed": [n % 3 for n in range(12)],
+        "caption": [f"é {n}" for n in range(12)],
+    }
+    features = datasets.Features(
+        img=datasets.Image(), seg=datasets.Image(), breed=datasets.ClassLabel(names=[*"cba"]),
+        caption=datasets.Value("string"),
+    )  # fmt: skip
+    datasets.Dataset.from_dict(columns, features).to_parquet(root / "a.parquet", batch_size=5)
+    return datasets.Dataset.from_parquet(str(root / "a.parquet"), cache_dir=str(root))
+
+
+@pytest.mark.parametrize("change", ["none", "shuffle", "filter", "slice", "torch", "pickle"])
+def test_parquet_gives_what_datasets_gives(parquet, change):
+    changed = {
+        "shuffle": lambda: parquet.shuffle(1),
+        "filter": lambda: parquet.filter(lambda n: n != 1, input_columns="breed"),
+        "slice": lambda: parquet.select(range(3, 11)),
+    }.get(change, lambda: parquet)()
+    given = changed.with_format("torch") if change == "torch" else changed
+    data = dp.Samples(given, mask="seg", fields=["caption"])
+    data = pickle.loads(pickle.dumps(data)) if change == "pickle" else data
+    assert data.classes == [*"cba"] and data.is_located
+    for batch, theirs in zip(each(data, device="cpu"), changed, strict=True):
+        np.testing.assert_array_equal(batch.images[0], theirs["img"])
+        np.testing.assert_array_equal(batch.masks[0], theirs["seg"])
+        assert (batch.labels.item(), batch.fields["caption"]) == (
+            theirs["breed"],
+            [theirs["caption"]],
+        )
+
+
+def test_a_hugging_face_set_s_jpegs_stay_encoded(parquet, device):
+    data = dp.Samples(parquet.remove_columns("seg"))
+    assert data.stored("image", 1).startswith(b"\xff\xd8")
+    assert dp.check(data, "train", cache="1MB", device=device).ok
+    with pytest.raises(ValueError, match="expected `image` to name one"):
+        dp.Samples(parquet)
+
+
+def test_a_hugging_face_set_of_paths_with_gaps_or_with_a_transform(parquet):
+    import datasets
+
+    def of(*images):
+        return datasets.Dataset.from_dict(
+            {"image": [*images]}, datasets.Features(image=datasets.Image())
+        )
+
+    paths = [str(PHOTOS / name) for name in ("chelsea.png", "rocket.jpg")]
+    content = {"bytes": (PHOTOS / "rocket.jpg").read_bytes(), "path": None}
+    for dataset in of(*paths), of(paths[0], content):
+        for batch, path in zip(
+            each(dp.Samples(dataset, workers=0), device="cpu"), paths, strict=True
+        ):
+            np.testing.assert_array_equal(batch.images[0], Image.open(path).convert("RGB"))
+    with pytest.warns(UserWarning, match="sample 1"):
+        assert dp.Samples(of(content, None)).rows == [0]
+    small = parquet.with_transform(lambda rows: rows | {"img": [x.reduce(2) for x in rows["img"]]})
+    assert each(dp.Samples(small, "img", workers=0))[0].images.shape == (1, 15, 20, 3)
