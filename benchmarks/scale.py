@@ -66,7 +66,7 @@ def many_shards(count: int, each: int, root: Path) -> None:
         (root / f"{number:04}.tar").hardlink_to(root / "0000.tar")
     first, second = (timed(lambda: dp.Shards(root))[1] for _ in range(2))
     print(
-        f"{count:,} shards of {each:,}: the first start takes {first:.1f} s, the second {second:.2f} s"
+        f"{count:,} shards of {each:,}: a first start takes {first:.1f} s, a second {second:.2f} s"
     )
 
 

@@ -110,18 +110,17 @@ class Paths:
 
 
 def _encoded_column(dataset: Any, column: str) -> Contents | Paths | None:
-    contents, is_image = Contents(dataset, column), column in _of_type(dataset, "Image")
-    if not is_image and str(dataset.data.column(column).type) not in ("binary", "large_binary"):
+    """None for decoded values, URLs, or a mixture of contents and paths."""
+    contents, whole = Contents(dataset, column), dataset.data.column(column)
+    if column not in _of_type(dataset, "Image"):
+        return contents if str(whole.type) in ("binary", "large_binary") else None
+    without_bytes = contents.part("bytes").null_count
+    if without_bytes == whole.null_count:
+        return contents
+    if without_bytes < len(whole) or contents.part("path").null_count:
         return None
-    if not is_image or not contents.part("bytes").null_count or contents.part("path").null_count:
-        has_all = (
-            not is_image
-            or contents.part("bytes").null_count == dataset.data.column(column).null_count
-        )
-        return contents if has_all else None
     paths = contents.part("path").take(contents.order).to_pylist()
-    is_local = contents.part("bytes").null_count == len(dataset.data) and "://" not in paths[0]
-    return Paths(paths) if is_local else None
+    return None if "://" in paths[0] else Paths(paths)
 
 
 def encoded_columns(dataset: Any, keys: Mapping[str, Any]) -> dict[str, Contents | Paths]:

@@ -82,4 +82,11 @@ def test_the_trainer_resumes_within_an_epoch(tmp_path):
     (tmp_path / "data").mkdir(), (tmp_path / "runs").mkdir()
     program = re.search(r"## Hugging Face's Trainer\n.*?```py\n(.*?)```", PAGE, re.DOTALL)[1]
     (tmp_path / "program.py").write_text(program)
-    python("-c", TRAINER, cwd=tmp_path, CUDA_VISIBLE_DEVICES="", HF_HOME=tmp_path, HF_HUB_OFFLINE=1)
+    python(
+        "-c",
+        TRAINER,
+        cwd=tmp_path,
+        CUDA_VISIBLE_DEVICES="",
+        HF_HOME=str(tmp_path),
+        HF_HUB_OFFLINE="1",
+    )
