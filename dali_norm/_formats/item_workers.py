@@ -39,7 +39,7 @@ class ItemWorkers:
     def _pickled(self) -> bytes:
         """With the classes and functions of the user's script, so that it need not run again."""
         try:
-            return cloudpickle.dumps(self._items)
+            return cloudpickle.dumps(vars(self._items))  # a class of ours would import DALI there
         except Exception as error:
             raise TypeError(
                 f"The data set cannot be handed to worker processes ({error}). Open its files in "
@@ -106,7 +106,7 @@ def serve() -> None:
         while True:
             method, rows = pickle.loads(pickle.load(requests))
             try:
-                items = pickle.loads(items) if isinstance(items, bytes) else items
+                items = Items(**pickle.loads(items)) if isinstance(items, bytes) else items
                 answer = cloudpickle.dumps([items.answer(method, row) for row in rows])
             except Exception as error:
                 answer = pickle.dumps((str(error), traceback.format_exc()))

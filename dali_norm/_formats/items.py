@@ -91,10 +91,10 @@ class Items:
     def __init__(
         self, dataset: Any, keys: Mapping[str, Key | None], fields: Sequence[Key], view: str
     ) -> None:
-        self._dataset, self._keys, self.fields, self._view = dataset, keys, fields, view
+        self.dataset, self.keys, self.fields, self.view = dataset, keys, fields, view
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return len(self.dataset)
 
     def _part(self, item: Any, key: Key | None, role: str = "fields") -> Any:
         is_default = key == _DEFAULTS.get(role)
@@ -119,20 +119,20 @@ class Items:
 
     def values(self, item: Any) -> list[Any]:
         """Its label, and then its other fields."""
-        label = self._part(item, self._keys["label"], "label")
+        label = self._part(item, self.keys["label"], "label")
         return list(map(_plain, [label, *(self._part(item, key) for key in self.fields)]))
 
     def files(self, item: Any) -> dict[str, bytes]:
-        views = {"image": self._view} | ({} if self._keys["mask"] is None else {"mask": MASK_VIEW})
+        views = {"image": self.view} | ({} if self.keys["mask"] is None else {"mask": MASK_VIEW})
         return {
-            role: as_file(self._part(item, self._keys[role], role), view)
+            role: as_file(self._part(item, self.keys[role], role), view)
             for role, view in views.items()
         }
 
     def answer(self, method: str, row: int) -> Any:
         """That method's, or why the sample is unusable. Pillow reports damage as OSError."""
         try:
-            return getattr(self, method)(self._dataset[row])
+            return getattr(self, method)(self.dataset[row])
         except UnusableFileError as error:
             return error
         except Exception as error:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import re
 import struct
 from collections.abc import Iterator
@@ -84,6 +85,15 @@ def _is_plain(data: bytes) -> bool:
         if not is_plain:
             return False
     return False
+
+
+def plain_pixels(data: bytes) -> int | None:
+    """How many it has, if it is a JPEG that DALI may decode. Pillow takes five times as long."""
+    with contextlib.suppress(struct.error):
+        if Jpeg.signature.match(data) and _is_plain(data):
+            frames = (body for marker, body, _ in _segments(data) if marker in _FRAMES)
+            return math.prod(struct.unpack_from(">HH", next(frames), 1))
+    return None
 
 
 def _suits_hardware(data: bytes) -> bool:

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from nvidia.dali import Pipeline, fn, types
@@ -13,6 +13,7 @@ from PIL import Image
 from dali_norm import _dali
 from dali_norm._formats import UnusableFileError, reading
 from dali_norm._formats.items import as_array, as_file
+from dali_norm._formats.jpeg import plain_pixels
 
 from ..devices import default_threads, device_id_for
 from ..inputs.specs import source_specs
@@ -33,17 +34,25 @@ _LEAST_BATCH, _MOST_KEPT = 32, 4
 _QUESTION = IMAGES.view, IMAGES.max_pixels, ()
 
 
-def _picture(value: Any) -> np.ndarray | tuple[bytes, reading.FileInfo]:
-    """Plain RGB pixels, or else a file and what it holds."""
+class _File(NamedTuple):
+    content: bytes
+    dali_decodes: bool
+    is_deep: bool
+
+
+def _picture(value: Any) -> np.ndarray | _File:
+    """Plain RGB pixels, or else a file."""
     if isinstance(value, Image.Image) and value.mode == "RGB":
         value = np.asarray(value)
     pixels = as_array(value, IMAGES.view) if hasattr(value, "shape") else np.empty(0)
     if pixels.size and pixels.dtype == np.uint8 and pixels.shape[2:] == (3,):
         return np.ascontiguousarray(pixels)
     file = as_file(value, IMAGES.view)
+    if 0 < (plain_pixels(file) or 0) <= IMAGES.max_pixels:
+        return _File(file, True, False)
     # Python's decoders get only what a worker process has survived.
     info = reading.plain_info(file, *_QUESTION[:2]) or usable(examine([file], _QUESTION)[0][0])
-    return file, info
+    return _File(file, info.dali_decodes, info.dtype == "uint16")
 
 
 def _picture_feeds(
@@ -55,23 +64,20 @@ def _picture_feeds(
             found.append(_picture(value))
         except (UnusableFileError, OSError, TypeError) as error:
             raise ValueError(f"Image {number} is unusable: {error}.") from error
-    is_deep = any(isinstance(own, tuple) and own[1].dtype == "uint16" for own in found)
+    is_deep = any(isinstance(own, _File) and own.is_deep for own in found)
     spec = replace(spec, encoded=Encoded(types.UINT16 if is_deep else types.UINT8))
     dtype, no_file = decoder.output(spec).numpy_dtype, np.empty(0, np.uint8)
     files, pixels = [no_file] * len(found), [np.empty((0, 0, 3), dtype)] * len(found)
     for number, own in enumerate(found):
-        if not isinstance(own, tuple):
+        if not isinstance(own, _File):
             pixels[number] = own if dtype == np.uint8 else own * np.uint16(257)
-        elif own[1].dali_decodes:
-            files[number] = np.frombuffer(own[0], np.uint8)
+        elif own.dali_decodes:
+            files[number] = np.frombuffer(own.content, np.uint8)
         else:
-            with reading.opened(own[0], IMAGES.max_pixels) as format:
+            with reading.opened(own.content, IMAGES.max_pixels) as format:
                 pixels[number] = np.ascontiguousarray(decoder.values_of(format, spec))
-    return spec, {
-        "files": files,
-        "pixels": pixels,
-        "flags": np.array([own.size > 0 for own in files]),
-    }
+    flags = np.array([own.size > 0 for own in files])
+    return spec, {"files": files} | ({} if flags.all() else {"pixels": pixels, "flags": flags})
 
 
 class Calls:
@@ -84,13 +90,15 @@ class Calls:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Calls, ()
 
-    def _new(self, stages: Sequence[Stage], spec: DataSpec, size: int, seed: int) -> Pipeline:
+    def _new(
+        self, stages: Sequence[Stage], spec: DataSpec, size: int, seed: int, has_pixels: bool
+    ) -> Pipeline:
         plan, gpu = make_plan(stages[1:], {IMAGE: spec}), device_id_for(spec.device)
         pipeline = Pipeline(size, default_threads(), gpu, seed, prefetch_queue_depth=1)
         lifetime.tie(pipeline, self)
         with pipeline:
             x, groups, decoder = fn.external_source(name="files"), plan.groups, decoder_of(stages)
-            if isinstance(decoder, Decode):
+            if decoder and has_pixels:
                 flags, groups = fn.external_source(name="flags"), groups[1:]
                 pixels = _dali.split(fn.external_source(name="pixels", layout="HWC"), flags)[1]
                 decoded = decoder.by_dali(_dali.split(x, flags)[0], spec)
@@ -115,10 +123,11 @@ class Calls:
             max(1 << (len(images) - 1).bit_length(), _LEAST_BATCH),
             device_id_for(spec.device),
         )
-        key = spec, size, seed, gpu, os.getpid()
+        form = spec, size, seed, "pixels" in feeds
+        key = form, gpu, os.getpid()
         with self._lock:
             # It is put back only after a run, since one that has failed is of no more use.
-            pipeline = self._pipelines.pop(key, None) or self._new(stages, spec, size, seed)
+            pipeline = self._pipelines.pop(key, None) or self._new(stages, *form)
             try:
                 for name, values in feeds.items():
                     pipeline.feed_input(name, values)

@@ -179,6 +179,8 @@ class Shards(Source):
                 f"{printable(self._shards[0])} holds no samples, nor does any other shard."
             )
         labels = column(choice.label) if choice.label else [None] * count
+        if choice.label and choice.label.endswith("txt"):  # an editor ends a name in a new line
+            labels = [own and own.strip() for own in labels]
         if labels.count(None) == count and choice.label in (None, "cls"):
             labels = [0] * count
         names = None if classes is None else class_names(classes)

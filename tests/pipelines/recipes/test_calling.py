@@ -26,10 +26,10 @@ def test_it_gives_what_the_loader_gives_from_one_pipeline(device, monkeypatch):
     )
     assert pickle.loads(pickle.dumps(recipe)) == recipe
     monkeypatch.delattr(Calls, "_new")
-    assert recipe([PATHS[2]], device=device).equal(found[2:3])
-    assert recipe(PATHS[:2] * 9, device=device)[:2].equal(found[:2]) and found[0].equal(
-        batch.images[0]
-    )
+    assert recipe([Image.open(PATHS[2])], device=device).equal(found[2:3])
+    assert recipe([PATHS[0], Image.open(PATHS[1])] * 9, device=device)[:2].equal(
+        found[:2]
+    ) and found[0].equal(batch.images[0])
 
 
 def test_draws_go_on_and_views_are_a_list(device):

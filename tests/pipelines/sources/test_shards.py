@@ -203,7 +203,7 @@ def test_labels_that_are_names_or_missing(tmp_path):
     listed = [
         (f"{n}.{own}", x)
         for n in range(2)
-        for own, x in [("png", encoded(IMAGES[n])), ("txt", b"\xef\xbb\xbfba"[: 4 + n])]
+        for own, x in [("png", encoded(IMAGES[n])), ("txt", [b"\xef\xbb\xbfb", b"ba\r\n"][n])]
     ]
     path = tar(tmp_path / "a.tar", listed)
     assert dp.Shards(path).labels == [0, 0] and dp.Shards(path, label="txt").classes == ["b", "ba"]
