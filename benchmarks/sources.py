@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import importlib.util
 import io
+import shutil
 import tarfile
 import tempfile
 from collections.abc import Sequence
@@ -20,16 +21,16 @@ import stock_loaders
 from jobs import JOBS
 from rates import Batches, endless, in_turns, print_table, rate
 
-BATCH_SIZE, SHARDS = 256, 6
+BATCH_SIZE = 256
 
 
-def write_shards(folder: dp.Folder, root: Path) -> None:
+def write_shards(folder: dp.Folder, root: Path, count: int) -> None:
     """With the index files that DALI's reader needs."""
     root.mkdir()
-    for number in range(SHARDS):
+    for number in range(count):
         lines = []
         with tarfile.open(root / f"{number}.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
-            for n in range(number, len(folder), SHARDS):
+            for n in range(number, len(folder), count):
                 parts = {"jpg": Path(folder.files[n]).read_bytes(), "cls": b"%d" % folder.labels[n]}
                 lines.append("")
                 for extension, content in parts.items():
@@ -72,13 +73,16 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=12, help="and the DataLoader's workers")
     parser.add_argument("--seconds", type=float, default=3, help="for each figure")
     parser.add_argument("--data", type=Path, help="a folder to keep the JPEGs in")
+    parser.add_argument("--shards", type=int, default=64)
     options = parser.parse_args()
     device, threads = choose_device(options.device, "plugin"), options.threads
     recipe, rates = dp.train(dtype=types.FLOAT16 if device == "gpu" else types.FLOAT), {}
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
         scratch = Path(name)
-        folder = dp.Folder(JOBS["jpeg"].root_in(options.data or scratch) / "images")
-        write_shards(folder, scratch / "shards")
+        # Copies, since links would make a tenth as many bytes as the shards have.
+        linked = JOBS["jpeg"].root_in(options.data or scratch) / "images"
+        folder = dp.Folder(shutil.copytree(linked, scratch / "folder"))
+        write_shards(folder, scratch / "shards", options.shards)
         sources: dict[str, Any] = {"The folder": folder, "`Shards`": dp.Shards(scratch / "shards")}
         if importlib.util.find_spec("datasets"):
             dataset = hugging_face_set(folder, scratch)

@@ -103,8 +103,8 @@ def test_rank_0_s_state_serves_every_rank(make):
 
 
 def test_a_state_of_other_settings_is_refused(make):
-    with pytest.raises(ValueError, match="checkpoint has batch_size=4"):
-        make(batch_size=5).load_state_dict(make().state_dict())
+    with pytest.raises(ValueError, match="checkpoint has repeats=1"):
+        make(repeats=2).load_state_dict(make().state_dict())
 
 
 @pytest.mark.parametrize("backend", ["numba", "python"])
