@@ -134,5 +134,9 @@ class Schedule:
             return drawn
         if not self.shuffle:
             return lambda places: places % self.files
-        order = generator.permutation(self.files if shard is None else shard)
+        # `RandomState.permutation`, in less memory.
+        order = (
+            np.arange(self.files, dtype=np.min_scalar_type(self.files)) if shard is None else shard
+        )
+        generator.shuffle(order)
         return functools.partial(order.take, mode="wrap")

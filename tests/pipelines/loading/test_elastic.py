@@ -77,6 +77,12 @@ def test_the_next_epoch_is_that_of_an_unbroken_run(data, device):
     assert all(a.images.equal(b.images) for a, b in zip(resumed, fresh, strict=True))
 
 
+@pytest.mark.parametrize("files", [255, 256, 70_000])
+def test_an_order_is_numpy_s_permutation(files):
+    order = Schedule(files, files, 0, 1, True, False, 7).batch(2, 0).indices
+    assert order.tolist() == fixed_generator(7, 2).permutation(files).tolist()
+
+
 def test_a_weighted_order_is_numpy_s_choice():
     chances = np.arange(1000) / np.arange(1000).sum()
     order = Schedule(1000, 1000, 0, 1, True, False, 7, chances).batch(2, 0).indices
