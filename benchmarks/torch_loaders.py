@@ -31,14 +31,19 @@ class _Files(torch.utils.data.Dataset):
 
 
 def batches_of(work: Work, root: Path, batch_size: int, workers: int, device: str) -> Iterator[Any]:
-    data = _Files(root, work)
+    return loaded(_Files(root, work), work.finish, batch_size, workers, device)
+
+
+def loaded(
+    data: Any, finish: Callable[[Any], Any], batch_size: int, workers: int, device: str
+) -> Iterator[Any]:
     # One long epoch, so that the workers never wait for the next.
     sampler = torch.utils.data.RandomSampler(data, num_samples=10**8)
     for batch in torch.utils.data.DataLoader(
         data, batch_size, sampler=sampler, num_workers=workers, pin_memory=device == "gpu"
     ):
         x, y = (x.cuda(non_blocking=True) if device == "gpu" else x for x in batch)
-        yield work.finish(x), y.long()
+        yield finish(x), y.long()
 
 
 def _mask_of(path: Path, suffix: str) -> Path:
@@ -50,7 +55,7 @@ def _flipped(*pictures: Image.Image) -> list[np.ndarray]:
     return [np.array(ImageOps.mirror(picture) if flips else picture) for picture in pictures]
 
 
-def _normalized(x: torch.Tensor) -> torch.Tensor:
+def normalized(x: torch.Tensor) -> torch.Tensor:
     gains = [1 / (255 * stddev) for stddev in STDDEV]
     dtype = torch.float16 if x.is_cuda else torch.float32
     x = x.permute(0, 3, 1, 2).to(dtype, memory_format=torch.contiguous_format)
@@ -64,10 +69,9 @@ def _random_box(image: Image.Image) -> tuple[int, int, int, int]:
     return left, top, left + width, top + height
 
 
-def _resized_crop(path: Path) -> tuple[np.ndarray, int]:
-    image = Image.open(path)
+def resized_crop(image: Image.Image) -> np.ndarray:
     crop = image.crop(_random_box(image)).resize((224, 224), Image.Resampling.BILINEAR)
-    return _flipped(crop)[0], int(path.parent.name)
+    return _flipped(crop)[0]
 
 
 def _resized_pair(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -86,11 +90,13 @@ def _cropped_pair(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return x, y
 
 
-def _padded_crop(path: Path) -> tuple[np.ndarray, int]:
+def padded_crop(image: Image.Image) -> np.ndarray:
     left, top = random.randint(-4, 4), random.randint(-4, 4)
-    return _flipped(Image.open(path).crop((left, top, left + 32, top + 32)))[0], int(
-        path.parent.name
-    )
+    return _flipped(image.crop((left, top, left + 32, top + 32)))[0]
+
+
+def _labelled(transform: Callable[[Image.Image], np.ndarray]) -> Callable[[Path], Any]:
+    return lambda path: (transform(Image.open(path)), int(path.parent.name))
 
 
 def _z_scored(x: torch.Tensor) -> torch.Tensor:
@@ -105,9 +111,9 @@ def _patch(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return np.array(scan[window]), np.array(mask[window])
 
 
-RESIZED_CROPS = Work(_resized_crop, _normalized)
-RESIZED_PAIRS = Work(_resized_pair, _normalized)
-CROPPED_PAIRS = Work(_cropped_pair, _normalized)
-PADDED_CROPS = Work(_padded_crop, _normalized)
+RESIZED_CROPS = Work(_labelled(resized_crop), normalized)
+RESIZED_PAIRS = Work(_resized_pair, normalized)
+CROPPED_PAIRS = Work(_cropped_pair, normalized)
+PADDED_CROPS = Work(_labelled(padded_crop), normalized)
 Z_SCORED_BANDS = Work(lambda path: (tifffile.imread(path), int(path.parent.name)), _z_scored)
 PATCHES = Work(_patch, lambda x: x)

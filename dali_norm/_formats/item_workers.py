@@ -62,14 +62,14 @@ class ItemWorkers:
         self._idle.append(worker)
         return answer
 
-    def ask(self, method: str, rows: Sequence[int]) -> list[Any]:
+    def ask(self, methods: Sequence[str], rows: Sequence[int]) -> list[Any]:
         """`Items.answer` for each row. Any number of threads may call it."""
         if self._process != os.getpid():  # a fork shares its parent's pipes
             self.__init__(self._items, self.count)  # type: ignore[misc]
         with self._turns:
             if not self.count:
-                return [self._items.answer(method, row) for row in rows]
-            request, answer = pickle.dumps((method, rows)), None
+                return [self._items.answer(methods, row) for row in rows]
+            request, answer = pickle.dumps((methods, rows)), None
             with contextlib.suppress(IndexError):
                 answer = self._exchange(self._idle.pop(), request)
             # An old one may have left for being idle.
@@ -78,7 +78,7 @@ class ItemWorkers:
                 worker = start_worker("item_workers", shows_errors=True)
                 answer = self._exchange(worker, items, request)
         if answer is None and len(rows) > 1:
-            return [own for row in rows for own in self.ask(method, [row])]
+            return [own for row in rows for own in self.ask(methods, [row])]
         if answer is None:
             raise RuntimeError(
                 f"The process that read sample {rows[0]} ended with status {worker.returncode}."
@@ -104,10 +104,10 @@ def serve() -> None:
     with contextlib.suppress(EOFError, BrokenPipeError):
         items = pickle.load(requests)
         while True:
-            method, rows = pickle.loads(pickle.load(requests))
+            methods, rows = pickle.loads(pickle.load(requests))
             try:
                 items = Items(**pickle.loads(items)) if isinstance(items, bytes) else items
-                answer = cloudpickle.dumps([items.answer(method, row) for row in rows])
+                answer = cloudpickle.dumps([items.answer(methods, row) for row in rows])
             except Exception as error:
                 answer = pickle.dumps((str(error), traceback.format_exc()))
             answers.write(answer)

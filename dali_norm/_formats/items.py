@@ -3,13 +3,15 @@
 import io
 import numbers
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import tifffile
 from PIL import Image
 
+from . import pixels
 from .format import MASK_VIEW, UnusableFileError
 from .reading import OUT_OF_HANDLES
 
@@ -18,13 +20,13 @@ _DEFAULTS = {"image": 0, "label": 1}
 _AS_TIFF = ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "I", "I;16", "I;16B", "F")
 
 
-def _is_tensor(value: object) -> bool:
-    return hasattr(value, "detach") and hasattr(value, "numpy")
+def is_tensor(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def as_array(value: Any, view: str) -> np.ndarray:
     """A picture gets its channels last, and a mask loses a single one."""
-    if not _is_tensor(value):
+    if not is_tensor(value):
         return np.asarray(value)
     values = value.detach().cpu().numpy()
     if view == MASK_VIEW:
@@ -32,8 +34,50 @@ def as_array(value: Any, view: str) -> np.ndarray:
     return np.moveaxis(values, 0, 2) if view != "array" and values.ndim == 3 else values
 
 
+def _saved(save: Callable[[io.BytesIO], object]) -> bytes:
+    save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def _picture_file(picture: Image.Image, view: str) -> bytes:
+    if picture.mode in ("L", "RGB") and view in ("image", "bands"):
+        return _array_file(np.asarray(picture), view)
+    copy = picture.convert(picture.mode if picture.mode in _AS_TIFF else "RGB")
+    copy.info = {}  # such as an orientation, which its mask may lack
+    return _saved(lambda file: copy.save(file, "TIFF"))
+
+
+def _array_file(values: np.ndarray, view: str) -> bytes:
+    if values.ndim == 1 and values.dtype == np.uint8 and view != "array":  # as `read_file` gives
+        return values.tobytes()
+    if view in ("array", MASK_VIEW):
+        return _saved(lambda file: np.save(file, values))
+    if (
+        values.ndim not in (2, 3)
+        or not values.size
+        or (view == "image" and values.shape[2:] > (4,))
+    ):
+        raise UnusableFileError(
+            f"it has shape {values.shape}; expected HW, or HWC with up to 4 channels"
+        )
+    values = values[..., 0] if values.shape[2:] == (1,) else values
+    if pixels.is_plain(values):
+        return pixels.tiff_of(values)
+    channels = values.shape[2] if values.ndim == 3 else 1
+    is_rgb = view == "image" and channels > 2
+    extras = ["unassalpha" if view == "image" else "unspecified"] * (channels - 1 - 2 * is_rgb)
+    return _saved(
+        lambda file: tifffile.imwrite(
+            file, values, photometric="rgb" if is_rgb else "minisblack", metadata=None,
+            planarconfig="contig" if channels > 1 else None, extrasamples=extras or None,
+        )
+    )  # fmt: skip
+
+
 def as_file(value: Any, view: str) -> bytes:
     """The content of a file that holds those very values."""
+    if isinstance(value, Image.Image):
+        return _picture_file(value, view)
     if isinstance(value, Mapping) and value.keys() == {"bytes", "path"}:  # Hugging Face's
         value = value["bytes"] or value["path"]
     if isinstance(value, bytes | bytearray | memoryview):
@@ -43,45 +87,18 @@ def as_file(value: Any, view: str) -> bytes:
             return file.read()
     if value is None:
         raise UnusableFileError("it is None")
-    content = io.BytesIO()
-    if isinstance(value, Image.Image):
-        pixels = value.convert(value.mode if value.mode in _AS_TIFF else "RGB")
-        pixels.info = {}  # such as an orientation, which its mask may lack
-        pixels.save(content, "TIFF")
-        return content.getvalue()
     values = as_array(value, view) if hasattr(value, "__array__") else None
     if values is None or values.dtype.kind not in "buif":
         raise TypeError(
             f"it has a {type(value).__name__} for an image; expected bytes, a path, a Pillow image "
             "or an array of numbers"
         )
-    if values.ndim == 1 and values.dtype == np.uint8 and view != "array":  # as `read_file` gives
-        return values.tobytes()
-    if view in ("array", MASK_VIEW):
-        np.save(content, values)
-    elif (
-        values.ndim not in (2, 3)
-        or not values.size
-        or (view == "image" and values.shape[2:] > (4,))
-    ):
-        raise UnusableFileError(
-            f"it has shape {values.shape}; expected HW, or HWC with up to 4 channels"
-        )
-    else:
-        values = values[..., 0] if values.shape[2:] == (1,) else values
-        channels = values.shape[2] if values.ndim == 3 else 1
-        is_rgb = view == "image" and channels > 2
-        extras = ["unassalpha" if view == "image" else "unspecified"] * (channels - 1 - 2 * is_rgb)
-        tifffile.imwrite(
-            content, values, photometric="rgb" if is_rgb else "minisblack", metadata=None,
-            planarconfig="contig" if channels > 1 else None, extrasamples=extras or None,
-        )  # fmt: skip
-    return content.getvalue()
+    return _array_file(values, view)
 
 
 def _plain(value: Any) -> Any:
     """A worker's tensor would arrive with its whole storage."""
-    value = value.detach().cpu().numpy() if _is_tensor(value) else value
+    value = value.detach().cpu().numpy() if is_tensor(value) else value
     return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
@@ -129,15 +146,23 @@ class Items:
             for role, view in views.items()
         }
 
-    def answer(self, method: str, row: int) -> Any:
-        """That method's, or why the sample is unusable. Pillow reports damage as OSError."""
-        try:
-            return getattr(self, method)(self.dataset[row])
-        except UnusableFileError as error:
-            return error
-        except Exception as error:
-            if isinstance(error, OSError) and error.errno not in OUT_OF_HANDLES:
-                return UnusableFileError(str(error))
-            raise RuntimeError(
-                f"The data set fails on sample {row}: {type(error).__name__}: {error}"
-            ) from error
+    def answer(self, methods: Sequence[str], row: int) -> list[Any]:
+        """Those methods', from one reading. Each may instead be why the sample is unusable."""
+        item = _attempt(self.dataset.__getitem__, row, row)
+        if isinstance(item, UnusableFileError):
+            return [item] * len(methods)
+        return [_attempt(getattr(self, method), item, row) for method in methods]
+
+
+def _attempt(call: Callable[[Any], Any], argument: object, row: int) -> Any:
+    """Pillow reports damage as OSError."""
+    try:
+        return call(argument)
+    except UnusableFileError as error:
+        return error
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno not in OUT_OF_HANDLES:
+            return UnusableFileError(str(error))
+        raise RuntimeError(
+            f"The data set fails on sample {row}: {type(error).__name__}: {error}"
+        ) from error

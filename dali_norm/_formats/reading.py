@@ -19,6 +19,7 @@ from . import Format, UnusableFileError, open_format
 from .format import MASK_VIEW, as_stored
 from .mask_ids import MaskIds, ids_of, is_small_number, narrowest_type
 from .packing import Codec, Packing
+from .pixels import decisive_part
 
 OUT_OF_HANDLES = (errno.EMFILE, errno.ENFILE)
 # Generously, what decoding takes for each pixel.
@@ -78,7 +79,8 @@ def content_of(file: Member | bytes) -> bytes:
 def stamp_of(file: Stored) -> Stamp:
     """Its size and its time, as the plugin's reader takes them. Content has a hash for a time."""
     if isinstance(file, bytes):
-        size, time = len(file), int(hashlib.blake2b(file, digest_size=8).hexdigest(), 16)
+        digest = hashlib.blake2b(decisive_part(file), digest_size=8).digest()
+        size, time = len(file), int.from_bytes(digest, "big")
     elif isinstance(file, Member):
         (whole, time), size = stamp_of(file.path), file.size
         if time != file.nanoseconds or whole < file.start + size:

@@ -1,15 +1,17 @@
 """Gets each batch ready on threads, ahead of the graph. Most samples need no Python for that."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dali_norm._formats import UnusableFileError
 
 from ..sources.fields import IMAGE, MASK
+from ..sources.protocol import Fetched
+from ..sources.requests import point_at_contents
 from ..sources.skipping import Skipped
 from ..sources.source import Source
 from ..terminal import printable
@@ -20,6 +22,7 @@ from .routes import Route
 from .threads import Tasks, Threads
 
 _MOST_STAND_INS = 64
+_MOST_FETCHED = 64  # at once, since closing waits for them
 _MOST_PIXELS_AHEAD = 400_000_000  # so that large volumes take a gigabyte or two
 
 
@@ -89,7 +92,7 @@ class Supply(NamedTuple):
 
 
 class Prefetcher:
-    """With `trusts_stamps` the plugin fails on a changed file, so Python need not look.
+    """With `trusts_stamps` a file whose stamp is the scan's needs no look from Python.
 
     If the graph `copies` an image to its repeats, they start empty.
     """
@@ -155,7 +158,7 @@ class Prefetcher:
         needs_look = np.full(len(load.rows), not self._trusts_stamps)
         routes = {n: own.of(load.requests[n], load.rows) for n, own in self._reader.routes.items()}
         for name, requests in load.requests.items():
-            if self._trusts_stamps:
+            if self._trusts_stamps and self._source.is_located:
                 load.memory.append(self._source.locate(name, load.rows, requests))
             needs_look |= (requests["stamp"][:, 0] == 0) | (routes[name] == Route.PYTHON)
         if MASK in routes:
@@ -164,10 +167,11 @@ class Prefetcher:
             needs_look |= (images[:, axes] != masks[:, : len(axes)]).any(axis=1)
         is_read = ~load.is_cached & ~self._is_repeat(load)
         is_plain, load.routes = ~needs_look & is_read, routes[IMAGE]
-        chosen = [
-            (load.requests[n], np.flatnonzero(is_plain & (routes[n] == Route.COMPRESSED)))
-            for n in routes
-        ]
+        is_compressed = {n: is_plain & (own == Route.COMPRESSED) for n, own in routes.items()}
+        if not self._source.is_located:
+            fetch = functools.partial(self._fetch, load, is_plain, is_compressed)
+            return self._shared_out(fetch, np.flatnonzero(is_read))
+        chosen = [(load.requests[n], np.flatnonzero(own)) for n, own in is_compressed.items()]
         calls = self._looks(load, np.flatnonzero(needs_look & is_read).tolist())
         if any(len(positions) for _, positions in chosen):
             load.decompression = work = Decompression(chosen, self._spare)
@@ -178,18 +182,47 @@ class Prefetcher:
         places = np.arange(len(load.rows))
         return places != (load.originals() if self._has_repeats else places)
 
-    def _looks(self, load: Load, positions: Sequence[int]) -> list[Callable[[], None]]:
+    def _shared_out(self, work: Callable[[Any], None], positions: Any) -> list[Callable[[], None]]:
         parts = min(self._threads.count, len(positions))
-        return [functools.partial(self._look, load, positions[n::parts]) for n in range(parts)]
+        return [functools.partial(work, positions[n::parts]) for n in range(parts)]
 
-    def _look(self, load: Load, positions: Sequence[int]) -> None:
+    def _looks(self, load: Load, positions: Sequence[int]) -> list[Callable[[], None]]:
+        return self._shared_out(functools.partial(self._look, load, {}), positions)
+
+    def _look(self, load: Load, files: Mapping[int, Fetched], positions: Iterable[int]) -> None:
         for position in positions:
             index = int(load.indices[position])
             try:
                 if not self._is_closed and not self._is_cached[index]:
-                    load.put(position, self._reader.sample(int(self._rows[index])))
+                    row = int(self._rows[index])
+                    load.put(position, self._reader.sample(row, files.get(position)))
             except UnusableFileError as error:
                 load.failed[position] = Skipped(self._source.name(index), str(error))
+
+    def _fetch(
+        self,
+        load: Load,
+        is_plain: np.ndarray,
+        is_compressed: Mapping[str, np.ndarray],
+        positions: np.ndarray,
+    ) -> None:
+        """From a source that must be asked for its files. Python sees only their stamps."""
+        for at in np.array_split(positions, -(-len(positions) // _MOST_FETCHED)):
+            if self._is_closed:
+                return
+            load.memory.append(fetched := self._reader.fetch(load.rows[at].tolist()))
+            is_known = is_plain[at]
+            for name, requests in load.requests.items():
+                is_known &= point_at_contents(requests, at, [own[name] for own in fetched])
+            others = set(at[~is_known].tolist())
+            chosen = [
+                (load.requests[n], at[is_known & own[at]]) for n, own in is_compressed.items()
+            ]
+            if any(len(own) for _, own in chosen):
+                (work := Decompression(chosen, [])).run()
+                load.memory.append(work.buffer)
+                others |= work.failures()
+            self._look(load, dict(zip(at.tolist(), fetched, strict=True)), sorted(others))
 
     def _finish(self, load: Load) -> None:
         if load.decompression and not load.error:

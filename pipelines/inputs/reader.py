@@ -10,6 +10,7 @@ from dali_norm._formats.reading import FileInfo, Stamp, Stored
 
 from ..sources.fields import IMAGE, MASK
 from ..sources.masks import Turn
+from ..sources.protocol import Fetched, present
 from ..sources.requests import REQUEST, form_of, point_at, request_for, set_nodata
 from ..sources.scan import examine, usable, whose
 from ..sources.source import Source
@@ -58,18 +59,21 @@ class SampleReader:
             set_nodata(requests, self._nodata)
         return requests
 
-    def sample(self, row: int) -> dict[str, Part]:
-        parts = {}
+    def fetch(self, rows: Sequence[int]) -> list[Fetched]:
+        return self._source.fetch(list(self.routes), rows)
+
+    def sample(self, row: int, files: Fetched | None = None) -> dict[str, Part]:
+        parts, files = {}, files or self.fetch([row])[0]
         for field in self.routes:
             try:
-                parts[field] = self._part(field, row)
+                parts[field] = self._part(field, row, present(files[field]))
             except UnusableFileError as error:
                 self._source.scan[IMAGE].stamps[row] = 0
                 raise UnusableFileError(f"{whose(self._source, field, row)}{error}") from error
         return parts
 
-    def _part(self, field: str, row: int) -> Part:
-        file, rows = self._source.stored(field, row), np.array([row])
+    def _part(self, field: str, row: int, file: Stored) -> Part:
+        rows = np.array([row])
         self._record(field, row, file)
         request = self.requests(field, rows)
         (route,) = self.routes[field].of(request, rows)
@@ -79,7 +83,7 @@ class SampleReader:
             if not work.failures():
                 return Part(request, Route.VALUES, work.buffer)
             self._suspect(field, [row])
-            return self._part(field, row)
+            return self._part(field, row, file)
         if route != Route.PYTHON:
             return Part(request, route, memory)
         if field == MASK:

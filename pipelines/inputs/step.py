@@ -100,7 +100,7 @@ class InputStep:
             self._stored[MASK], routes[MASK] = mask, Routes(mask.numpy_dtype, is_mask=True)
             mask_axes = [stage.stored(image).layout.index(axis) for axis in mask.layout]
         self.reader = SampleReader(source, routes, self._decoder, image, mask_axes)
-        trusts_stamps = self._reads and has_plugin() and source.is_located
+        trusts_stamps = self._reads and has_plugin()
         has_decoders = self._routes.has_dali or self._routes.hardware_share > 0
         self._copies = supply.has_repeats and has_decoders
         self.batches = Prefetcher(supply, self.reader, trusts_stamps, self._copies)

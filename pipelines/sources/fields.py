@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from dali_norm._formats.items import is_tensor
+
 from ..terminal import described
 
 IMAGE, MASK, LABEL = "image", "mask", "label"
@@ -21,10 +23,6 @@ Column: TypeAlias = Any  # an array or a tensor of numbers, or else a list
 def image_fields(files: int) -> list[str]:
     """An image may be several files, which are its channels. The first stands for them all."""
     return [IMAGE, *(f"file {number}" for number in range(2, files + 1))]
-
-
-def _is_tensor(value: object) -> bool:
-    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def _as_numbers(values: list[Any]) -> np.ndarray | None:
@@ -43,7 +41,7 @@ def _as_numbers(values: list[Any]) -> np.ndarray | None:
 
 
 def _column(name: str, values: Any) -> Column:
-    if _is_tensor(values) and values.ndim:
+    if is_tensor(values) and values.ndim:
         return values.detach().cpu().clone()
     is_unordered = isinstance(values, str | bytes | Mapping | set | frozenset)
     if is_unordered or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
@@ -53,7 +51,7 @@ def _column(name: str, values: Any) -> Column:
     if isinstance(dtype := getattr(values, "dtype", None), np.dtype) and dtype.kind in "buifc":
         return np.array(values, dtype.newbyteorder("="))
     values = list(values)
-    if values and all(_is_tensor(value) and value.shape == values[0].shape for value in values):
+    if values and all(is_tensor(value) and value.shape == values[0].shape for value in values):
         return sys.modules["torch"].stack(values).detach().cpu()
     array = _as_numbers(values) if values else None
     return values if array is None else array

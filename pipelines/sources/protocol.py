@@ -17,6 +17,12 @@ from .skipping import Skipped
 Fetched: TypeAlias = Mapping[str, Stored | UnusableFileError]  # by field
 
 
+def present(file: Stored | UnusableFileError) -> Stored:
+    if isinstance(file, UnusableFileError):
+        raise file
+    return file
+
+
 class Storage(Protocol):
     """Where the samples' images and masks are. Rows count all that are listed, usable or not.
 
@@ -56,7 +62,7 @@ class Storage(Protocol):
 
         Returns what they point to, for the caller to keep alive.
         """
-        raise NotImplementedError
+        raise TypeError(f"{type(self).__name__} must be asked for its files, by `fetch`.")
 
 
 @dataclass

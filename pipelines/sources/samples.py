@@ -2,8 +2,7 @@
 
 import functools
 import numbers
-import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -21,10 +20,11 @@ from . import arrow
 from .fields import IMAGE, LABEL, MASK, passengers
 from .kinds import find_kind
 from .labels import class_names, labels_beside
-from .protocol import Fetched, Table
+from .protocol import Fetched, Storage, Table, present
+from .scan import Scan
 from .source import Source
 
-_CHUNK = 64
+_CHUNK = 1024
 
 
 class Samples(Source):
@@ -77,48 +77,34 @@ class Samples(Source):
             is_at_hand = isinstance(dataset, list | tuple | np.ndarray) or hasattr(dataset, "ndim")
             workers = 0 if is_at_hand else default_threads()
         self._workers = ItemWorkers(self._items, integer("workers", workers, 0))
-        self._latest = _Latest()
         self._columns = arrow.encoded_columns(dataset, keys)
         self.is_located = bool(self._columns)
         self.signature = arrow.signature_of(dataset, self._columns)
-        table = Table(has_masks=mask is not None)
+        self._naming = None if classes is None else class_names(classes), known
+        table = Table(np.zeros(len(dataset), np.int64), has_masks=mask is not None)
+        self._shows_progress = options.get("progress", False)
         if self._columns:
-            labels, *values = arrow.values_of(dataset, [keys[LABEL], *more])
-        else:
-            labels, *values = self._values(table.reasons, options)
-        names = None if classes is None else class_names(classes)
-        table.labels, table.classes = labels_beside(labels, table.reasons, names, "label", known)
-        table.passengers = passengers(dict(zip(more, values, strict=True)), table.reasons)  # type: ignore[arg-type]
+            self._fill(table, *arrow.values_of(dataset, [keys[LABEL], *more]))
         # Keys do not tell two sets apart, so ranks that shared a scan might mix them up.
         options["distributed"] = False
         super().__init__(table, kind=kind, **options)
 
-    def _each(self, method: str, chunks: Sequence[Sequence[int]]) -> list[Any]:
-        """That method's answer for each row."""
-        ask = functools.partial(self._workers.ask, method)
-        if len(chunks) == 1 or not self._workers.count:
-            return [answer for chunk in chunks for answer in ask(chunk)]
-        with ThreadPoolExecutor(self._workers.count) as pool:
-            return [answer for answers in pool.map(ask, chunks) for answer in answers]
+    def _fill(self, table: Table, labels: list[Any], *values: list[Any]) -> None:
+        names, known = self._naming
+        table.labels, table.classes = labels_beside(labels, table.reasons, names, "label", known)
+        columns: dict[Any, list[Any]] = dict(zip(self._items.fields, values, strict=True))
+        table.passengers = passengers(columns, table.reasons)
 
-    def _values(self, reasons: dict[int, str], options: Mapping[str, Any]) -> list[list[Any]]:
-        """The labels, and each other field's values. Only reading every item gives them."""
-        count, size = len(self._items), 16 * _CHUNK
-        with progress_bar("Reading labels", count, options.get("progress", False)) as advance:
-
-            def work(task: int) -> list[Any]:
-                rows = range(task * size, min((task + 1) * size, count))
-                found = self._each(
-                    "values", [rows[n : n + _CHUNK] for n in range(0, len(rows), _CHUNK)]
-                )
-                advance(len(rows))
-                return found
-
-            answers = [answer for task in range(-(-count // size)) for answer in work(task)]
-        reasons |= {n: str(own) for n, own in enumerate(answers) if isinstance(own, Exception)}
+    def _scanned(self, scan: Callable[[Storage], Scan], table: Table) -> Scan:
+        if self._columns:
+            return scan(self)
+        first = _FirstReading(self, self._workers)
+        result, rows = scan(first), first.all_values(len(self._items), self._shows_progress)
+        table.reasons |= {n: str(own) for n, own in enumerate(rows) if isinstance(own, Exception)}
         blank = [None] * (1 + len(self._items.fields))
-        rows = (blank if n in reasons else own for n, own in enumerate(answers))
-        return list(map(list, zip(*rows, strict=True)))
+        rows = [blank if n in table.reasons else own for n, own in enumerate(rows)]
+        self._fill(table, *map(list, zip(*rows, strict=True)))
+        return result
 
     def key(self, field: str, row: int) -> str:
         return f"sample {row}" if field == IMAGE else f"of sample {row}"
@@ -126,22 +112,12 @@ class Samples(Source):
     def stored(self, field: str, row: int) -> Stored:
         if self._columns:
             return self._columns[field].stored(row)
-        # A mask comes from the same look at the item as its image.
-        if field == IMAGE or getattr(self._latest, "row", None) != row:
-            (answer,) = self._workers.ask("files", [row])
-            if isinstance(answer, UnusableFileError):
-                raise answer
-            self._latest.row, self._latest.files = row, answer
-        return self._latest.files[field]
+        return present(self.fetch([field], [row])[0][field])
 
     def fetch(self, fields: Sequence[str], rows: Sequence[int]) -> list[Fetched]:
         if self._columns:
             return super().fetch(fields, rows)
-        answers = self._each("files", [rows[n : n + 8] for n in range(0, len(rows), 8)])
-        return [
-            dict.fromkeys(fields, own) if isinstance(own, UnusableFileError) else own
-            for own in answers
-        ]
+        return [_by_field(fields, own) for (own,) in self._workers.ask(["files"], rows)]
 
     def locate(self, field: str, rows: np.ndarray, requests: np.ndarray) -> object:
         return self._columns[field].locate(rows, requests)
@@ -151,9 +127,47 @@ class Samples(Source):
         return self.row_array.astype("<i8").tobytes(), self.label_array.tobytes()
 
 
-class _Latest(threading.local):
-    row: int
-    files: Mapping[str, Stored]
+def _by_field(fields: Sequence[str], files: Fetched | UnusableFileError) -> Fetched:
+    return dict.fromkeys(fields, files) if isinstance(files, UnusableFileError) else files
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Latest, ()
+
+class _FirstReading(Storage):
+    """What the scan reads from. It keeps the labels and fields, which only the items have."""
+
+    def __init__(self, source: Samples, workers: ItemWorkers) -> None:
+        self._source, self._workers, self._values = source, workers, dict[int, Any]()
+
+    def _ask_all(self, methods: Sequence[str], rows: Sequence[int]) -> list[Any]:
+        count, ask = self._workers.count, functools.partial(self._workers.ask, methods)
+        if count < 2 or len(rows) < 2:
+            return ask(rows)
+        size = -(-len(rows) // (4 * count))
+        with ThreadPoolExecutor(count) as pool:
+            parts = pool.map(ask, [rows[n : n + size] for n in range(0, len(rows), size)])
+            return [answer for part in parts for answer in part]
+
+    def key(self, field: str, row: int) -> str:
+        return self._source.key(field, row)
+
+    def stored(self, field: str, row: int) -> Stored:
+        return self._source.stored(field, row)
+
+    def fetch(self, fields: Sequence[str], rows: Sequence[int]) -> list[Fetched]:
+        fetched = []
+        for row, (values, files) in zip(
+            rows, self._ask_all(["values", "files"], rows), strict=True
+        ):
+            self._values[row] = values
+            fetched.append(_by_field(fields, files))
+        return fetched
+
+    def all_values(self, count: int, progress: bool) -> list[Any]:
+        """Each row's label and fields, or why it has none. The scan may have been off."""
+        rest = [row for row in range(count) if row not in self._values]
+        with progress_bar("Reading labels", len(rest), progress and bool(rest)) as advance:
+            for first in range(0, len(rest), _CHUNK):
+                rows = rest[first : first + _CHUNK]
+                answers = self._ask_all(["values"], rows)
+                self._values |= {row: own for row, (own,) in zip(rows, answers, strict=True)}
+                advance(len(rows))
+        return [self._values[row] for row in range(count)]

@@ -21,7 +21,7 @@ from ..terminal import progress_bar
 from .fields import IMAGE, MASK
 from .kinds import Kind
 from .masks import MaskOptions, Turn, turn_beside, turn_onto
-from .protocol import Storage
+from .protocol import Storage, present
 from .requests import NO_FORM, REQUEST, form_of
 from .scan_cache import ScanCache, as_tuples, info_from, recall_arrays, remember_arrays
 
@@ -110,27 +110,24 @@ def examine(
     files: Sequence[Stored | UnusableFileError], question: Question
 ) -> list[tuple[Answer, Stamp]]:
     """From the scan's cache, or else by worker processes."""
-    found: dict[object, tuple[Answer, Stamp]] = {}
-    stamps: dict[str, Stamp] = {}
     named: dict[str, Stored] = {}
+    stamps: dict[str, Stamp] = {}
+    names: list[str | UnusableFileError] = []
     for file in files:
         try:
-            if isinstance(file, UnusableFileError):
-                raise file
-            stamp = stamp_of(file)
+            stamp = stamp_of(stored := present(file))
         except UnusableFileError as error:
-            found[file] = error, (0, 0)
+            names.append(error)
         else:
-            name = repr(stamp) if isinstance(file, bytes) else name_of(file)
-            stamps[name], named[name] = stamp, file
+            names.append(name := repr(stamp) if isinstance(stored, bytes) else name_of(stored))
+            stamps[name], named[name] = stamp, stored
     cache = ScanCache(*question, Image.MAX_IMAGE_PIXELS)
     answers = cache.recall(stamps)
     if unknown := [name for name in stamps if name not in answers]:
         new = examine_in_workers([named[name] for name in unknown], question, default_threads())
         cache.remember(dict(zip(unknown, new, strict=True)), stamps)
         answers.update(zip(unknown, new, strict=True))
-    found |= {file: (answers[name], stamps[name]) for name, file in named.items()}
-    return [found[file] for file in files]
+    return [(answers[own], stamps[own]) if isinstance(own, str) else (own, (0, 0)) for own in names]
 
 
 def usable(answer: Answer) -> FileInfo:

@@ -4,7 +4,7 @@ import copy
 import functools
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from .labels import PADDING_LABEL, Labels
 from .masks import mask_options
 from .protocol import Storage, Table
 from .sampling import held_out
-from .scan import Rules, scan_rows, whose
+from .scan import Rules, Scan, scan_rows, whose
 from .skipping import Skipped, commonest_reasons, first_skipped, refuse_or_warn
 
 _Source = TypeVar("_Source", bound="Source")
@@ -61,7 +61,7 @@ class Source(Storage):
         distributed: bool = False,
         progress: bool = False,
     ) -> None:
-        self.kind, self.classes, listed = kind, table.classes, len(table.labels)
+        self.kind, listed = kind, len(table.labels)
         masks = mask_options(table.has_masks, mask_ids, mask_fill, mask_orientation)
         max_pixels = find_kind(kind).max_pixels if max_pixels is None else max_pixels
         self.rules = Rules(find_kind(kind), integer("max_pixels", max_pixels, 1), masks)
@@ -69,27 +69,34 @@ class Source(Storage):
         is_usable = np.ones(listed, bool)
         is_usable[list(table.reasons)] = False
         scanned = np.flatnonzero(is_usable)[: None if scan else 1].copy()
-        self.scan, found = scan_rows(
-            self, self.image_fields + [MASK] * table.has_masks, scanned, self.rules,
-            listed=listed, distributed=distributed, progress=progress,
+        scan_of = functools.partial(
+            scan_rows, fields=self.image_fields + [MASK] * table.has_masks, rows=scanned,
+            rules=self.rules, listed=listed, distributed=distributed, progress=progress,
         )  # fmt: skip
+        self.scan, found = self._scanned(scan_of, table)
+        self.classes, is_usable[list(table.reasons)] = table.classes, False
+        scanned = scanned[is_usable[scanned]] if scan else scanned
         self.contents = Contents(self, self.scan, scanned, self.rules.kind, scan)
         found |= self._flattened(scanned, strict)
         reasons = table.reasons | found
         unusable = [Skipped(self.key(IMAGE, row), reason) for row, reason in reasons.items()]
         self.skipped = sorted(table.skipped + unusable)
-        if len(found) == len(scanned):
-            raise self._nothing_usable(scan or not len(scanned))
+        is_usable[list(found)] = False
+        if not is_usable.any() or (found and not scan):
+            raise self._nothing_usable(scan or not found)
         self.row_array: np.ndarray = np.arange(
             listed, dtype=np.int32 if listed < 2**31 - 1 else np.int64
         )
         self._labels, self.fields = _as_labels(table.labels), table.passengers
         self.has_masks, self._fingerprint = table.has_masks, ""
         if reasons:
-            is_usable[list(found)] = False
             self._keep(np.flatnonzero(is_usable))
         refuse_or_warn(self.skipped, len(self), self._lost_classes(table, reasons), strict)
         self.contents.refuse_mixtures()
+
+    def _scanned(self, scan: Callable[[Storage], Scan], table: Table) -> Scan:
+        """A source that learns its labels only from its samples fills in `table` here."""
+        return scan(self)
 
     def __len__(self) -> int:
         return len(self.row_array)

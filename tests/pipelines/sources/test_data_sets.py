@@ -13,9 +13,11 @@ import dali_norm.pipelines as dp
 import numpy as np
 import pytest
 import torch
+from dali_norm.pipelines.inputs.reader import SampleReader
+from nvidia.dali import types
 from PIL import Image
 
-from folders import PHOTOS, encoded, environment, noise, photo
+from folders import PHOTOS, encoded, environment, noise, photo, tiff
 
 PLAIN = dp.Recipe(dp.Decode())
 IMAGES = noise(9, 20, 24, 3)
@@ -120,6 +122,55 @@ def test_a_data_set_in_workers(tmp_path, device):
             each(data, device=device)
         (tmp_path / name).unlink()
     assert len(each(data, device=device)) == 8
+
+
+@pytest.mark.parametrize("scan", [True, False])
+def test_the_start_reads_each_item_once(scan):
+    reads = []
+
+    class Counting(list):
+        def __getitem__(self, n):
+            reads.append(n)
+            return super().__getitem__(n)
+
+    deep = noise(20, 24, 3, dtype="u2")
+    items = [(IMAGES[n % 9], n, f"id {n}") for n in range(1500)]
+    items[700] = deep, None, None
+    with pytest.warns(UserWarning, match=r"sample 700 \(it has no label"):
+        data = dp.Samples(Counting(items), fields=[2], scan=scan)
+    # The first one's size says how many the scan may hold.
+    assert sorted(reads) == [0] * scan + list(range(1500))
+    assert data.labels == data.rows and data.fields[2] == [f"id {n}" for n in data.rows]
+    assert data.dtype == types.UINT8
+
+
+def test_scanned_items_need_no_look_from_python(monkeypatch, device):
+    forms = [encoded, tiff, Image.fromarray, np.asfortranarray, lambda x: x[..., 0]]
+    images = noise(400, 20, 24, 3)
+    images[4::5] = images[4::5, ..., :1]
+    masks = [(x[..., 1], encoded(x[..., 1]))[n % 2] for n, x in enumerate(images)]
+    items = [(forms[n % 5](x), n, masks[n]) for n, x in enumerate(images)]
+    data = dp.Samples(items, mask=2)
+    monkeypatch.delattr(SampleReader, "sample")
+    rows = []
+    for batch in dp.Loader(data, PLAIN, batch_size=300, num_threads=2, repeats=2, device=device):
+        rows += batch.rows.tolist()
+        np.testing.assert_array_equal(batch.images.cpu(), images[batch.rows.tolist()])
+        np.testing.assert_array_equal(batch.masks.cpu(), images[batch.rows.tolist(), ..., 1])
+    assert sorted(rows) == sorted(2 * list(range(400)))
+
+
+def test_items_that_change_after_the_scan(device):
+    whole = np.asarray(Image.open(PHOTOS / "chelsea.png"))
+    items = [IMAGES[0], IMAGES[1], IMAGES[2], encoded(IMAGES[3]), encoded(IMAGES[4]), IMAGES[5]]
+    data = dp.Samples(items)
+    turned = IMAGES[1].transpose(1, 0, 2)  # as many bytes as before
+    items[:5] = IMAGES[8], turned, whole, encoded(IMAGES[7]), items[4][:-200] + bytes(200)
+    with pytest.warns(UserWarning, match="sample 4 is unusable .damaged"):
+        batches = each(data, on_error="pad", device=device)
+    assert [own.padding.item() for own in batches] == [n == 4 for n in range(6)]
+    for batch, expected in zip(batches[:4], [IMAGES[8], turned, whole, IMAGES[7]], strict=True):
+        np.testing.assert_array_equal(batch.images[0], expected)
 
 
 def test_a_data_set_that_cannot_be_pickled():
