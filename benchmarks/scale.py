@@ -34,8 +34,8 @@ def resident() -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
-def picture() -> bytes:
-    Image.open(PHOTOS[0]).resize((32, 32)).save(content := io.BytesIO(), "JPEG")
+def picture(size: tuple[int, int] = (32, 32)) -> bytes:
+    Image.new("RGB", size).save(content := io.BytesIO(), "JPEG")
     return content.getvalue()
 
 
@@ -56,17 +56,21 @@ def long_list(rows: int, root: Path) -> None:
 
 
 def many_shards(count: int, each: int, root: Path) -> None:
-    with tarfile.open(root / "0000.tar", "w") as archive:
-        for n in range(each):
-            for extension, content in ("jpg", picture()), ("cls", b"%d" % n):
-                header = tarfile.TarInfo(f"{n:06}.{extension}")
-                header.size = len(content)
-                archive.addfile(header, io.BytesIO(content))
-    for number in range(1, count):
-        (root / f"{number:04}.tar").hardlink_to(root / "0000.tar")
-    first, second = (timed(lambda: dp.Shards(root))[1] for _ in range(2))
+    """Every image of the first 40 has a size of its own, and the others are links to those."""
+    for number in range(40):
+        with tarfile.open(root / f"{number:04}.tar", "w") as archive:
+            for n in range(number * each, (number + 1) * each):
+                image = picture((8 + n % 256, 8 + n // 256))
+                for extension, content in ("jpg", image), ("cls", b"%d" % (n % 1000)):
+                    header = tarfile.TarInfo(f"n{n % 1000:08}_{n:05}.{extension}")
+                    header.size = len(content)
+                    archive.addfile(header, io.BytesIO(content))
+    for number in range(40, count):
+        (root / f"{number:04}.tar").hardlink_to(root / f"{number % 40:04}.tar")
+    first, *later = (timed(lambda: len(dp.Shards(root)))[1] for _ in range(6))
     print(
-        f"{count:,} shards of {each:,}: a first start takes {first:.1f} s, a second {second:.2f} s"
+        f"{count:,} shards of {each:,}: a first start takes {first:.1f} s, and later ones "
+        f"{min(later):.2f} to {max(later):.2f} s"
     )
 
 
@@ -94,7 +98,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["lists", "shards", "calls"])
     parser.add_argument("--rows", type=int, help="measure one list, in this process")
-    parser.add_argument("--each", type=int, default=200, help="samples in each of 1,000 shards")
+    parser.add_argument("--each", type=int, default=1281, help="samples in each of 1,000 shards")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CACHE_HOME"] = scratch

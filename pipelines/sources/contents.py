@@ -1,7 +1,8 @@
 """What some samples' files hold, taken together. A graph is built for that."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from nvidia.dali import types
@@ -14,7 +15,7 @@ from .fields import IMAGE, MASK
 from .kinds import ARRAYS, IMAGES, Kind, Shape
 from .protocol import Storage
 from .sampling import spread
-from .scan import ScanResult
+from .scan_result import ScanResult
 
 _SOME_FILES = 256
 
@@ -46,36 +47,44 @@ class Contents:
         kind: Kind,
         is_whole: bool = True,
     ) -> None:
-        def examples(field: str) -> list[tuple[FileInfo, str]]:
-            found = scan[field].examples(rows) if field in scan else {}
-            return [(info, storage.key(field, row)) for info, row in reversed(found.items())]
+        found = {field: result.examples(rows) for field, result in scan.items()}
+        fields = [field for field in scan if field != MASK]
 
-        by_field = {field: examples(field) for field in scan if field != MASK}
-        images, masks = [pair for own in by_field.values() for pair in own], examples(MASK)
+        def examples(trait: Callable[[FileInfo], Any], *fields: str) -> dict[Any, str]:
+            """The first file with each value of that trait, other than None."""
+            firsts = {
+                value: (field, row)
+                for field in fields
+                for info, row in reversed(found.get(field, {}).items())
+                if (value := trait(info)) is not None
+            }
+            return {value: storage.key(*first) for value, first in firsts.items()}
+
+        images, masks = (
+            [own for field in fields for own in reversed(found[field])],
+            found.get(MASK, ()),
+        )
         self.is_whole = is_whole
         # Photos come in too many sizes to keep one of each.
-        self.files = {
-            info: key for info, key in images if kind is not IMAGES or info.nodata is not None
-        }
+        self.files = examples(
+            lambda info: info if kind is not IMAGES or info.nodata is not None else None, *fields
+        )
         self.axes = Axes() if kind is not ARRAYS else axes_of(self.files, _shape_pairs(scan, rows))
-        self.dtypes = {info.dtype: key for info, key in images}
-        self.ranks = {len(info.shape): key for info, key in images}
-        self.channels = {
-            field: {info.channels: key for info, key in own if info.channels is not None}
-            for field, own in by_field.items()
-        }
-        self.mask_ranks = {len(info.shape): key for info, key in masks}
-        id_types = (np.dtype(info.dtype) for info, _ in masks if is_whole)
+        self.dtypes = examples(lambda info: info.dtype, *fields)
+        self.ranks = examples(lambda info: len(info.shape), *fields)
+        self.channels = {field: examples(lambda info: info.channels, field) for field in fields}
+        self.mask_ranks = examples(lambda info: len(info.shape), MASK)
+        id_types = (np.dtype(info.dtype) for info in masks if is_whole)
         self.mask_dtype = max(id_types, default=np.dtype("int32"))
         self.dtype = kind.dtype_for(set(self.dtypes))
-        self.needs_numpy = not all(info.dali_decodes for info, _ in images)
-        self.decodings = {info.decoding for info, _ in images}
+        self.needs_numpy = not all(info.dali_decodes for info in images)
+        self.decodings = {info.decoding for info in images}
         some = (scan[IMAGE].info(rows[index]) for index in spread(len(rows), _SOME_FILES))
-        self.typical = list(filter(None, some)) or [info for info, _ in images]
-        shapes = (info.shape for info, _ in images)
+        self.typical = list(filter(None, some)) or images
+        shapes = (info.shape for info in images)
         self.thinnest = max(shapes, key=lambda own: max(own[:2]) / min(own[:2]), default=())
-        most_values = max((math.prod(info.shape) for info, _ in images), default=1)
-        self.most_pixels = -(-most_values * len(by_field) // kind.values_per_pixel)
+        most_values = max((math.prod(info.shape) for info in images), default=1)
+        self.most_pixels = -(-most_values * len(fields) // kind.values_per_pixel)
 
     def refuse_mixtures(self) -> None:
         for what, examples in (

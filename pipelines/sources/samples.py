@@ -85,8 +85,8 @@ class Samples(Source):
         self._shows_progress = options.get("progress", False)
         if self._columns:
             self._fill(table, *arrow.values_of(dataset, [keys[LABEL], *more]))
-        # Keys do not tell two sets apart, so ranks that shared a scan might mix them up.
-        options["distributed"] = False
+        # Only a signature tells two sets apart, and ranks that shared a scan might mix them up.
+        options["distributed"] = bool(self.signature) and options.get("distributed", True)
         super().__init__(table, kind=kind, **options)
 
     def _fill(self, table: Table, labels: list[Any], *values: list[Any]) -> None:

@@ -1,10 +1,10 @@
 """Decodes every file once, to find the unusable ones and how the others are best read."""
 
+import hashlib
 import os
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -22,11 +22,11 @@ from .fields import IMAGE, MASK
 from .kinds import Kind
 from .masks import MaskOptions, Turn, turn_beside, turn_onto
 from .protocol import Storage, present
-from .requests import NO_FORM, REQUEST, form_of
-from .scan_cache import ScanCache, as_tuples, info_from, recall_arrays, remember_arrays
+from .requests import REQUEST
+from .scan_cache import ScanCache, recall_arrays, remember_arrays
+from .scan_result import ScanResult
 
 _CHUNK, _CHUNK_BYTES = 512, 256 << 20
-_CODING = threading.Lock()
 
 
 class Rules(NamedTuple):
@@ -52,58 +52,6 @@ def whose(storage: Storage, field: str, row: int) -> str:
     """Begins a reason that is about that field's file."""
     noun = "mask" if field == MASK else "file"
     return "" if field == IMAGE else f"its {noun} {storage.key(field, row)}: "
-
-
-class ScanResult:
-    """What is known of one field's files, by row. It holds for a file while its stamp does.
-
-    Most files share their info with many others, so a row has only its place in `distinct`. One
-    that has not been seen has the first, with no info, and a stamp of 0.
-    """
-
-    def __init__(self, rows: int) -> None:
-        self.codes, self.stamps = np.zeros(rows, np.int32), np.zeros((rows, 2), np.int64)
-        self.suspects: set[int] = set()  # on which the plugin or DALI may have failed
-        self.changes = 0  # how many files the graph has found replaced
-        self.distinct: list[tuple[FileInfo | None, Turn | None]] = [(None, None)]
-        self._forms, self._code_of = [NO_FORM], {self.distinct[0]: 0}
-
-    def info(self, row: int) -> FileInfo | None:
-        return self.distinct[self.codes[row]][0]
-
-    def stamp(self, row: int) -> Stamp:
-        return tuple(self.stamps[row].tolist())
-
-    def code_for(self, info: FileInfo | None, turn: Turn | None) -> int:
-        with _CODING:
-            if info is not None and (info, turn) not in self._code_of:
-                self._forms.append(form_of(info, turn))
-                self.distinct.append((info, turn))
-                self._code_of[info, turn] = len(self.distinct) - 1
-            return self._code_of[info, turn]
-
-    def record(self, row: int, info: FileInfo, stamp: Stamp, turn: Turn | None = None) -> None:
-        self.codes[row] = self.code_for(info, turn)
-        self.stamps[row] = stamp
-
-    def requests(self, rows: np.ndarray) -> np.ndarray:
-        """But for their `file`."""
-        stamps = self.stamps[rows]  # first: if a thread records meanwhile, the old one fails
-        forms = bytearray().join(map(self._forms.__getitem__, self.codes[rows].tolist()))
-        requests = np.frombuffer(forms, REQUEST)
-        requests["stamp"] = stamps
-        return requests
-
-    def merge(self, part: "ScanResult", rows: Any) -> None:
-        self.codes[rows] = np.array([self.code_for(*pair) for pair in part.distinct])[part.codes]
-        self.stamps[rows] = part.stamps
-
-    def examples(self, rows: np.ndarray) -> dict[FileInfo, int]:
-        """The first of those rows that has each info."""
-        found: dict[FileInfo | None, int] = {}
-        for row in rows[np.sort(np.unique(self.codes[rows], return_index=True)[1])].tolist():
-            found.setdefault(self.info(row), row)
-        return {info: row for info, row in found.items() if info}
 
 
 def examine(
@@ -172,32 +120,18 @@ def _scan_chunk(storage: Storage, fields: Sequence[str], rows: Sequence[int], ru
     return scan
 
 
-def _recalled(key: object, state: bytes, results: dict[str, ScanResult]) -> None:
-    arrays, listed = recall_arrays(key, state) or ({}, {})
-    for field, distinct in listed.items():
-        result = results[field]
-        codes = [
-            result.code_for(info_from(info), turn and Turn(*as_tuples(turn)))
-            for info, turn in distinct
-        ]
-        result.codes = np.array([0, *codes], np.int32)[arrays[f"{field} codes"]]
-        result.stamps = arrays[f"{field} stamps"].copy()
-
-
-def _remember(key: object, state: bytes, results: dict[str, ScanResult]) -> None:
-    arrays = {
-        f"{field} {name}": getattr(result, name)
-        for field, result in results.items()
-        for name in ("codes", "stamps")
-    }
-    remember_arrays(key, state, arrays, {field: own.distinct[1:] for field, own in results.items()})
-
-
 def _chunk_size(storage: Storage, rows: np.ndarray) -> int:
     """Contents are in memory while they are scanned."""
     first = storage.fetch([IMAGE], rows[:1].tolist())[0][IMAGE] if len(rows) > 1 else None
     size = len(first) + 1 if isinstance(first, bytes) else 1
     return min(max(_CHUNK_BYTES // size, 1), _CHUNK)
+
+
+def _files_of(storage: Storage, fields: Sequence[str], rows: np.ndarray) -> object:
+    """Ranks share a scan where this is the same."""
+    if storage.signature:
+        return storage.signature, fields, hashlib.sha256(rows.data).digest()
+    return os.getcwd(), [storage.key(field, row) for field in fields for row in rows.tolist()]
 
 
 def scan_rows(
@@ -214,12 +148,15 @@ def scan_rows(
     scan = Scan({field: ScanResult(listed) for field in fields}, {})
     signature = storage.signature if len(rows) > 1 else None
     if signature:
-        key = signature[0], fields, rules, Image.MAX_IMAGE_PIXELS
-        _recalled(key, signature[1], scan.results)
+        settings = signature[0], fields, rules, Image.MAX_IMAGE_PIXELS, REQUEST.descr
+        entries = [((settings, field), signature[1]) for field in fields]
+        if all(recalled := recall_arrays(entries)):
+            for result, saved in zip(scan.results.values(), filter(None, recalled), strict=True):
+                result.load(*saved)
         rows = rows[scan.results[IMAGE].codes[rows] == 0]  # the unusable ones get another look
     rank, world_size = group_rank() if distributed else (0, 1)
     size = _chunk_size(storage, rows)
-    chunks = [rows[first : first + size] for first in range(0, len(rows), size)]
+    chunks = [rows[start : start + size] for start in range(0, len(rows), size)]
     with progress_bar("Scanning", len(rows), progress and rank == 0) as advance:
 
         def work(task: int) -> Scan:
@@ -227,15 +164,15 @@ def scan_rows(
             advance(len(chunks[task]) * world_size)
             return part
 
-        keys = [
-            storage.key(field, row) for field in fields if world_size > 1 for row in rows.tolist()
-        ]
-        what = f"the scan of {len(rows):,} files, from {''.join(keys[:1])}"
-        parts = shared_work(what, (os.getcwd(), keys, rules, size), len(chunks), work, distributed)
+        first = storage.key(IMAGE, int(rows[0])) if len(rows) else ""
+        what = f"the scan of {len(rows):,} files, from {first}"
+        topic = (_files_of(storage, fields, rows), rules, size) if world_size > 1 else None
+        parts = shared_work(what, topic, len(chunks), work, distributed)
     for chunk, part in zip(chunks, parts, strict=True):
         scan.reasons.update(part.reasons)
         for field, result in scan.results.items():
             result.merge(part.results[field], chunk)
     if signature and len(scan.reasons) < len(rows):
-        _remember(key, signature[1], scan.results)
+        for entry, result in zip(entries, scan.results.values(), strict=True):
+            remember_arrays(*entry, *result.saved())
     return scan

@@ -8,7 +8,7 @@ import os
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,12 @@ from dali_norm._formats.packing import Packing
 from dali_norm._formats.reading import FileInfo, Stamp, UnreadableFileError
 from dali_norm._formats.workers import Answer
 
-# Raise it when a change to the formats alters any file's answer.
+# Raise it when a change to the formats alters any file's answer, or its request.
 _RULES = 4
 _READERS = ("pillow", "tifffile", "imagecodecs", "nibabel")
 _LOCK_SECONDS = 2
+
+Saved = tuple[dict[str, np.ndarray], Any]  # arrays, and values for JSON
 
 # From a wait in vain until the next write that succeeds, nobody waits again.
 _is_busy = threading.Event()
@@ -111,10 +113,8 @@ class ScanCache:
 @functools.lru_cache(maxsize=1024)
 def _loaded(saved: bytes) -> Answer:
     fields = json.loads(saved)
-    return UnusableFileError(fields) if isinstance(fields, str) else info_from(fields)
-
-
-def info_from(fields: list[Any]) -> FileInfo:
+    if isinstance(fields, str):
+        return UnusableFileError(fields)
     info = FileInfo._make(map(as_tuples, fields))
     return info._replace(packing=info.packing and Packing(*info.packing))
 
@@ -145,14 +145,21 @@ def remember_arrays(
         database.execute("INSERT OR REPLACE INTO arrays VALUES (?, ?, ?, ?)", row)
 
 
-def recall_arrays(key: object, state: object) -> tuple[dict[str, np.ndarray], Any] | None:
+def _unpacked(head: bytes, body: bytes) -> Saved:
+    (forms, values), arrays, start = json.loads(head), {}, 0
+    for name, dtype, shape in forms:
+        arrays[name] = np.ndarray(shape, dtype, body, start)
+        start += arrays[name].nbytes
+    return arrays, values
+
+
+def recall_arrays(entries: Sequence[tuple[object, object]]) -> list[Saved | None]:
+    """For each pair of a key and a state."""
+    found: list[Saved | None] = [None] * len(entries)
     query = "SELECT checksum, head, body FROM arrays WHERE key = ?"
     with contextlib.suppress(*_TROUBLE, TypeError), _database() as database:
-        for checksum, head, body in database.execute(query, [_digest(key)]).fetchall():
-            if checksum == _checksum(state, head, body):
-                (forms, values), arrays, start = json.loads(head), {}, 0
-                for name, dtype, shape in forms:
-                    arrays[name] = np.ndarray(shape, dtype, body, start)
-                    start += arrays[name].nbytes
-                return arrays, values
-    return None
+        for number, (key, state) in enumerate(entries):
+            for checksum, head, body in database.execute(query, [_digest(key)]).fetchall():
+                if checksum == _checksum(state, head, body):
+                    found[number] = _unpacked(head, body)
+    return found

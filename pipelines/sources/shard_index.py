@@ -3,7 +3,7 @@
 import json
 import os
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -31,8 +31,9 @@ class Choice(NamedTuple):
 class Index(NamedTuple):
     """`arrays` has the images' and masks' names, and each one's start and size.
 
-    `values` has, by extension, one for each sample or None. `reasons` has pairs of a sample's
-    number and why it is unusable. `damage` says why the shard's end is missing.
+    `values` has, by extension, one for each sample or None. If all have a .cls, those are among the
+    `arrays` instead, as "classes". `reasons` has pairs of a sample's number and why it is unusable.
+    `damage` says why the shard's end is missing.
     """
 
     stamp: Stamp
@@ -40,6 +41,14 @@ class Index(NamedTuple):
     values: dict[str, list[Any]]
     reasons: list[tuple[int, str]]
     damage: str
+
+    @property
+    def length(self) -> int:
+        return len(self.arrays["image places"])
+
+    def column(self, extension: str) -> list[Any]:
+        is_array = extension not in self.values
+        return self.arrays["classes"].tolist() if is_array else self.values[extension]
 
 
 def _headers(file: BinaryIO, path: str, size: int) -> tuple[list[tarfile.TarInfo], str]:
@@ -154,15 +163,27 @@ def _read(file: BinaryIO, path: str, stamp: Stamp, choice: Choice) -> Index:
     for field, listed in names.items():
         text = "\0".join([*(name.replace("\0", "") for name in listed), ""])
         arrays[f"{field} names"] = np.frombuffer(os.fsencode(text), np.uint8)
+    if choice.label == "cls" and all(own is not None and abs(own) < 2**63 for own in values["cls"]):
+        arrays["classes"] = np.array(values.pop("cls"), np.int64)
     return Index(stamp, arrays, values, reasons, damage)
 
 
+def shard_stamp(path: str) -> Stamp:
+    return stamp_of(path) if os.stat(path).st_size else (0, 0)
+
+
+def remembered(stamps: Mapping[str, Stamp], choice: Choice) -> dict[str, Index]:
+    """By path, of the shards that have kept their size and their time."""
+    found = recall_arrays([((path, choice), stamp) for path, stamp in stamps.items()])
+    pairs = zip(stamps.items(), found, strict=True)
+    return {path: Index(stamp, own[0], *own[1]) for (path, stamp), own in pairs if own}
+
+
 def index_of(path: str, choice: Choice) -> Index:
-    """As it is remembered, unless the shard's size or time has changed since."""
-    status = os.stat(path)
-    stamp = stamp_of(path) if status.st_size else (0, 0)
-    if found := recall_arrays((path, choice), stamp):
-        return Index(stamp, found[0], *found[1])
+    stamp = shard_stamp(path)
+    # Another process may just have read it.
+    if found := remembered({path: stamp}, choice):
+        return found[path]
     with open(path, "rb", buffering=0) as file:
         index = _read(file, path, stamp, choice)  # type: ignore[arg-type]
     remember_arrays((path, choice), stamp, index.arrays, index[2:])

@@ -16,11 +16,11 @@ from ..sharing import shared_work
 from ..terminal import described, printable, progress_bar
 from .fields import IMAGE, MASK, passengers
 from .kinds import find_kind
-from .labels import class_names, labels_beside
+from .labels import class_names, labels_beside, read_labels
 from .names import Names
 from .protocol import Table
 from .requests import Place
-from .shard_index import DECODERS, Choice, Index, index_of
+from .shard_index import DECODERS, Choice, Index, index_of, remembered, shard_stamp
 from .skipping import Skipped
 from .source import Source
 
@@ -83,6 +83,23 @@ def _extension(name: str, value: object, is_value: bool = False) -> str:
     return extension
 
 
+def _column(indices: Sequence[Index], extension: str) -> list[Any]:
+    return list(itertools.chain.from_iterable(own.column(extension) for own in indices))
+
+
+def _labels(
+    indices: Sequence[Index], label: str | None, reasons: dict[int, str], names: list[str] | None
+) -> tuple[np.ndarray, list[str]]:
+    if all("classes" in own.arrays for own in indices):
+        return read_labels(np.hstack([own.arrays["classes"] for own in indices]), names)
+    labels = _column(indices, label) if label else []
+    if label in (None, "cls") and labels.count(None) == len(labels):
+        return read_labels(np.zeros(sum(own.length for own in indices), np.int64), names)
+    if label and label.endswith("txt"):  # an editor ends a name in a new line
+        labels = [own and own.strip() for own in labels]
+    return labels_beside(labels, reasons, names, f".{label}")
+
+
 class Shards(Source):
     """WebDataset's tar files, read in place. A sample's members share a name up to its first dot.
 
@@ -92,6 +109,7 @@ class Shards(Source):
         label: The extension of an integer, or of a name or JSON value. With none, all are 0.
         mask: An extension.
         fields: Extensions that end in cls, txt or json, whose values come back as `batch.fields`.
+        distributed: Shares the indexing and the scan with torch.distributed's other ranks.
 
     The other options are those of `Folder`.
 
@@ -111,6 +129,7 @@ class Shards(Source):
         *,
         kind: str = "images",
         classes: Iterable[str] | None = None,
+        distributed: bool = True,
         **options: Any,
     ) -> None:
         patterns = [shards] if isinstance(shards, Path) else shards
@@ -127,11 +146,9 @@ class Shards(Source):
         )
         self._shards = Names([list(map(os.path.abspath, listed))])
         self.path = os.path.commonpath(list(map(os.path.dirname, self._shards)))
-        indices = self._indices(
-            choice, options.get("distributed", False), options.get("progress", False)
-        )
+        indices = self._indices(choice, distributed, options.get("progress", False))
         self._stamps = np.array([index.stamp for index in indices])
-        self._firsts = np.cumsum([0, *(len(index.arrays["image places"]) for index in indices)])
+        self._firsts = np.cumsum([0, *(index.length for index in indices)])
         roles = [IMAGE, MASK][: 1 + bool(mask)]
         self._places = {n: np.vstack([own.arrays[f"{n} places"] for own in indices]) for n in roles}
         self._names = {
@@ -139,18 +156,23 @@ class Shards(Source):
         }
         self.signature = (self._shards.text.tobytes(), choice), self._stamps.tobytes()
         table = self._table(indices, choice, classes, options.get("strict"))
-        super().__init__(table, kind=kind, **options)
+        super().__init__(table, kind=kind, distributed=distributed, **options)
 
     def _indices(self, choice: Choice, distributed: bool, progress: bool) -> list[Index]:
-        with progress_bar("Indexing", len(self._shards), progress) as advance:
+        paths = list(self._shards)
+        stamps = {path: shard_stamp(path) for path in paths}
+        if len(known := remembered(stamps, choice)) == len(stamps):
+            return [known[path] for path in paths]
+        with progress_bar("Indexing", len(paths), progress) as advance:
 
             def work(number: int) -> Index:
-                index = index_of(self._shards[number], choice)
+                index = known.get(paths[number]) or index_of(paths[number], choice)
                 advance(1)
                 return index
 
-            what, topic = f"the index of {self._shards[0]}", (list(self._shards), choice)
-            return shared_work(what, topic, len(self._shards), work, distributed)
+            # With the stamps, since each host may have copies of its own.
+            topic = paths, stamps, choice
+            return shared_work(f"the index of {paths[0]}", topic, len(paths), work, distributed)
 
     def _table(
         self,
@@ -159,9 +181,6 @@ class Shards(Source):
         classes: Iterable[str] | None,
         strict: bool | None,
     ) -> Table:
-        def column(extension: str) -> list[Any]:
-            return list(itertools.chain.from_iterable(own.values[extension] for own in indices))
-
         table, count = Table(has_masks=bool(choice.mask)), int(self._firsts[-1])
         for path, index, first in zip(self._shards, indices, self._firsts.tolist(), strict=False):
             table.reasons |= {first + number: reason for number, reason in index.reasons}
@@ -178,16 +197,11 @@ class Shards(Source):
             raise ValueError(
                 f"{printable(self._shards[0])} holds no samples, nor does any other shard."
             )
-        labels = column(choice.label) if choice.label else [None] * count
-        if choice.label and choice.label.endswith("txt"):  # an editor ends a name in a new line
-            labels = [own and own.strip() for own in labels]
-        if labels.count(None) == count and choice.label in (None, "cls"):
-            labels = [0] * count
         names = None if classes is None else class_names(classes)
-        table.labels, table.classes = labels_beside(
-            labels, table.reasons, names, f".{choice.label}"
+        table.labels, table.classes = _labels(indices, choice.label, table.reasons, names)
+        table.passengers = passengers(
+            {own: _column(indices, own) for own in choice.fields}, table.reasons
         )
-        table.passengers = passengers({own: column(own) for own in choice.fields}, table.reasons)
         return table
 
     def _shard_of(self, rows: Any) -> Any:

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 
 import dali_norm.pipelines as dp
+import nibabel
 import numpy as np
 import pytest
 from dali_norm.pipelines.sources import scan, shard_index
@@ -213,14 +214,53 @@ def test_labels_that_are_names_or_missing(tmp_path):
         dp.Shards(path, fields=["pyd"])
 
 
-def test_two_ranks_index_them_together(shards, tmp_path_factory):
+def test_a_remembered_scan_is_the_first_one(tmp_path, monkeypatch):
+    def nifti(values, *steps):
+        return nibabel.Nifti1Image(values, np.diag([*steps, 1.0])).to_bytes()
+
+    listed = []
+    for n in range(4):
+        values = noise(5 + n % 2, 6, 7, dtype=["i2", "f4"][n // 2])
+        ids = (values > 0.5).astype("u1")
+        listed += (f"{n}.nii", nifti(values, 2, 2, 3)), (f"{n}.seg.nii", nifti(ids, 2, 2, 3))
+    mirror = nibabel.Nifti1Image.from_bytes(listed[-1][1]).slicer[::-1]
+    path = tar(tmp_path / "a.tar", [*listed[:-1], ("3.seg.nii", mirror.to_bytes())])
+    first = dp.Shards(path, mask="seg.nii", kind="arrays")
+    monkeypatch.delattr(scan, "_scan_chunk")
+    again = dp.Shards(path, mask="seg.nii", kind="arrays")
+    assert vars(again.contents) == vars(first.contents)
+    for field, result in first.scan.items():
+        assert again.scan[field].distinct == result.distinct
+        requests = (own.scan[field].requests(np.arange(4)).tobytes() for own in (first, again))
+        assert len(set(requests)) == 1
+    np.testing.assert_array_equal(
+        list(dp.Loader(again, dp.Recipe(dp.DecodeArray()), batch_size=1, shuffle=False))[3]
+        .masks[0]
+        .cpu(),
+        ids,
+    )
+
+
+def test_two_ranks_index_them_together_unless_each_has_its_own_copy(shards, tmp_path_factory):
     program = write(tmp_path_factory.mktemp("program"), {"a.py": f"""
-import torch, dali_norm.pipelines as dp
+import os, torch, dali_norm.pipelines as dp
+from dali_norm.pipelines.sources import shard_index
 torch.distributed.init_process_group("gloo")
-loader = dp.Loader({str(shards)!r}, batch_size=2, device="cpu")
+rank, read, reads = torch.distributed.get_rank(), shard_index._read, []
+shard_index._read = lambda *arguments: reads.append(1) or read(*arguments)
+os.environ["XDG_CACHE_HOME"] += f"/{{rank}}"
+loader = dp.Loader(dp.Shards({str(shards)!r}), batch_size=2, device="cpu")
+torch.distributed.all_reduce(count := torch.tensor(len(reads)))
+assert count == 3
 rows = [n for batch in loader for n in batch.rows.tolist()]
 torch.distributed.all_gather_object(both := [None, None], rows)
 assert sorted(both[0] + both[1]) == list(range(12))
+for turn in range(2):
+    torch.distributed.barrier()
+    if turn == rank:
+        os.utime({str(shards / "s-10.tar")!r}, (rank, rank))
+        own = dp.Loader(dp.Shards({str(shards)!r}), rank=0, world_size=1, device="cpu")
+        assert len(next(iter(own)).rows) == 12
 torch.distributed.destroy_process_group()
 """.encode()})  # fmt: skip
     two_ranks(program / "a.py")
