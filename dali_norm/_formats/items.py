@@ -60,6 +60,11 @@ def _array_file(values: np.ndarray, view: str) -> bytes:
         raise UnusableFileError(
             f"it has shape {values.shape}; expected HW, or HWC with up to 4 channels"
         )
+    if view == "image" and values.dtype.kind == "f":
+        raise UnusableFileError(
+            f"it is {values.dtype}, as after ToTensor; leave that to the pipeline, or give "
+            'kind="bands"'
+        )
     values = values[..., 0] if values.shape[2:] == (1,) else values
     if pixels.is_plain(values):
         return pixels.tiff_of(values)
@@ -115,6 +120,7 @@ class Items:
 
     def _part(self, item: Any, key: Key | None, role: str = "fields") -> Any:
         is_default = key == _DEFAULTS.get(role)
+        item = item._asdict() if isinstance(key, str) and hasattr(item, "_asdict") else item
         has_keys = isinstance(item, Mapping) and item.keys() != {"bytes", "path"}
         item = item if has_keys or isinstance(item, list | tuple) else [item]
         key = role if is_default and has_keys and key not in item else key
@@ -123,6 +129,8 @@ class Items:
             if has_keys
             else isinstance(key, numbers.Integral) and -len(item) <= key < len(item)
         )
+        if role == "label" and is_default and key in (self.keys["image"], self.keys["mask"]):
+            return 0
         if key is not None and is_there:
             return item[key]
         # Under another name, a label would be lost in silence.
@@ -137,6 +145,8 @@ class Items:
     def values(self, item: Any) -> list[Any]:
         """Its label, and then its other fields."""
         label = self._part(item, self.keys["label"], "label")
+        if isinstance(label, Image.Image) or getattr(label, "ndim", 0) > 1:
+            raise TypeError("its label is an image; name that part by `mask`, or give label=None")
         return list(map(_plain, [label, *(self._part(item, key) for key in self.fields)]))
 
     def files(self, item: Any) -> dict[str, bytes]:

@@ -40,9 +40,10 @@ class Schedule:
     _orders: dict[tuple[int, int, int], Callable] = field(
         default_factory=dict, init=False, repr=False
     )
+    _deal: np.ndarray | None = field(default=None, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_orders": {}}
+        return vars(self) | {"_orders": {}, "_deal": None}
 
     @property
     def length(self) -> int:
@@ -97,7 +98,14 @@ class Schedule:
 
     def _local_shard(self, rank: int, world_size: int) -> np.ndarray:
         """Drawn once, as a list may be sorted. With more ranks than files, some repeat one."""
-        return fixed_generator(self.seed).permutation(self.files)[rank % self.files :: world_size]
+        if self._deal is None:
+            self._deal = self._permutation(fixed_generator(self.seed))
+        return self._deal[rank % self.files :: world_size]
+
+    def _permutation(self, generator: np.random.RandomState) -> np.ndarray:
+        """`RandomState.permutation`, in less memory."""
+        generator.shuffle(order := np.arange(self.files, dtype=np.min_scalar_type(self.files)))
+        return order
 
     def own_files(self) -> np.ndarray:
         """A flag for each file that this rank may ever get, but for a `Carry`."""
@@ -120,7 +128,7 @@ class Schedule:
 
     def _new_order(self, epoch: int, rank: int, dealt: int) -> Callable[[np.ndarray], np.ndarray]:
         generator = fixed_generator(self.seed, epoch, *[rank] * (dealt > 1))
-        shard = self._local_shard(rank, dealt).copy() if dealt > 1 else None
+        shard = self._local_shard(rank, dealt) if dealt > 1 else None
         if self.chances is not None:
             own = self.chances if shard is None else self.chances[shard] / self.chances[shard].sum()
             # `RandomState.choice`, with its search left to each batch.
@@ -134,9 +142,5 @@ class Schedule:
             return drawn
         if not self.shuffle:
             return lambda places: places % self.files
-        # `RandomState.permutation`, in less memory.
-        order = (
-            np.arange(self.files, dtype=np.min_scalar_type(self.files)) if shard is None else shard
-        )
-        generator.shuffle(order)
+        order = self._permutation(generator) if shard is None else generator.permutation(shard)
         return functools.partial(order.take, mode="wrap")

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,10 @@ from .names import Names, in_chunks
 from .paths import locate_names
 from .requests import Place
 
+# The columns that the defaults stand for, by their names or else by their type.
+_DEFAULTS = {IMAGE: (["image"], "Image"), LABEL: (["label", "labels"], "ClassLabel")}
+_NUMBERS = ("bool", "int", "uint", "float")
+
 
 def is_hugging_face(dataset: object) -> bool:
     return isinstance(dataset, getattr(sys.modules.get("datasets"), "Dataset", ()))
@@ -25,23 +29,49 @@ def _of_type(dataset: Any, name: str) -> list[str]:
     return [column for column, own in dataset.features.items() if type(own).__name__ == name]
 
 
-def columns_of(dataset: Any, keys: Mapping[str, Any]) -> tuple[dict[str, Any], list[str] | None]:
+def _default_column(dataset: Any, role: str, taken: Collection[object]) -> str | None:
+    names, kind = _DEFAULTS[role]
+    free = [own for own in dataset.column_names if own not in taken]
+    options = [own for own in names if own in free][:1]
+    options = options or [own for own in _of_type(dataset, kind) if own in free]
+    types = (getattr(dataset.features[own], "dtype", "") for own in free)
+    # A column of numbers may hold the labels, which would be lost in silence.
+    may_lack = role == LABEL and not any(str(own).startswith(_NUMBERS) for own in types)
+    if len(options) > 1 or not (options or may_lack):
+        raise ValueError(
+            f"The data set has the columns {dataset.column_names}; expected `{role}` to name one "
+            f"of them{', or to be None' * (role == LABEL)}."
+        )
+    return options[0] if options else None
+
+
+def columns_of(
+    dataset: Any, keys: Mapping[str, Any], fields: Collection[object]
+) -> tuple[dict[str, Any], list[str] | None]:
     """The keys with columns in place of the defaults, and the names of the classes."""
     found, is_raw = dict(keys), dataset.format["type"] != "custom"
-    for role, default, kind in (IMAGE, 0, "Image"), (LABEL, 1, "ClassLabel"):
-        if keys[role] == default:
-            named = [role] if role in dataset.column_names and role != keys[MASK] else []
-            options = named or [own for own in _of_type(dataset, kind) if own != keys[MASK]]
-            if len(options) > 1 or (role == IMAGE and not options):
-                raise ValueError(
-                    f"The data set has the columns {dataset.column_names}; expected `{role}` to "
-                    "name one of them."
-                )
-            found[role] = options[0] if options else None
+    if keys[IMAGE] == 0:
+        found[IMAGE] = _default_column(dataset, IMAGE, [keys[MASK]])
+    if keys[LABEL] == 1:
+        labels = {*_DEFAULTS[LABEL][0], *_of_type(dataset, "ClassLabel")}
+        taken = [found[IMAGE], keys[MASK], *(own for own in fields if own not in labels)]
+        found[LABEL] = _default_column(dataset, LABEL, taken)
     for role, column in found.items() if is_raw else ():
         if column is not None and column not in dataset.column_names:
             raise ValueError(f"`{role}` is {column!r}; expected one of {dataset.column_names}.")
     return found, getattr(dataset.features.get(found[LABEL]), "names", None)
+
+
+def with_arrays(dataset: Any, columns: Collection[object]) -> Any:
+    """Those of its `Array` columns would come as lists, or in a wider type."""
+    arrays = [
+        own
+        for own in dataset.features
+        if own in columns and hasattr(dataset.features[own], "shape")
+    ]
+    if not arrays or dataset.format["type"] == "custom":
+        return dataset
+    return dataset.with_format("numpy", arrays, output_all_columns=True, dtype=None)
 
 
 def values_of(dataset: Any, columns: Sequence[str | None]) -> list[list[Any]]:

@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,7 +16,7 @@ from dali_norm._formats.reading import Stored
 
 from ..arguments import integer
 from ..devices import default_threads
-from ..terminal import described, progress_bar
+from ..terminal import described, progress_bar, warn
 from . import arrow
 from .fields import IMAGE, LABEL, MASK, passengers
 from .kinds import find_kind
@@ -25,6 +26,16 @@ from .scan import Scan
 from .source import Source
 
 _CHUNK = 1024
+_RANDOM = (
+    "The data set gives another image each time that it is read, which a cache would freeze and "
+    "`check` cannot judge. Give its transform to the Loader instead."
+)
+
+
+def _classes_of(dataset: Any) -> Any:
+    """`random_split` hides them."""
+    is_part = isinstance(dataset, getattr(sys.modules.get("torch.utils.data"), "Subset", ()))
+    return _classes_of(dataset.dataset) if is_part else getattr(dataset, "classes", None)
 
 
 class Samples(Source):
@@ -69,9 +80,12 @@ class Samples(Source):
             raise ValueError("`dataset` is empty; expected at least one item.")
         keys: dict[str, Any] = {IMAGE: image, LABEL: label, MASK: mask}
         more = [fields] if isinstance(fields, str | numbers.Integral) else list(fields)
-        known = getattr(dataset, "classes", None)
+        known = _classes_of(dataset)
+        if hasattr(dataset, "iloc"):  # pandas indexes by names
+            dataset = dataset.to_dict("records") if dataset.ndim == 2 else dataset.tolist()
         if arrow.is_hugging_face(dataset):
-            keys, known = arrow.columns_of(dataset, keys)
+            keys, known = arrow.columns_of(dataset, keys, more)
+            dataset = arrow.with_arrays(dataset, [keys[IMAGE], mask])
         self._items = Items(dataset, keys, more, find_kind(kind).view)
         if workers is None:
             is_at_hand = isinstance(dataset, list | tuple | np.ndarray) or hasattr(dataset, "ndim")
@@ -136,6 +150,7 @@ class _FirstReading(Storage):
 
     def __init__(self, source: Samples, workers: ItemWorkers) -> None:
         self._source, self._workers, self._values = source, workers, dict[int, Any]()
+        self._first: Any = None  # the files of row 0, which the scan reads twice
 
     def _ask_all(self, methods: Sequence[str], rows: Sequence[int]) -> list[Any]:
         count, ask = self._workers.count, functools.partial(self._workers.ask, methods)
@@ -158,6 +173,10 @@ class _FirstReading(Storage):
             rows, self._ask_all(["values", "files"], rows), strict=True
         ):
             self._values[row] = values
+            if row == 0 and isinstance(files, dict):
+                if self._first not in (None, files):
+                    warn(_RANDOM)
+                self._first = files
             fetched.append(_by_field(fields, files))
         return fetched
 

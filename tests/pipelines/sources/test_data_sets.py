@@ -71,6 +71,29 @@ def test_keys_masks_fields_and_other_kinds(device):
     np.testing.assert_array_equal(batch.masks[0], mask)
 
 
+def test_a_mask_where_the_label_would_be():
+    ids = IMAGES[0, ..., 0] // 9
+    as_in_voc = dp.Samples([(IMAGES[0], Image.fromarray(ids))], mask=1)
+    as_in_monai = dp.Samples([{"image": IMAGES[0], "label": ids}], mask="label")
+    for data in as_in_voc, as_in_monai:
+        assert data.labels == [0]
+        np.testing.assert_array_equal(each(data)[0].masks[0], ids)
+
+
+def test_tables_named_tuples_and_parts_of_a_set():
+    import pandas
+
+    table = pandas.DataFrame({"image": map(encoded, IMAGES), "label": range(9)})[::-2]
+    rows = list(table.itertuples(index=False))
+    for data in dp.Samples(table), dp.Samples(rows), dp.Samples(rows, "image", "label"):
+        assert data.labels == [8, 6, 4, 2, 0]
+        np.testing.assert_array_equal(each(data)[1].images[0], IMAGES[6])
+    np.testing.assert_array_equal(each(dp.Samples(table.image))[0].images[0], IMAGES[8])
+    whole = torch.utils.data.StackDataset(IMAGES, range(9))
+    whole.classes = [*"abcdefghi"]
+    assert dp.Samples(torch.utils.data.Subset(whole, [0, 1]), workers=0).classes == whole.classes
+
+
 @pytest.mark.parametrize(
     ("items", "options", "message"),
     [
@@ -82,9 +105,10 @@ def test_keys_masks_fields_and_other_kinds(device):
             "`image` asks for 'image', but the item has the keys",
         ),
         ([{"image": IMAGES[0], "y": 1}], {}, "sample 0: .*`label` asks for 'label'.*or give None"),
+        ([(IMAGES[0], IMAGES[0, ..., 0])], {}, "its label is an image; name that part by `mask`"),
         ([(3, 1)], {}, "sample 0: .*it has a int for an image"),
         ([np.zeros((3, 20, 20), np.uint8)], {}, "expected HW, or HWC"),
-        ([torch.zeros(3, 20, 20)], {}, "kind=.bands"),
+        ([torch.zeros(3, 20, 20)], {}, "after ToTensor.*kind=.bands"),
     ],
 )
 def test_a_mistake(items, options, message):
@@ -171,6 +195,16 @@ def test_items_that_change_after_the_scan(device):
     assert [own.padding.item() for own in batches] == [n == 4 for n in range(6)]
     for batch, expected in zip(batches[:4], [IMAGES[8], turned, whole, IMAGES[7]], strict=True):
         np.testing.assert_array_equal(batch.images[0], expected)
+
+
+def test_a_data_set_that_still_augments():
+    class Random(list):
+        def __getitem__(self, n):
+            return np.frombuffer(os.urandom(192), np.uint8).reshape(8, 8, 3)
+
+    with pytest.warns(UserWarning, match="Give its transform to the Loader"):
+        data = dp.Samples(Random(range(3)))
+    assert not each(data)[0].images.equal(each(data)[0].images)
 
 
 def test_a_data_set_that_cannot_be_pickled():
@@ -290,3 +324,29 @@ def test_a_hugging_face_set_of_paths_with_gaps_or_with_a_transform(parquet):
         assert dp.Samples(of(content, None)).rows == [0]
     small = parquet.with_transform(lambda rows: rows | {"img": [x.reduce(2) for x in rows["img"]]})
     assert each(dp.Samples(small, "img", workers=0))[0].images.shape == (1, 15, 20, 3)
+
+
+def test_a_hugging_face_set_s_labels_are_never_lost(parquet):
+    numbered = parquet.select_columns(["img", "caption"]).add_column("target", range(12))
+    assert dp.Samples(numbered.rename_column("target", "labels")).labels == list(range(12))
+    with pytest.raises(ValueError, match="expected `label` to name one of them, or to be None"):
+        dp.Samples(numbered)
+    for options in {"label": None}, {"fields": ["target"]}:
+        assert dp.Samples(numbered, **options).labels == [0] * 12
+    assert dp.Samples(parquet, mask="seg", fields=["breed"]).labels == [0, 1, 2] * 4
+
+
+@pytest.mark.parametrize("format", [None, "torch"])
+def test_a_hugging_face_set_of_arrays(format):
+    import datasets
+
+    bands, ids = noise(3, 8, 9, 13, dtype="u2"), noise(3, 8, 9) // 9
+    features = datasets.Features(
+        image=datasets.Array3D((8, 9, 13), "uint16"), label=datasets.Array2D((8, 9), "uint8")
+    )
+    dataset = datasets.Dataset.from_dict({"image": bands, "label": ids}, features)
+    data = dp.Samples(dataset.with_format(format), mask="label", kind="bands", workers=0)
+    assert data.dtype == types.UINT16
+    for n, batch in enumerate(each(data, dp.Recipe(dp.DecodeBands()))):
+        np.testing.assert_array_equal(batch.images[0], bands[n])
+        np.testing.assert_array_equal(batch.masks[0], ids[n])
