@@ -3,6 +3,7 @@
 import io
 import itertools
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from ..recipes.run import Run
 from ..sources.folder import Data, Folder, as_source
 from ..sources.kinds import IMAGES
 from ..sources.sampling import spread
+from ..sources.source import Source
 from ..terminal import progress_bar
 from ..writing import whole_folder
 from .pictures import contact_sheet, thumbnail
@@ -34,6 +36,17 @@ def _save_array(array: np.ndarray, path: Path) -> None:
     # NumPy's own writing does not say why it failed.
     np.save(content := io.BytesIO(), array)
     path.write_bytes(content.getbuffer())
+
+
+def _output_names(source: Source, indices: Sequence[int]) -> list[str]:
+    """A shard may have several samples of one name."""
+    names: dict[str, None] = {}
+    for index in indices:
+        name = source.relative_path(source.name(index))
+        while name in names:
+            name += f".row{source.row_array[index]}"
+        names[name] = None
+    return list(names)
 
 
 def augment(
@@ -93,7 +106,7 @@ def augment(
         for position in range(len(paths))
         for view in views
     )
-    names = [source.relative_path(source.name(index)) for index in chosen]
+    names = _output_names(source, chosen)
     with whole_folder(out) as draft, progress_bar("Writing", count * variants, progress) as advance:
         for number, (batches, position, view) in enumerate(samples):
             variant, index = divmod(number // len(views), count)

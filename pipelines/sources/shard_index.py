@@ -13,7 +13,12 @@ from dali_norm._formats.reading import Stamp, stamp_of
 from ..terminal import printable
 from .scan_cache import recall_arrays, remember_arrays
 
-_COMPRESSED = (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+_COMPRESSED = (
+    b"\x1f\x8b",
+    *(b"BZh%d1AY" % level for level in range(1, 10)),
+    b"\xfd7zXZ",
+    b"\x28\xb5\x2f\xfd",
+)
 _LARGEST_VALUE, _MOST_PADDING = 16 << 20, 4 << 20
 DECODERS: dict[str, Callable[[str], Any]] = {"cls": int, "txt": str, "json": json.loads}
 
@@ -98,8 +103,8 @@ def _samples(members: list[tarfile.TarInfo]) -> list[tuple[str, list[tuple[str, 
 
 def _only(found: list[tarfile.TarInfo], what: str) -> tarfile.TarInfo:
     if len(found) != 1:
-        names = ", ".join(member.name for member in found)
-        remedy = "; choose one by `image`" * (what == "picture")
+        names = ", ".join(member.name for member in found[:3]) + ", ..." * (len(found) > 3)
+        remedy = "; a key ends at the first dot, and `image` chooses one" * (what == "picture")
         raise ValueError(
             f"it has more than one {what}: {names}{remedy}" if found else f"it has no {what}"
         )
@@ -169,7 +174,11 @@ def _read(file: BinaryIO, path: str, stamp: Stamp, choice: Choice) -> Index:
 
 
 def shard_stamp(path: str) -> Stamp:
-    return stamp_of(path) if os.stat(path).st_size else (0, 0)
+    if not os.path.isfile(path):
+        raise ValueError(
+            f"{printable(path)} is not a regular file; expected a tar that can be read in any order."
+        )
+    return stamp_of(path) if os.path.getsize(path) else (0, 0)
 
 
 def remembered(stamps: Mapping[str, Stamp], choice: Choice) -> dict[str, Index]:

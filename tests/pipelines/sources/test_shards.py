@@ -127,6 +127,13 @@ def test_the_commands(shards, tmp_path_factory):
     assert "one of the inputs" in cli("stats", pattern, "--out", shards / "s-09.tar").stderr
 
 
+def test_samples_of_one_name_each_get_an_output(tmp_path):
+    path = tar(tmp_path / "a.tar", [(f"{n % 2}.png", encoded(IMAGES[n])) for n in range(3)])
+    assert dp.augment(path, tmp_path / "out", PLAIN) == 3
+    for n, name in enumerate(["0.png", "1.png", "0.png.row2"]):
+        np.testing.assert_array_equal(np.load(tmp_path / f"out/a.tar/{name}.npy"), IMAGES[n])
+
+
 def test_bad_samples_are_skipped_and_nothing_leaves_the_output(tmp_path):
     good, marker = encoded(IMAGES[0]), tmp_path / "unpickled"
     bad = {
@@ -179,7 +186,10 @@ def test_a_damaged_header_and_a_compressed_shard(shards):
         file.seek(512 * 6), file.write(b"\xff" * 200)
     with pytest.raises(ValueError, match=r"s-10\.tar is incomplete: it is damaged"):
         dp.Shards(shards)
-    for name, mode in ("a.tgz", "w:gz"), ("b.tar", "w:xz"):
+    os.mkfifo(shards / "pipe.tar")
+    with pytest.raises(ValueError, match=r"pipe\.tar is not a regular file"):
+        dp.Shards(shards / "pipe.tar")
+    for name, mode in ("a.tgz", "w:gz"), ("b.tar", "w:xz"), ("c.tar", "w:bz2"):
         with pytest.raises(ValueError, match=r"is compressed.*Decompress"):
             dp.Loader(tar(shards / name, members([1]), mode=mode))
 
