@@ -176,7 +176,7 @@ def _read(file: BinaryIO, path: str, stamp: Stamp, choice: Choice) -> Index:
 def shard_stamp(path: str) -> Stamp:
     if not os.path.isfile(path):
         raise ValueError(
-            f"{printable(path)} is not a regular file; expected a tar that can be read in any order."
+            f"{printable(path)} is not a regular file, so it cannot be read in any order."
         )
     return stamp_of(path) if os.path.getsize(path) else (0, 0)
 
