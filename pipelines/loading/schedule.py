@@ -99,13 +99,9 @@ class Schedule:
     def _local_shard(self, rank: int, world_size: int) -> np.ndarray:
         """Drawn once, as a list may be sorted. With more ranks than files, some repeat one."""
         if self._deal is None:
-            self._deal = self._permutation(fixed_generator(self.seed))
+            order = fixed_generator(self.seed).permutation(self.files)
+            self._deal = order.astype(np.min_scalar_type(self.files))
         return self._deal[rank % self.files :: world_size]
-
-    def _permutation(self, generator: np.random.RandomState) -> np.ndarray:
-        """`RandomState.permutation`, in less memory."""
-        generator.shuffle(order := np.arange(self.files, dtype=np.min_scalar_type(self.files)))
-        return order
 
     def own_files(self) -> np.ndarray:
         """A flag for each file that this rank may ever get, but for a `Carry`."""
@@ -142,5 +138,5 @@ class Schedule:
             return drawn
         if not self.shuffle:
             return lambda places: places % self.files
-        order = self._permutation(generator) if shard is None else generator.permutation(shard)
+        order = generator.permutation(self.files if shard is None else shard)
         return functools.partial(order.take, mode="wrap")

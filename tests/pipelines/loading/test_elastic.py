@@ -81,6 +81,9 @@ def test_the_next_epoch_is_that_of_an_unbroken_run(data, device):
 def test_an_order_is_numpy_s_permutation(files):
     order = Schedule(files, files, 0, 1, True, False, 7).batch(2, 0).indices
     assert order.tolist() == fixed_generator(7, 2).permutation(files).tolist()
+    own = Schedule(files, files, 1, 3, "local", False, 7).batch(2, 0)
+    expected = fixed_generator(7, 2, 1).permutation(fixed_generator(7).permutation(files)[1::3])
+    assert own.indices[~own.padding].tolist() == expected.tolist()
 
 
 def test_a_weighted_order_is_numpy_s_choice():
