@@ -15,6 +15,7 @@ import dali_norm.pipelines as dp
 import torch
 from dali_norm.pipelines.devices import choose_device
 from nvidia.dali import types
+from nvidia.dali.data_node import DataNode
 from torchvision.transforms import v2
 
 import stock_loaders
@@ -22,6 +23,23 @@ from jobs import JOBS
 from rates import Batches, endless, in_turns, print_table, rate
 
 BATCH_SIZE = 256
+
+
+class Head(dp.Stage):
+    """So that files are read, and not decoded."""
+
+    def apply(self, x: DataNode, spec: dp.DataSpec, **drawn: DataNode) -> DataNode:
+        return x[:16]
+
+
+def reading_rates(sources: dict[str, Any], settings: Any, seconds: float) -> dict[str, float]:
+    """After this step, all sources have one graph."""
+    with contextlib.ExitStack() as stack:
+        loaders = {
+            title: endless(stack.enter_context(dp.Loader(data, dp.Recipe(Head()), **settings)))
+            for title, data in sources.items()
+        }
+        return in_turns(loaders, seconds)
 
 
 def write_shards(folder: dp.Folder, root: Path, count: int) -> None:
@@ -96,6 +114,7 @@ def main() -> None:
         else:
             print("`datasets` is not installed, so its rows are missing.")
         settings = {"batch_size": BATCH_SIZE, "num_threads": threads, "device": device}
+        read = reading_rates(sources, settings, options.seconds / 3)
         loaders = {
             title: endless(stack.enter_context(dp.Loader(data, recipe, **settings)))
             for title, data in sources.items()
@@ -107,9 +126,10 @@ def main() -> None:
         )
         rates = in_turns(loaders, options.seconds) | rates
     card = torch.cuda.get_device_name() if device == "gpu" else "CPU"
-    print_table(
-        f"{card}, {threads} threads", {n: {"Samples a second": x} for n, x in rates.items()}
-    )
+    rows = {title: {"Samples a second": own} for title, own in rates.items()}
+    for title, own in read.items():
+        rows[title]["Reading alone"] = own
+    print_table(f"{card}, {threads} threads", rows)
 
 
 if __name__ == "__main__":
