@@ -184,11 +184,14 @@ class Conversion:
 
     def options(self, options: Sequence[Sequence[Any]]) -> list[Stage]:
         """Of a choice, each of which has to leave the same kind of pixels."""
+
+        def kinds(branches: list[Conversion]) -> set[object]:
+            return {(own.holder == PILLOW, own.pending, own.spec) for own in branches}
+
         self.settle()
         branches = list(map(self.branch, options))
         self.is_lost |= any(own.is_lost for own in branches)
-        kinds = {(own.holder == PILLOW, own.pending, own.spec) for own in branches}
-        self.require(len(kinds) == 1, "its options give images of different types")
+        self.require(len(kinds(branches)) == 1, "its options give images of different types")
         for own in branches:
             own.settle()
         self.holder, self.level = branches[0].holder, max(own.level for own in branches)
