@@ -210,19 +210,19 @@ class Prefetcher:
         for at in np.array_split(positions, -(-len(positions) // _MOST_FETCHED)):
             if self._is_closed:
                 return
-            load.memory.append(fetched := self._reader.fetch(load.rows[at].tolist()))
-            is_known = is_plain[at]
+            fetched = self._reader.fetch(load.rows[at].tolist())
+            load.memory.append(files := dict(zip(at.tolist(), fetched, strict=True)))
+            known = at[is_plain[at]]
             for name, requests in load.requests.items():
-                is_known &= point_at_contents(requests, at, [own[name] for own in fetched])
-            others = set(at[~is_known].tolist())
-            chosen = [
-                (load.requests[n], at[is_known & own[at]]) for n, own in is_compressed.items()
-            ]
+                contents = [files[n][name] for n in known.tolist()]
+                known = known[point_at_contents(requests, known, contents)]
+            others = files.keys() - known.tolist()
+            chosen = [(load.requests[n], known[own[known]]) for n, own in is_compressed.items()]
             if any(len(own) for _, own in chosen):
                 (work := Decompression(chosen, [])).run()
                 load.memory.append(work.buffer)
                 others |= work.failures()
-            self._look(load, dict(zip(at.tolist(), fetched, strict=True)), sorted(others))
+            self._look(load, files, sorted(others))
 
     def _finish(self, load: Load) -> None:
         if load.decompression and not load.error:

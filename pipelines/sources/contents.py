@@ -60,10 +60,7 @@ class Contents:
             }
             return {value: storage.key(*first) for value, first in firsts.items()}
 
-        images, masks = (
-            [own for field in fields for own in reversed(found[field])],
-            found.get(MASK, ()),
-        )
+        images = [own for field in fields for own in reversed(found[field])]
         self.is_whole = is_whole
         # Photos come in too many sizes to keep one of each.
         self.files = examples(
@@ -74,7 +71,7 @@ class Contents:
         self.ranks = examples(lambda info: len(info.shape), *fields)
         self.channels = {field: examples(lambda info: info.channels, field) for field in fields}
         self.mask_ranks = examples(lambda info: len(info.shape), MASK)
-        id_types = (np.dtype(info.dtype) for info in masks if is_whole)
+        id_types = (np.dtype(info.dtype) for info in found.get(MASK, ()) if is_whole)
         self.mask_dtype = max(id_types, default=np.dtype("int32"))
         self.dtype = kind.dtype_for(set(self.dtypes))
         self.needs_numpy = not all(info.dali_decodes for info in images)

@@ -64,8 +64,8 @@ def point_at_contents(requests: np.ndarray, at: np.ndarray, files: Sequence[obje
     contents = [own if isinstance(own, bytes) else b"" for own in files]
     addresses = (ctypes.c_char_p * len(contents))(*contents)
     requests["file"][at] = np.frombuffer(bytes(addresses), np.int64)
-    stamps = [stamp_of(own) if own else (-1, 0) for own in contents]
-    return (requests["stamp"][at] == stamps).all(axis=1)
+    stamps = np.array([stamp_of(own) if own else (-1, 0) for own in contents], np.int64)
+    return (requests["stamp"][at] == stamps.reshape(-1, 2)).all(axis=1)
 
 
 def _form(

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from dali_norm._formats import UnusableFileError
 from dali_norm._formats.reading import Stamp, stamp_of
 
 from ..terminal import printable
@@ -174,11 +175,14 @@ def _read(file: BinaryIO, path: str, stamp: Stamp, choice: Choice) -> Index:
 
 
 def shard_stamp(path: str) -> Stamp:
-    if not os.path.isfile(path):
+    try:
+        return stamp_of(path)
+    except UnusableFileError:
+        if os.path.isfile(path):  # an empty one, which `_headers` reports as cut
+            return 0, 0
         raise ValueError(
             f"{printable(path)} is not a regular file, so it cannot be read in any order."
-        )
-    return stamp_of(path) if os.path.getsize(path) else (0, 0)
+        ) from None
 
 
 def remembered(stamps: Mapping[str, Stamp], choice: Choice) -> dict[str, Index]:
