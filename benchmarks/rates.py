@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 ROUNDS, PREFETCHED = 3, 12
+SHORT_TURN = 0.2  # seconds
 Batches = Iterator[Any]
 
 
@@ -37,6 +38,13 @@ def in_turns(loaders: Mapping[str, Batches], seconds: float) -> dict[str, float]
     for _, name in itertools.product(range(ROUNDS), loaders):
         rates[name].append(rate(loaders[name], seconds / ROUNDS))
     return {name: statistics.median(values) for name, values in rates.items()}
+
+
+def in_short_turns(loaders: Mapping[str, Batches], seconds: float) -> dict[str, float]:
+    """Means. The GPU's JPEG decoder has a fast and a slow pace, and a median would pick one."""
+    rounds = range(max(round(seconds / SHORT_TURN), 1))
+    rates = [[rate(own, SHORT_TURN) for own in loaders.values()] for _ in rounds]
+    return dict(zip(loaders, map(statistics.mean, zip(*rates, strict=True)), strict=True))
 
 
 def print_table(corner: str, rows: Mapping[str, Mapping[str, float]]) -> None:

@@ -67,7 +67,8 @@ def many_shards(count: int, each: int, root: Path) -> None:
                     archive.addfile(header, io.BytesIO(content))
     for number in range(40, count):
         (root / f"{number:04}.tar").hardlink_to(root / f"{number % 40:04}.tar")
-    first, *later = (timed(lambda: len(dp.Shards(root)))[1] for _ in range(6))
+    command = sys.executable, __file__, "--open", root
+    first, *later = (float(subprocess.check_output(command)) for _ in range(8))
     print(
         f"{count:,} shards of {each:,}: a first start takes {first:.1f} s, and later ones "
         f"{min(later):.2f} to {max(later):.2f} s"
@@ -99,7 +100,10 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=["lists", "shards", "calls"])
     parser.add_argument("--rows", type=int, help="measure one list, in this process")
     parser.add_argument("--each", type=int, default=1281, help="samples in each of 1,000 shards")
+    parser.add_argument("--open", type=Path, help="time these shards' start, in this process")
     options = parser.parse_args()
+    if options.open:
+        return print(timed(lambda: len(dp.Shards(options.open)))[1])
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CACHE_HOME"] = scratch
         (root := Path(scratch, "data")).mkdir()

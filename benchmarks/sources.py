@@ -20,7 +20,7 @@ from torchvision.transforms import v2
 
 import stock_loaders
 from jobs import JOBS
-from rates import Batches, endless, in_turns, print_table, rate
+from rates import Batches, endless, in_short_turns, in_turns, print_table, rate
 
 BATCH_SIZE = 256
 
@@ -124,7 +124,7 @@ def main() -> None:
         loaders["Stock DALI's `readers.webdataset`"] = stock_loaders.batches_of(
             stock_loaders.from_shards, scratch / "shards", BATCH_SIZE, threads, device
         )
-        rates = in_turns(loaders, options.seconds) | rates
+        rates = (in_short_turns if device == "gpu" else in_turns)(loaders, options.seconds) | rates
     card = torch.cuda.get_device_name() if device == "gpu" else "CPU"
     rows = {title: {"Samples a second": own} for title, own in rates.items()}
     for title, own in read.items():
