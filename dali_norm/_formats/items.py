@@ -4,7 +4,7 @@ import io
 import numbers
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ import tifffile
 from PIL import Image
 
 from . import pixels
+from .bundles import Bundle, bundled
 from .format import MASK_VIEW, UnusableFileError
 from .reading import OUT_OF_HANDLES
 
@@ -149,11 +150,13 @@ class Items:
             raise TypeError("its label is an image; name that part by `mask`, or give label=None")
         return list(map(_plain, [label, *(self._part(item, key) for key in self.fields)]))
 
+    def _views(self) -> dict[str, str]:
+        return {"image": self.view} | ({} if self.keys["mask"] is None else {"mask": MASK_VIEW})
+
     def files(self, item: Any) -> dict[str, bytes]:
-        views = {"image": self.view} | ({} if self.keys["mask"] is None else {"mask": MASK_VIEW})
         return {
             role: as_file(self._part(item, self.keys[role], role), view)
-            for role, view in views.items()
+            for role, view in self._views().items()
         }
 
     def answer(self, methods: Sequence[str], row: int) -> list[Any]:
@@ -162,6 +165,14 @@ class Items:
         if isinstance(item, UnusableFileError):
             return [item] * len(methods)
         return [_attempt(getattr(self, method), item, row) for method in methods]
+
+    def bundle(self, rows: Sequence[int]) -> Bundle:
+        answers = (self.answer(["files"], row)[0] for row in rows)
+        return bundled(roles := self._views(), [by_role(roles, own) for own in answers])
+
+
+def by_role(roles: Iterable[str], files: dict[str, bytes] | UnusableFileError) -> dict[str, Any]:
+    return dict.fromkeys(roles, files) if isinstance(files, UnusableFileError) else files
 
 
 def _attempt(call: Callable[[Any], Any], argument: object, row: int) -> Any:

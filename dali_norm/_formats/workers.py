@@ -35,13 +35,15 @@ _idle: list["subprocess.Popen[bytes]"] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
 
-def start_worker(module: str, shows_errors: bool = False) -> "subprocess.Popen[bytes]":
+def start_worker(
+    module: str, stdout: int = subprocess.PIPE, shows_errors: bool = False
+) -> "subprocess.Popen[bytes]":
     """It runs that module's `serve`."""
     program = _PROGRAM.format(module=module)
     return subprocess.Popen(
         [sys.executable, "-c", program, str(Path(__file__).parents[1]), *map(str, sys.path)],
         stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
+        stdout=stdout,
         stderr=None if shows_errors else subprocess.DEVNULL,
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
         start_new_session=True,  # Ctrl-C is for the user's process

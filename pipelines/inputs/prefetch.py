@@ -11,7 +11,6 @@ from dali_norm._formats import UnusableFileError
 
 from ..sources.fields import IMAGE, MASK
 from ..sources.protocol import Fetched
-from ..sources.requests import point_at_contents
 from ..sources.skipping import Skipped
 from ..sources.source import Source
 from ..terminal import printable
@@ -207,21 +206,23 @@ class Prefetcher:
         positions: np.ndarray,
     ) -> None:
         """From a source that must be asked for its files. Python sees only their stamps."""
-        for at in np.array_split(positions, -(-len(positions) // _MOST_FETCHED)):
+        for first in range(0, len(positions), _MOST_FETCHED):
             if self._is_closed:
                 return
-            fetched = self._reader.fetch(load.rows[at].tolist())
-            load.memory.append(files := dict(zip(at.tolist(), fetched, strict=True)))
-            known = at[is_plain[at]]
+            at = positions[first : first + _MOST_FETCHED]
+            bundle = self._source.bundle(list(load.requests), load.rows[at].tolist())
+            load.memory.append(bundle.data)
+            is_known = is_plain[at]
             for name, requests in load.requests.items():
-                contents = [files[n][name] for n in known.tolist()]
-                known = known[point_at_contents(requests, known, contents)]
-            others = files.keys() - known.tolist()
+                requests["file"][at] = bundle.data.ctypes.data + bundle.starts[name]
+                is_known &= (requests["stamp"][at] == bundle.stamps[name]).all(axis=1)
+            others, known = set(at[~is_known].tolist()), at[is_known]
             chosen = [(load.requests[n], known[own[known]]) for n, own in is_compressed.items()]
             if any(len(own) for _, own in chosen):
                 (work := Decompression(chosen, [])).run()
                 load.memory.append(work.buffer)
                 others |= work.failures()
+            files = {own: bundle.files(int(at.searchsorted(own))) for own in others}
             self._look(load, files, sorted(others))
 
     def _finish(self, load: Load) -> None:

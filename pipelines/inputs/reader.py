@@ -59,11 +59,8 @@ class SampleReader:
             set_nodata(requests, self._nodata)
         return requests
 
-    def fetch(self, rows: Sequence[int]) -> list[Fetched]:
-        return self._source.fetch(list(self.routes), rows)
-
     def sample(self, row: int, files: Fetched | None = None) -> dict[str, Part]:
-        parts, files = {}, files or self.fetch([row])[0]
+        parts, files = {}, files or self._source.fetch(list(self.routes), [row])[0]
         for field in self.routes:
             try:
                 parts[field] = self._part(field, row, present(files[field]))

@@ -8,6 +8,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from dali_norm._formats import UnusableFileError
+from dali_norm._formats.bundles import Bundle, bundled
 from dali_norm._formats.reading import Stored
 
 from .fields import Column
@@ -57,12 +58,16 @@ class Storage(Protocol):
 
         return [{field: one(field, row) for field in fields} for row in rows]
 
+    def bundle(self, fields: Sequence[str], rows: Sequence[int]) -> Bundle:
+        """`fetch` as the loader takes it, unless the storage `is_located`."""
+        return bundled(fields, self.fetch(fields, rows))
+
     def locate(self, field: str, rows: np.ndarray, requests: np.ndarray) -> object:
         """Points those rows' requests at their files, with no Python for each.
 
         Returns what they point to, for the caller to keep alive.
         """
-        raise TypeError(f"{type(self).__name__} must be asked for its files, by `fetch`.")
+        raise TypeError(f"{type(self).__name__} must be asked for its files, by `bundle`.")
 
 
 @dataclass

@@ -1,10 +1,8 @@
 """What the plugin is told of a file: a `Request` of plugin_src/files/request.h."""
 
-import ctypes
 import enum
 import os
 import struct
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -12,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from dali_norm._arguments import DATA_TYPES
 from dali_norm._formats.format import as_stored
 from dali_norm._formats.packing import Codec, Packing, distance, stand_in
-from dali_norm._formats.reading import FileInfo, Member, Stored, stamp_of
+from dali_norm._formats.reading import FileInfo, Member, Stored
 from dali_norm._limits import MAX_RANK
 
 from .masks import Turn
@@ -57,15 +55,6 @@ def point_at(request: np.ndarray, file: Stored) -> np.ndarray:
         memory = np.frombuffer(file, np.uint8)
     request["file"] = memory.ctypes.data
     return memory
-
-
-def point_at_contents(requests: np.ndarray, at: np.ndarray, files: Sequence[object]) -> np.ndarray:
-    """Returns a flag for each file that is a content with its request's stamp."""
-    contents = [own if isinstance(own, bytes) else b"" for own in files]
-    addresses = (ctypes.c_char_p * len(contents))(*contents)
-    requests["file"][at] = np.frombuffer(bytes(addresses), np.int64)
-    stamps = np.array([stamp_of(own) if own else (-1, 0) for own in contents], np.int64)
-    return (requests["stamp"][at] == stamps.reshape(-1, 2)).all(axis=1)
 
 
 def _form(

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from dali_norm._formats import UnusableFileError
+from dali_norm._formats.bundles import Bundle
 from dali_norm._formats.item_workers import ItemWorkers
-from dali_norm._formats.items import Items, Key
+from dali_norm._formats.items import Items, Key, by_role
 from dali_norm._formats.reading import Stored
 
 from ..arguments import integer
@@ -131,7 +131,10 @@ class Samples(Source):
     def fetch(self, fields: Sequence[str], rows: Sequence[int]) -> list[Fetched]:
         if self._columns:
             return super().fetch(fields, rows)
-        return [_by_field(fields, own) for (own,) in self._workers.ask(["files"], rows)]
+        return [by_role(fields, own) for (own,) in self._workers.ask(["files"], rows)]
+
+    def bundle(self, fields: Sequence[str], rows: Sequence[int]) -> Bundle:
+        return self._workers.bundle(rows) or super().bundle(fields, rows)
 
     def locate(self, field: str, rows: np.ndarray, requests: np.ndarray) -> object:
         return self._columns[field].locate(rows, requests)
@@ -139,10 +142,6 @@ class Samples(Source):
     def _identity(self) -> Iterable[bytes]:
         """Items have no names, but another order nearly always has other labels."""
         return self.row_array.astype("<i8").tobytes(), self.label_array.tobytes()
-
-
-def _by_field(fields: Sequence[str], files: Fetched | UnusableFileError) -> Fetched:
-    return dict.fromkeys(fields, files) if isinstance(files, UnusableFileError) else files
 
 
 class _FirstReading(Storage):
@@ -168,7 +167,7 @@ class _FirstReading(Storage):
         return self._source.stored(field, row)
 
     def fetch(self, fields: Sequence[str], rows: Sequence[int]) -> list[Fetched]:
-        fetched = []
+        fetched = list[Fetched]()
         for row, (values, files) in zip(
             rows, self._ask_all(["values", "files"], rows), strict=True
         ):
@@ -177,7 +176,7 @@ class _FirstReading(Storage):
                 if self._first not in (None, files):
                     warn(_RANDOM)
                 self._first = files
-            fetched.append(_by_field(fields, files))
+            fetched.append(by_role(fields, files))
         return fetched
 
     def all_values(self, count: int, progress: bool) -> list[Any]:

@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -168,13 +169,14 @@ def test_the_start_reads_each_item_once(scan):
     assert data.dtype == types.UINT8
 
 
-def test_scanned_items_need_no_look_from_python(monkeypatch, device):
+@pytest.mark.parametrize("workers", [0, 2])
+def test_scanned_items_need_no_look_from_python(monkeypatch, workers, device):
     forms = [encoded, tiff, Image.fromarray, np.asfortranarray, lambda x: x[..., 0]]
     images = noise(400, 20, 24, 3)
     images[4::5] = images[4::5, ..., :1]
     masks = [(x[..., 1], encoded(x[..., 1]))[n % 2] for n, x in enumerate(images)]
     items = [(forms[n % 5](x), n, masks[n]) for n, x in enumerate(images)]
-    data = dp.Samples(items, mask=2)
+    data = dp.Samples(items, mask=2, workers=workers)
     monkeypatch.delattr(SampleReader, "sample")
     rows = []
     for batch in dp.Loader(data, PLAIN, batch_size=300, num_threads=2, repeats=2, device=device):
@@ -195,6 +197,46 @@ def test_items_that_change_after_the_scan(device):
     assert [own.padding.item() for own in batches] == [n == 4 for n in range(6)]
     for batch, expected in zip(batches[:4], [IMAGES[8], turned, whole, IMAGES[7]], strict=True):
         np.testing.assert_array_equal(batch.images[0], expected)
+
+
+def test_items_that_go_bad_in_a_worker_among_good_ones(tmp_path, device):
+    paths = [tmp_path / f"{n}.png" for n in range(8)]
+    for path, image in zip(paths, IMAGES, strict=False):
+        path.write_bytes(encoded(image))
+    items = [(path, n, IMAGES[n, ..., 0]) for n, path in enumerate(paths)]
+    data = dp.Samples(items, mask=2, workers=1)
+    paths[1].unlink()
+    paths[3].write_bytes(b"")
+    paths[6].write_bytes(encoded(IMAGES[8]))
+    options = {"batch_size": 8, "num_threads": 1, "shuffle": False, "on_error": "pad"}
+    with pytest.warns(UserWarning, match="sample [13] is unusable") as warnings:
+        (batch,) = dp.Loader(data, PLAIN, device=device, **options)
+    assert all(any(why in str(own.message) for own in warnings) for why in ("No such", "empty"))
+    assert batch.padding.tolist() == [n in (1, 3) for n in range(8)]
+    good = [0, 2, 4, 5, 6, 7]
+    np.testing.assert_array_equal(batch.images.cpu()[good], IMAGES[[0, 2, 4, 5, 8, 7]])
+    np.testing.assert_array_equal(batch.masks.cpu()[good], IMAGES[good, ..., 0])
+
+
+def test_volumes_come_whole_from_slow_workers_whatever_the_sockets_timeout(request, device):
+    class Scans:
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, n):
+            time.sleep(0.05)
+            volume = np.random.default_rng(n).random((2, 128, 128, 128), np.float32)
+            return volume, (volume[0] * 5).astype(np.uint8)
+
+    before = socket.getdefaulttimeout()
+    request.addfinalizer(lambda: socket.setdefaulttimeout(before))
+    socket.setdefaulttimeout(0.001)
+    data = dp.Samples(Scans(), mask=1, kind="arrays", workers=1)
+    options = {"batch_size": 3, "num_threads": 1, "shuffle": False, "device": device}
+    (batch,) = dp.Loader(data, dp.Recipe(dp.DecodeArray()), **options)
+    for n in range(3):
+        np.testing.assert_array_equal(batch.images[n].cpu(), Scans()[n][0])
+        np.testing.assert_array_equal(batch.masks[n].cpu(), Scans()[n][1])
 
 
 def test_a_data_set_that_still_augments():
