@@ -1,6 +1,7 @@
 """Gets each batch ready on threads, ahead of the graph. Most samples need no Python for that."""
 
 import functools
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -21,7 +22,8 @@ from .routes import Route
 from .threads import Tasks, Threads
 
 _MOST_STAND_INS = 64
-_MOST_FETCHED = 64  # at once, since closing waits for them
+_MOST_FETCHED = 64  # at once, since closing waits for them, unless they are quick
+_FETCH_SECONDS = 0.02  # in shorter fetches, the threads mostly take turns at the GIL
 _MOST_PIXELS_AHEAD = 400_000_000  # so that large volumes take a gigabyte or two
 
 
@@ -107,8 +109,8 @@ class Prefetcher:
         self._loads: dict[int, Load | None] = {}
         self._under_way: dict[int, Tasks] = {}
         self._spare: list[np.ndarray] = []
-        fitting = _MOST_PIXELS_AHEAD // self._source.contents.most_pixels
-        self._samples_ahead = max(min(threads, fitting), 1)
+        self._most_ahead = max(_MOST_PIXELS_AHEAD // self._source.contents.most_pixels, 1)
+        self._share = 1  # the fewest samples that are worth a thread
 
     def load(self, number: int) -> Load | None:
         """Waits for that batch, and starts on enough of the next to keep the threads busy."""
@@ -116,7 +118,8 @@ class Prefetcher:
             return self._loads[number]
         if (load := self._begun(number)) is None:
             return None
-        for ahead in range(-(-self._samples_ahead // len(load.rows))):
+        samples = min(self._threads.count * min(self._share, len(load.rows)), self._most_ahead)
+        for ahead in range(-(-samples // len(load.rows))):
             self._begun(number + 1 + ahead)
         load.error = self._under_way.pop(number).first_error()
         try:
@@ -182,7 +185,7 @@ class Prefetcher:
         return places != (load.originals() if self._has_repeats else places)
 
     def _shared_out(self, work: Callable[[Any], None], positions: Any) -> list[Callable[[], None]]:
-        parts = min(self._threads.count, len(positions))
+        parts = min(self._threads.count, -(-len(positions) // self._share))
         return [functools.partial(work, positions[n::parts]) for n in range(parts)]
 
     def _looks(self, load: Load, positions: Sequence[int]) -> list[Callable[[], None]]:
@@ -206,10 +209,11 @@ class Prefetcher:
         positions: np.ndarray,
     ) -> None:
         """From a source that must be asked for its files. Python sees only their stamps."""
-        for first in range(0, len(positions), _MOST_FETCHED):
+        size = max(_MOST_FETCHED, self._share)
+        for first in range(0, len(positions), size):
             if self._is_closed:
                 return
-            at = positions[first : first + _MOST_FETCHED]
+            at, start = positions[first : first + size], time.perf_counter()
             bundle = self._source.bundle(list(load.requests), load.rows[at].tolist())
             load.memory.append(bundle.data)
             is_known = is_plain[at]
@@ -224,6 +228,8 @@ class Prefetcher:
                 others |= work.failures()
             files = {own: bundle.files(int(at.searchsorted(own))) for own in others}
             self._look(load, files, sorted(others))
+            quick = int(len(at) * _FETCH_SECONDS / (time.perf_counter() - start))
+            self._share = max(min(quick, self._most_ahead // self._threads.count), 1)
 
     def _finish(self, load: Load) -> None:
         if load.decompression and not load.error:

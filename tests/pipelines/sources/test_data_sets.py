@@ -186,6 +186,18 @@ def test_scanned_items_need_no_look_from_python(monkeypatch, workers, device):
     assert sorted(rows) == sorted(2 * list(range(400)))
 
 
+@pytest.mark.parametrize("cache", [None, "4MB"])
+def test_quick_items_come_right_however_many_are_fetched_at_once(cache, device):
+    images = noise(2000, 32, 32, 3)
+    data = dp.Samples([(x, n) for n, x in enumerate(images)], workers=2)
+    with dp.Loader(data, PLAIN, batch_size=192, num_threads=4, cache=cache, device=device) as own:
+        for _ in range(3):
+            batches = [batch.to("cpu") for batch in own]
+            rows = torch.cat([batch.labels for batch in batches]).tolist()
+            assert sorted(rows) == list(range(2000))
+            np.testing.assert_array_equal(torch.cat([b.images for b in batches]), images[rows])
+
+
 def test_items_that_change_after_the_scan(device):
     whole = np.asarray(Image.open(PHOTOS / "chelsea.png"))
     items = [IMAGES[0], IMAGES[1], IMAGES[2], encoded(IMAGES[3]), encoded(IMAGES[4]), IMAGES[5]]
