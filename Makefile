@@ -13,8 +13,11 @@ SANITIZED_TESTS ?= $(patsubst %,tests/ops/test_%.py, \
 	normalize masks lrn means percentiles resample refusals properties batch_shapes small_groups \
 	float_range)
 AUGMENTATION_TESTS := tests/pipelines/stages/test_augmentations.py
+STAGE_TESTS := $(patsubst %,tests/pipelines/stages/test_%.py, \
+	affine blur_and_intensities foreground grids nodata)
 # The two that run a whole Loader do not finish in minutes under racecheck.
 RACE_TESTS := tests/gpu/test_gpu_kernels.py tests/ops/test_resample.py $(AUGMENTATION_TESTS) \
+	tests/pipelines/stages/test_blur_and_intensities.py \
 	--deselect $(AUGMENTATION_TESTS)::test_train_strong_resumes_exactly \
 	--deselect $(AUGMENTATION_TESTS)::test_labels_say_what_the_images_hold_and_padding_is_left_out
 # The suites that start no other interpreter, and use small samples.
@@ -67,7 +70,7 @@ sanitize-cpu: $(VENV)/.tools
 
 # With DALI's memory pool off, each batch is an allocation of its own, whose ends are checked.
 sanitize-gpu: $(VENV)/.tools
-	DALI_USE_DEVICE_MEM_POOL=0 $(SANITIZER) memcheck $(GPU_PYTEST) $(SANITIZED_TESTS)
+	DALI_USE_DEVICE_MEM_POOL=0 $(SANITIZER) memcheck $(GPU_PYTEST) $(SANITIZED_TESTS) $(STAGE_TESTS)
 	$(SANITIZER) racecheck $(GPU_PYTEST) $(RACE_TESTS)
 
 benchmark: $(VENV)/.tools
