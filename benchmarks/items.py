@@ -1,6 +1,5 @@
 """PyTorch data sets through `Samples`, beside a `DataLoader` that does the same work."""
 
-import argparse
 import io
 import tempfile
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from torchvision.datasets import ImageFolder
 
 import torch_loaders
 from jobs import JOBS
-from rates import endless, in_turns, print_table
+from rates import endless, in_turns, parser_for, print_table
 
 
 class Pictures:
@@ -62,12 +61,7 @@ class Transformed(torch.utils.data.Dataset):
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "gpu"])
-    parser.add_argument("--threads", type=int, default=12, help="and the workers of both")
-    parser.add_argument("--seconds", type=float, default=9, help="for each figure")
-    parser.add_argument("--data", type=Path, help="a folder to keep the files in")
-    options = parser.parse_args()
+    options = parser_for(__doc__, seconds=9).parse_args()
     device, threads, rows = choose_device(options.device, "plugin"), options.threads, {}
     with tempfile.TemporaryDirectory() as scratch:
         for title, (make, name, transform) in DATA_SETS.items():

@@ -14,7 +14,7 @@ from nvidia.dali import types
 import stock_loaders
 import torch_loaders
 from jobs import JOBS, Job
-from rates import endless, in_turns, print_table, rate
+from rates import endless, in_turns, parser_for, print_table, rate
 
 CACHE = "6GB"  # holds any of the data sets
 
@@ -47,16 +47,12 @@ def dali_rates(job: Job, root: Path, options: argparse.Namespace) -> dict[str, f
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "gpu"])
-    parser.add_argument("--threads", type=int, default=12, help="and the DataLoader's workers")
-    parser.add_argument("--seconds", type=float, default=2.4, help="for each figure")
+    parser = parser_for(__doc__, seconds=2.4)
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument(
         "--peers", nargs="*", choices=["stock", "torch"], default=["stock", "torch"]
     )
     parser.add_argument("--checked", type=int, default=2, help="how many files of each job")
-    parser.add_argument("--data", type=Path, help="a folder to keep the files in, some 3 GB")
     options = parser.parse_args()
     device = options.device = choose_device(options.device, "plugin")
     jobs, workers = [JOBS[name] for name in options.jobs], options.threads

@@ -1,9 +1,11 @@
 """Samples a second, of loaders that never end."""
 
+import argparse
 import itertools
 import statistics
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,6 +13,16 @@ import torch
 ROUNDS, PREFETCHED = 3, 12
 SHORT_TURN = 0.2  # seconds
 Batches = Iterator[Any]
+
+
+def parser_for(description: str | None, seconds: float) -> argparse.ArgumentParser:
+    """With the options that the loaders' benchmarks share."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--device", choices=["cpu", "gpu"])
+    parser.add_argument("--threads", type=int, default=12, help="for each loader")
+    parser.add_argument("--seconds", type=float, default=seconds, help="for each figure")
+    parser.add_argument("--data", type=Path, help="a folder to keep the files in, up to 3 GB")
+    return parser
 
 
 def endless(loader: Iterable[Any]) -> Batches:

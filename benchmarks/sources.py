@@ -1,6 +1,5 @@
 """JPEGs from tar shards and from a Hugging Face set, beside their own folder and their peers."""
 
-import argparse
 import contextlib
 import importlib.util
 import io
@@ -20,7 +19,7 @@ from torchvision.transforms import v2
 
 import stock_loaders
 from jobs import JOBS
-from rates import Batches, endless, in_short_turns, in_turns, print_table, rate
+from rates import Batches, endless, in_short_turns, in_turns, parser_for, print_table, rate
 
 BATCH_SIZE = 256
 
@@ -86,11 +85,7 @@ def by_data_loader(dataset: Any, workers: int, device: str) -> Batches:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "gpu"])
-    parser.add_argument("--threads", type=int, default=12, help="and the DataLoader's workers")
-    parser.add_argument("--seconds", type=float, default=3, help="for each figure")
-    parser.add_argument("--data", type=Path, help="a folder to keep the JPEGs in")
+    parser = parser_for(__doc__, seconds=3)
     parser.add_argument("--shards", type=int, default=64)
     options = parser.parse_args()
     device, threads = choose_device(options.device, "plugin"), options.threads

@@ -21,7 +21,7 @@ from torchvision.transforms import InterpolationMode, v2
 
 import stock_transforms
 from jobs import JOBS
-from rates import Batches, endless, in_turns, print_table, rate
+from rates import Batches, endless, in_turns, parser_for, print_table, rate
 from stock_loaders import MEAN, STDDEV
 
 DEIT: dict[str, Any] = {
@@ -125,13 +125,9 @@ def dali_rates(row: Row, root: Path, options: argparse.Namespace) -> dict[str, f
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "gpu"])
-    parser.add_argument("--threads", type=int, default=12)
-    parser.add_argument("--seconds", type=float, default=3, help="for each figure")
+    parser = parser_for(__doc__, seconds=3)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--no-library", action="store_true")
-    parser.add_argument("--data", type=Path, help="a folder to keep the files in")
     options = parser.parse_args()
     device = options.device = choose_device(options.device, "plugin")
     table: dict[str, dict[str, float]] = {name: {} for name in options.rows}
